@@ -57,6 +57,7 @@ async def running_core(config: Config) -> AsyncIterator[tuple[Hub, trio.Nursery]
             outlasting.start_soon(hub.mirror.run)
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(hub.equipment.run)
+                nursery.start_soon(hub.slow_turns.run)
                 nursery.start_soon(hub.lanes.run, partial(dispatch.step, hub))
                 yield hub, nursery
                 nursery.cancel_scope.cancel()

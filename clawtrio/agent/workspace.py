@@ -95,10 +95,17 @@ class WorkspaceFiles:
         self._max_chars = max_chars
         self._confined = confined
         self._cache: dict[str, tuple[tuple[int, ...], WorkspaceFile | None]] = {}
+        self._last_read: tuple[WorkspaceFile, ...] | None = None
 
-    async def read(self) -> tuple[WorkspaceFile, ...]:
+    def is_unedited(self) -> bool:
+        """Whether `read` would give what it gave last. It blocks."""
+        return self._last_read is not None and self._last_read == self._read_all()
+
+    async def read(self, *, unedited: bool = False) -> tuple[WorkspaceFile, ...]:
         """Those that exist and are not empty, in a fixed order. Only changed files are read again."""
-        return await shared_read(self._read_all)
+        if self._last_read is None or not unedited:
+            self._last_read = await shared_read(self._read_all)
+        return self._last_read
 
     def _read_all(self) -> tuple[WorkspaceFile, ...]:
         return tuple(file for name in PROMPT_FILES if (file := self._current(name)))

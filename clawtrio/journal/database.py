@@ -49,6 +49,7 @@ class Journal:
         self.problem: str | None = None
         # Each task has at most one job waiting, which bounds the queue.
         self._waiting: list[_Job] = []
+        self._posted: list[_Job] = []
         self._batches: SimpleQueue[list[_Job] | None] = SimpleQueue()
         self._busy = False
         self._closed = trio.Event()
@@ -76,6 +77,10 @@ class Journal:
         """Run `step` with no fsync of its own: for reads, and writes that may be done again."""
         return cast(T, await self._perform(_Job(lambda db: step(db, *args, **kwargs), durable=False)))
 
+    def post(self, step: Step[P, object], /, *args: P.args, **kwargs: P.kwargs) -> None:
+        """Let `step` ride in the next transaction, which the caller must cause. Nobody learns if it fails."""
+        self._posted.append(_Job(lambda db: step(db, *args, **kwargs), durable=False))
+
     async def _perform(self, job: _Job) -> Any:
         if self._closing:
             raise StorageError(f"{self.path} has been closed")
@@ -97,9 +102,9 @@ class Journal:
         return job.result
 
     def _hand_over(self) -> None:
-        if self._waiting:
-            self._batches.put(self._waiting)
-            self._waiting = []
+        if batch := self._posted + self._waiting:
+            self._batches.put(batch)
+            self._posted, self._waiting = [], []
 
     def _wake(self, batch: list[_Job]) -> None:
         for job in batch:

@@ -60,9 +60,13 @@ class AgentFiles(msgspec.Struct, frozen=True):
     providers_problem: str | None = None
 
 
+def stamps_in(folder: Path) -> tuple[Stamp, Stamp]:
+    return file_stamp(f"{folder}/{PROFILES}"), file_stamp(f"{folder}/{MODELS}")
+
+
 def refresh(agent_id: str, folder: Path, known: AgentFiles | None) -> AgentFiles:
     """Return `known` itself unless a file has changed."""
-    stamps = (file_stamp(folder / PROFILES), file_stamp(folder / MODELS))
+    stamps = stamps_in(folder)
     if known and known.stamps == stamps:
         return known
     # Not passed over when broken, or the agent would quietly spend a key that all agents share.

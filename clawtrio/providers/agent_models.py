@@ -40,8 +40,12 @@ class AgentModels:
         self._next_expiry = math.inf
         self._lines: dict[tuple[str | None, bool], FailoverModel] = {}
 
-    async def model(self, override: str | None, alone: bool) -> FailoverModel:
-        files = await self._refresh()
+    def is_unedited(self) -> bool:
+        files = self._files
+        return files is not None and files.stamps == agent_files.stamps_in(self._folder)
+
+    async def model(self, override: str | None, alone: bool, *, unedited: bool = False) -> FailoverModel:
+        files = await self._refresh(unedited=unedited)
         if (override, alone) not in self._lines:
             if len(self._lines) >= MAX_CACHED_OVERRIDES:
                 self._lines.clear()
@@ -92,8 +96,9 @@ class AgentModels:
             return False
         return (await self.model(override, False)).info.provider == EMBEDDED
 
-    async def _refresh(self, *, look: bool = True) -> AgentFiles:
-        files = await shared_read(agent_files.refresh, self._agent.id, self._folder, self._files)
+    async def _refresh(self, *, look: bool = True, unedited: bool = False) -> AgentFiles:
+        if not (unedited and (files := self._files)):
+            files = await shared_read(agent_files.refresh, self._agent.id, self._folder, self._files)
         now = now_ms()
         if files is not self._files or now >= self._next_expiry:
             self._files = files

@@ -29,13 +29,19 @@ class Models:
         self._last_resort = LastResort(config, http, local)
         self._agents: dict[str, AgentModels] = {}
 
-    async def for_agent(self, agent_id: str, override: str | None = None, *, alone: bool = False) -> Model:
+    def is_unedited(self, agent_id: str) -> bool:
+        """Whether the agent's files have been read, and have not changed since. It blocks."""
+        return agent_id in self._agents and self._agents[agent_id].is_unedited()
+
+    async def for_agent(
+        self, agent_id: str, override: str | None = None, *, alone: bool = False, unedited: bool = False
+    ) -> Model:
         """Call it for each turn: it notices a changed `auth-profiles.json` or `models.json`.
 
-        With `alone`, no other model stands in for the chosen one.
+        With `alone`, no other model stands in for the chosen one. `unedited` is what `is_unedited` just said.
         """
         with _as_unconfigured():
-            return await self._of(agent_id).model(override or None, alone)
+            return await self._of(agent_id).model(override or None, alone, unedited=unedited)
 
     async def for_trial(self, agent_id: str, ref: str | None, key: str | None) -> Model:
         """One model with one key, and no retry."""

@@ -68,11 +68,13 @@ class Sender:
                 for scope in self._in_flight:
                     scope.deadline = min(scope.deadline, trio.current_time() + SHUTDOWN_GRACE_SECONDS)
 
-    def wake(self, chat: Address) -> None:
-        if self._nursery:
-            if chat.chat_id not in self._draining:
-                self._nursery.start_soon(self._drain, chat)
+    def wake(self, chat: Address, oldest: outbox.Row | None = None) -> None:
+        """`oldest` is the chat's next row, as read by the journal's latest transaction."""
+        if chat.chat_id in self._draining:
             self._draining[chat.chat_id] = True
+        elif self._nursery:
+            self._draining[chat.chat_id] = oldest is None
+            self._nursery.start_soon(self._drain, chat, oldest)
 
     async def show_draft(self, message: Outbound, draft_id: str | None) -> str | None:
         """Send or update a reply that is still streaming, and return its id.
@@ -116,12 +118,13 @@ class Sender:
             finally:
                 self._in_flight.remove(scope)
 
-    async def _drain(self, chat: Address) -> None:
-        while self._draining[chat.chat_id]:
-            self._draining[chat.chat_id] = False
-            row = await self._journal.run(outbox.oldest, chat)
-            while row:
+    async def _drain(self, chat: Address, row: outbox.Row | None) -> None:
+        while row or self._draining[chat.chat_id]:
+            if row:
                 row = await self._deliver(chat, row)
+            else:
+                self._draining[chat.chat_id] = False
+                row = await self._journal.run(outbox.oldest, chat)
         del self._draining[chat.chat_id]
 
     async def _deliver(self, chat: Address, row: outbox.Row) -> outbox.Row | None:

@@ -10,7 +10,7 @@ import trio
 from msgspec.structs import replace
 
 from clawtrio.config import Config
-from clawtrio.journal import inbox, session_index
+from clawtrio.journal import inbox, outbox, session_index
 from clawtrio.journal.database import Journal
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.messages import Address
@@ -21,6 +21,7 @@ from clawtrio.runtime.delivery import Sender
 from clawtrio.runtime.equipment import Equipment
 from clawtrio.runtime.events import Event, Events, Finished
 from clawtrio.runtime.lanes import Lanes
+from clawtrio.runtime.later import Later
 from clawtrio.runtime.ledger import Ledger
 from clawtrio.runtime.mirror import Mirror
 from clawtrio.runtime.replies import may_send
@@ -29,10 +30,13 @@ from clawtrio.sessions.transcript import Transcripts
 
 # Of each agent's sessions, the most recently used.
 MAX_SEARCHED_FOR_CHILDREN = 1000
+# An answer that comes sooner needs no typing indicator, and one sent late would outlast the answer.
+SLOW_TURN_SECONDS = 0.1
 
 P = ParamSpec("P")
 T = TypeVar("T")
 Step = Callable[Concatenate[Ledger, P], T]
+_NextReplies = dict[Address, outbox.Row | None]
 
 
 class Hub:
@@ -44,6 +48,7 @@ class Hub:
         self.transcripts = Transcripts()
         self.equipment = Equipment(snapshot.config)
         self.lanes = Lanes(snapshot.config)
+        self.slow_turns = Later(SLOW_TURN_SECONDS)
         self.mirror = Mirror(journal)
         self.senders: dict[tuple[str, str], Sender] = {}
         self._reconfiguring = trio.Lock()
@@ -70,16 +75,18 @@ class Hub:
             *await self.journal.run(self._in_ledger, lambda ledger: step(ledger, *args, **kwargs))
         )
 
-    def _in_ledger(self, db: Connection, step: Callable[[Ledger], T]) -> tuple[Ledger, T]:
+    def _in_ledger(self, db: Connection, step: Callable[[Ledger], T]) -> tuple[Ledger, _NextReplies, T]:
         ledger = Ledger(db, self.snapshot)
-        return ledger, step(ledger)
+        result = step(ledger)
+        # Read here, to spare each chat's sender a trip to the journal.
+        return ledger, {chat: outbox.oldest(db, chat) for chat in ledger.chats}, result
 
-    def _announce(self, ledger: Ledger, result: T) -> T:
+    def _announce(self, ledger: Ledger, next_replies: _NextReplies, result: T) -> T:
         for work, rules in ledger.taken:
             self.lanes.wake(work, rules)
-        for chat in ledger.chats:
+        for chat, oldest in next_replies.items():
             if sender := self.sender(chat):
-                sender.wake(chat)
+                sender.wake(chat, oldest)
         for work, outcome in ledger.ended:
             if outcome.status == "stopped" and (lane := self.lanes.of(work.session_key)):
                 lane.stop([work.id])

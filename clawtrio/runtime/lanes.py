@@ -93,12 +93,12 @@ class Lane:
         try:
             yield
         finally:
-            self._give_slot_back()
+            self.give_slot_back()
 
     @asynccontextmanager
     async def without_slot(self) -> AsyncIterator[None]:
         """While a turn waits on another session or a person, someone else may run."""
-        self._give_slot_back()
+        self.give_slot_back()
         try:
             yield
         finally:
@@ -116,7 +116,7 @@ class Lane:
             await self._slots.acquire_on_behalf_of(self)
             self._has_slot = True
 
-    def _give_slot_back(self) -> None:
+    def give_slot_back(self) -> None:
         if self._slots and self._has_slot:
             self._slots.release_on_behalf_of(self)
             self._has_slot = False

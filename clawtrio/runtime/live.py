@@ -4,7 +4,8 @@ None of it is owed. The final answer goes through the outbox, and overwrites the
 """
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
 
 import trio
@@ -27,8 +28,6 @@ from clawtrio.runtime.replies import chunks, new_key, quoted_id
 
 log = logging.getLogger(__name__)
 
-# An answer that comes sooner needs no indicator, and one sent late would outlast the answer.
-TYPING_DELAY_SECONDS = 0.1
 FIRST_DRAFT_SECONDS = 0.5
 MAX_TOOL_NOTE_CHARS = 300
 MAX_REASONING_CHARS = 8000
@@ -56,18 +55,37 @@ class Live:
         self._told_to_wait = False
         self._blocks = block_rules(self._snapshot, to) if to else None
         self._shows_reasoning = claim.entry.reasoning_level in ("on", "stream")
+        self._sends_pieces = bool(self._blocks) or self._shows_reasoning or preparation.verbose != "off"
+        config = self._snapshot.config
+        self._typing_mode = config.session.typing_mode or config.agents.defaults.typing_mode
         self._running_call: ToolCall | None = None
         preparation.show_output = self._tool_printed
 
-    def start(self, nursery: trio.Nursery) -> None:
-        if not (self._to and (sender := self._hub.sender(self._to))):
+    @contextmanager
+    def showing(self, nursery: trio.Nursery) -> Iterator[None]:
+        """Keep the chat posted from tasks in `nursery`, which end with the block."""
+        show_progress = partial(self._show_progress, nursery)
+        if self._to and self._hub.sender(self._to):
+            if self._sends_pieces:
+                nursery.start_soon(self._send_pieces)
+            if self._typing_mode == "instant":
+                show_progress()
+            else:
+                self._hub.slow_turns.add(show_progress)
+        try:
+            yield
+        finally:
+            self._hub.slow_turns.withdraw(show_progress)
+        if nursery.child_tasks:
+            nursery.cancel_scope.cancel()
+
+    def _show_progress(self, nursery: trio.Nursery) -> None:
+        if not (self._work.message and self._to and (sender := self._hub.sender(self._to))):
             return
-        if self._work.message and isinstance(sender.channel, ShowsTyping):
+        if isinstance(sender.channel, ShowsTyping):
             nursery.start_soon(self._keep_typing, sender, sender.channel)
         stream_mode = getattr(self._snapshot.account(self._to), "stream_mode", "off")
-        if self._blocks or self._shows_reasoning or self._preparation.verbose != "off":
-            nursery.start_soon(self._send_pieces)
-        elif self._work.message and stream_mode != "off" and isinstance(sender.channel, Edits):
+        if not self._sends_pieces and stream_mode != "off" and isinstance(sender.channel, Edits):
             nursery.start_soon(self._keep_draft, sender, self._to, stream_mode == "block")
 
     async def waiting(self, progress: str) -> None:
@@ -140,12 +158,9 @@ class Live:
 
     async def _keep_typing(self, sender: Sender, channel: ShowsTyping) -> None:
         session, defaults = self._snapshot.config.session, self._snapshot.config.agents.defaults
-        mode = session.typing_mode or defaults.typing_mode
-        if mode == "never" or not (message := self._claim.works[-1].message):
+        if self._typing_mode == "never" or not (message := self._claim.works[-1].message):
             return
-        if mode != "instant":
-            await trio.sleep(TYPING_DELAY_SECONDS)
-        if mode == "message" and not preview_text("".join(self._parts)):
+        if self._typing_mode == "message" and not preview_text("".join(self._parts)):
             self._awaits_words = True
             await self._has_words.wait()
         interval = session.typing_interval_seconds or defaults.typing_interval_seconds

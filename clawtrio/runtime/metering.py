@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
+from sqlite3 import Connection
 
 import trio
 from msgspec.structs import replace
@@ -100,21 +101,29 @@ class MeteredModel:
             if not isinstance(error, Exception):
                 with suppress(StorageError):
                     used = _estimate(request, self.info)
-                    await self._hub.run(self._record, self.info.ref, used, "cut short, estimated")
+                    await self._hub.run(self._record_and_warn, self.info.ref, used, "cut short, estimated")
             raise
         self.answered_by = author_of(answer, self.info)
         took = f"{trio.current_time() - started:.1f} s"
-        await self._hub.run(self._record, f"{answer.provider}/{answer.model}", answer.usage, took)
+        call = (f"{answer.provider}/{answer.model}", answer.usage, took)
+        if self._caps:
+            await self._hub.run(self._record_and_warn, *call)
+        else:
+            # No cap rests on it, so it can go with the turn's next step.
+            self._hub.journal.post(self._record, date.today(), now_ms(), *call)
         return answer
 
-    def _record(self, ledger: Ledger, model: str, used: Usage, remark: str) -> None:
+    def _record(self, db: Connection, day: date, at: int, model: str, used: Usage, remark: str) -> None:
+        work = self._work
+        usage.record(db, day.isoformat(), work.agent_id, payer(work), work.origin, model, used)
+        detail = f"{model}, {used.prompt_tokens:,} tokens in, {used.output:,} out, {remark}"
+        trace.add(db, at, self._ids, "model", detail)
+
+    def _record_and_warn(self, ledger: Ledger, model: str, used: Usage, remark: str) -> None:
         work, today = self._work, date.today()
         whose = (work.agent_id, payer(work))
         before = standings(ledger.db, today, *whose, self._caps)
-        usage.record(ledger.db, today.isoformat(), *whose, work.origin, model, used)
-        ledger.note(
-            self._ids, "model", f"{model}, {used.prompt_tokens:,} tokens in, {used.output:,} out, {remark}"
-        )
+        self._record(ledger.db, today, ledger.now, model, used, remark)
         for change in zip(before, standings(ledger.db, today, *whose, self._caps), strict=True):
             if text := budget.warning(self._snapshot, *change):
                 log.warning("%s", text)

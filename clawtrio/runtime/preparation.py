@@ -8,6 +8,8 @@ from msgspec.structs import replace
 
 from clawtrio.agent.prompt import PromptFacts, system_prompt
 from clawtrio.agent.settings import ContextSettings, context_settings
+from clawtrio.agent.workspace import WorkspaceFiles
+from clawtrio.batching import shared_read
 from clawtrio.clock import now_ms
 from clawtrio.config import Agent
 from clawtrio.conversation import (
@@ -20,6 +22,7 @@ from clawtrio.conversation import (
 from clawtrio.errors import UserError
 from clawtrio.journal.records import Work
 from clawtrio.ports import Caller
+from clawtrio.providers import Models
 from clawtrio.runtime.envelope import local_time, turn_text
 from clawtrio.runtime.hub import Hub
 from clawtrio.runtime.media import MAX_FILES, receive
@@ -29,6 +32,7 @@ from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.sandbox.settings import writes_workspace
 from clawtrio.sessions.entry import SessionEntry, transcript_name
 from clawtrio.sessions.transcript import Transcript
+from clawtrio.tools.skills import Skills
 from clawtrio.tools.tool import Context
 from clawtrio.tools.toolbox import Toolbox, with_model
 
@@ -46,6 +50,7 @@ class Preparation:
         self.problems: list[str] = []
         self._defaults = self.snapshot.config.agents.defaults
         self._context: Context | None = None
+        self._unedited = False
         self.show_output: Callable[[str], None] | None = None
 
     @property
@@ -77,8 +82,15 @@ class Preparation:
         """Returns at once, unless the embedded model is being downloaded. It raises nothing."""
         await self.snapshot.models.wait_until_ready(self.work.agent_id, self.chosen_model, tell)
 
+    async def look_for_edits(self) -> None:
+        """One trip to a thread. Unless it finds an edit, `model` and `system` then need none of their own."""
+        sources = self.snapshot.models, self._workspace_files(), self.hub.equipment.skills
+        self._unedited = await shared_read(_is_unedited, self.agent.id, *sources)
+
     async def model(self) -> MeteredModel:
-        model = await self.snapshot.models.for_agent(self.agent.id, self.chosen_model)
+        model = await self.snapshot.models.for_agent(
+            self.agent.id, self.chosen_model, unedited=self._unedited
+        )
         return MeteredModel(self.hub, self.snapshot, self.works, model, self.chosen_model)
 
     def context_for(self, model: ModelInfo) -> Context:
@@ -118,22 +130,23 @@ class Preparation:
         names = tuple(spec.name for spec in tools.specs)
         is_subagent = ":subagent:" in work.session_key
         has_skills = "read" in names and not is_subagent
-        confined = writes_workspace(context.config, agent.id)
         await self.snapshot.seed_workspace(agent.id)
+        files = await self._workspace_files().read(unedited=self._unedited)
+        skills = self.hub.equipment.skills
         extra = (work.rights.system_prompt, work.options.extra_prompt)
         return system_prompt(
             PromptFacts(
                 agent_name=agent.entry.identity.name,
                 theme=agent.entry.identity.theme,
                 workspace=context.place.workdir,
-                files=await self.snapshot.workspace_files(agent.id, confined=confined).read(),
+                files=files,
                 time_zone=self._defaults.user_timezone,
                 channel=self.entry.last_channel,
                 is_group=self.entry.chat_type in ("group", "channel"),
                 shares_notes=context.config.session.dm_scope != "main",
                 extra_prompt="\n\n".join(filter(None, extra)),
                 subagent=is_subagent,
-                skills_index=await self.hub.equipment.skills.index(context) if has_skills else None,
+                skills_index=await skills.index(context, unedited=self._unedited) if has_skills else None,
                 sandbox_note=context.place.note,
                 tool_names=names,
                 chat_only=context.caller.model.chat_only,
@@ -165,6 +178,10 @@ class Preparation:
             noted.append(replace(work, text="\n".join(lines)))
         return UserMessage((Text(turn_text(noted, asides, local_time(now, self._zone()))), *images), now)
 
+    def _workspace_files(self) -> WorkspaceFiles:
+        confined = writes_workspace(self.snapshot.config, self.agent.id)
+        return self.snapshot.workspace_files(self.agent.id, confined=confined)
+
     def _zone(self) -> tzinfo | None:
         if not (name := self._defaults.user_timezone):
             return None
@@ -177,3 +194,7 @@ class Preparation:
                 f"agents.defaults.userTimezone is '{name}', which is no time zone. "
                 "Write it like Europe/Berlin."
             ) from None
+
+
+def _is_unedited(agent_id: str, models: Models, workspace: WorkspaceFiles, skills: Skills) -> bool:
+    return models.is_unedited(agent_id) and workspace.is_unedited() and skills.is_unedited(agent_id)

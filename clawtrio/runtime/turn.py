@@ -62,11 +62,10 @@ async def take_turn(hub: Hub, lane: Lane, claim: Claim) -> bool:
     try:
         with lane.begin(claim.works) as stoppable:
             async with trio.open_nursery() as nursery:
-                live.start(nursery)
-                await preparation.wait_for_model(live.waiting)
-                with trio.move_on_after(seconds) as limit:
-                    answer = await _converse(claim, preparation, live, to, limit)
-                nursery.cancel_scope.cancel()
+                with live.showing(nursery):
+                    await preparation.wait_for_model(live.waiting)
+                    nursery.cancel_scope.relative_deadline = seconds
+                    answer = await _converse(claim, preparation, live, to, nursery.cancel_scope)
     finally:
         lane.end()
     if stoppable.cancel_called:
@@ -77,6 +76,8 @@ async def take_turn(hub: Hub, lane: Lane, claim: Claim) -> bool:
         answer.outcome, started_at=started_at, ended_at=now_ms(), session_id=claim.pin.session_id
     )
     notes = live.unsent_notes() + preparation.problems
+    # Early, so that the next turn's claim shares this commit.
+    lane.give_slot_back()
     return await hub.commit(_settle, claim, replace(answer, outcome=outcome), live, notes, to)
 
 
@@ -87,6 +88,7 @@ async def _converse(
         limit.deadline += seconds
 
     try:
+        await preparation.look_for_edits()
         model = await preparation.model()
         # Before the prompt is built, since a cheaper model may have another window and other tools.
         await model.check_budget()

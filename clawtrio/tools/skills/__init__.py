@@ -24,9 +24,13 @@ class Skills:
     def __init__(self) -> None:
         self._surveys: dict[str, Survey] = {}
 
-    async def index(self, context: Context) -> str | None:
+    def is_unedited(self, agent_id: str) -> bool:
+        """Whether what is known of the agent's skills, if anything, still holds. It blocks."""
+        return agent_id not in self._surveys or self._surveys[agent_id].watch.unchanged()
+
+    async def index(self, context: Context, *, unedited: bool = False) -> str | None:
         """The list for the system prompt: the same bytes until a skill or the config changes."""
-        found = await self._survey(context)
+        found = await self._survey(context, unedited=unedited)
         shown = [skill for skill in _usable(found, context) if not skill.front.hidden]
         lines: list[str] = []
         size, left_out = len(_listing([])), 0
@@ -58,9 +62,11 @@ class Skills:
             given = gates.variables(skill.front, context.config) | given
         return given
 
-    async def _survey(self, context: Context) -> Survey:
+    async def _survey(self, context: Context, *, unedited: bool = False) -> Survey:
         config, agent_id = context.config, context.caller.agent_id
         before = self._surveys.get(agent_id)
+        if unedited and before and before.config is config:
+            return before
         found = await shared_read(_current, agent_id, config, before)
         if found is not before:
             known = set(self._surveys[agent_id].problems) if agent_id in self._surveys else set()
