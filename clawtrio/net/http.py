@@ -1,10 +1,10 @@
 """A pooled HTTP/1.1 client. It follows no redirect, asks for no compression and runs no task of its own."""
 
 import contextlib
+import re
 from collections.abc import AsyncIterator, Mapping
 from typing import Self
 
-import h11
 import msgspec
 import trio
 
@@ -23,6 +23,9 @@ MAX_IDLE_CONNECTIONS = 32
 # Home routers forget a quiet connection without telling either end.
 MAX_IDLE_SECONDS = 90
 
+_HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9a-z]+")
+_HEADER_VALUE = re.compile(r"[\t -~]*")
+
 
 class Response(msgspec.Struct, frozen=True):
     status: int
@@ -31,12 +34,9 @@ class Response(msgspec.Struct, frozen=True):
 
 
 class StreamedResponse:
-    def __init__(self, connection: Connection, head: h11.Response, timeout: float) -> None:
-        self.status = head.status_code
-        self.headers: dict[str, str] = {}
-        for raw_name, raw_value in head.headers:
-            name, value = raw_name.decode(), raw_value.decode("latin-1")
-            self.headers[name] = f"{self.headers[name]}, {value}" if name in self.headers else value
+    def __init__(self, connection: Connection, status: int, timeout: float) -> None:
+        self.status = status
+        self.headers = connection.response.headers
         self._connection = connection
         self._timeout = timeout
         connection.tcp.pace("event-stream" in self.headers.get("content-type", ""))
@@ -44,7 +44,7 @@ class StreamedResponse:
     async def receive_some(self) -> bytes:
         """Everything that has arrived, or b"" at the end."""
         connection = self._connection
-        while not (data := connection.take_body()) and not connection.body_ended:
+        while not (data := connection.take_body()) and not connection.response.has_ended:
             with trio.move_on_after(self._timeout + MAX_PAUSE_SECONDS) as waiting:
                 await connection.fill()
             if waiting.cancelled_caught:
@@ -93,10 +93,11 @@ class HttpClient:
         max_bytes: int = MAX_BODY_BYTES,
     ) -> Response:
         """`timeout` bounds the wait for the response's head, and then again for its whole body."""
-        connection, head = await self._start(method, url, headers, body, timeout)
+        connection, status = await self._start(method, url, headers, body, timeout)
         try:
-            response = StreamedResponse(connection, head, timeout)
-            with trio.move_on_after(timeout):
+            response = StreamedResponse(connection, status, timeout)
+            # Most bodies come with their head.
+            with contextlib.nullcontext() if connection.response.has_ended else trio.move_on_after(timeout):
                 return Response(response.status, response.headers, await response.read(max_bytes))
             raise HttpError("timeout", f"{connection.origin} did not finish its answer in {timeout:g} s")
         finally:
@@ -113,9 +114,9 @@ class HttpClient:
         timeout: float = 30,
     ) -> AsyncIterator[StreamedResponse]:
         """`timeout` bounds each read. Only a response read to its end leaves a connection to reuse."""
-        connection, head = await self._start(method, url, headers, body, timeout)
+        connection, status = await self._start(method, url, headers, body, timeout)
         try:
-            yield StreamedResponse(connection, head, timeout)
+            yield StreamedResponse(connection, status, timeout)
         finally:
             self._release(connection)
 
@@ -130,10 +131,10 @@ class HttpClient:
         headers: Mapping[str, str] | None,
         body: bytes | Upload | None,
         timeout: float,
-    ) -> tuple[Connection, h11.Response]:
+    ) -> tuple[Connection, int]:
         origin, target = split_url(url)
         body = body or b""
-        request = _request_head(method, origin, target, headers or {}, body)
+        head = _request_head(method, origin, target, headers or {}, body)
         with trio.move_on_after(timeout) as waiting:
 
             def progressed() -> None:
@@ -144,7 +145,7 @@ class HttpClient:
                 reused = connection is not None
                 connection = connection or await self._connect(origin)
                 try:
-                    return connection, await connection.exchange(request, body, progressed)
+                    return connection, await connection.exchange(head, body, progressed)
                 except BaseException as error:
                     connection.close()
                     # The server may close an idle connection just as we write to it.
@@ -185,7 +186,7 @@ class HttpClient:
 
 def _request_head(
     method: str, origin: Origin, target: str, headers: Mapping[str, str], body: bytes | Upload
-) -> h11.Request:
+) -> bytes:
     fields = {"host": str(origin), "user-agent": f"clawtrio/{__version__}", "accept-encoding": "identity"}
     if isinstance(body, Upload):
         fields["content-type"] = body.content_type
@@ -193,10 +194,11 @@ def _request_head(
         fields[name.lower()] = value.strip()
     length = len(body) if isinstance(body, bytes) else body.length
     fields.pop("content-length", None)
+    fields.pop("transfer-encoding", None)
     if length or method in ("POST", "PUT", "PATCH"):
         fields["content-length"] = str(length)
-    try:
-        return h11.Request(method=method, target=target, headers=list(fields.items()))
-    except (h11.LocalProtocolError, UnicodeError):
+    if not (all(map(_HEADER_NAME.fullmatch, fields)) and all(map(_HEADER_VALUE.fullmatch, fields.values()))):
         message = f"a header for {origin} holds a line break or a non-ASCII character; check the key or token"
-        raise HttpError("request", message) from None
+        raise HttpError("request", message)
+    lines = [f"{name}: {value}\r\n" for name, value in fields.items()]
+    return f"{method} {target} HTTP/1.1\r\n{''.join(lines)}\r\n".encode()
