@@ -47,9 +47,8 @@ class Journal:
         self.path = path
         # Why the last write failed, until one succeeds.
         self.problem: str | None = None
-        # Each task has at most one job waiting, which bounds the queue.
+        # Bounded, since a task waits for each job but a posted one, and a turn posts few.
         self._waiting: list[_Job] = []
-        self._posted: list[_Job] = []
         self._batches: SimpleQueue[list[_Job] | None] = SimpleQueue()
         self._busy = False
         self._closed = trio.Event()
@@ -78,16 +77,19 @@ class Journal:
         return cast(T, await self._perform(_Job(lambda db: step(db, *args, **kwargs), durable=False)))
 
     def post(self, step: Step[P, object], /, *args: P.args, **kwargs: P.kwargs) -> None:
-        """Let `step` ride in the next transaction, which the caller must cause. Nobody learns if it fails."""
-        self._posted.append(_Job(lambda db: step(db, *args, **kwargs), durable=False))
+        """Like `run`, with no wait. The caller does not learn if it fails."""
+        self._queue(_Job(lambda db: step(db, *args, **kwargs), durable=False))
 
-    async def _perform(self, job: _Job) -> Any:
+    def _queue(self, job: _Job) -> None:
         if self._closing:
             raise StorageError(f"{self.path} has been closed")
         self._waiting.append(job)
         if not self._busy:
             self._busy = True
             at_next_lull(self._hand_over)
+
+    async def _perform(self, job: _Job) -> Any:
+        self._queue(job)
         # Shielded, so that a cancelled caller still learns what it stored and can wake its readers.
         with trio.move_on_after(STEP_TIMEOUT_SECONDS, shield=True) as waiting:
             await job.done.wait()
@@ -102,9 +104,9 @@ class Journal:
         return job.result
 
     def _hand_over(self) -> None:
-        if batch := self._posted + self._waiting:
-            self._batches.put(batch)
-            self._posted, self._waiting = [], []
+        if self._waiting:
+            self._batches.put(self._waiting)
+            self._waiting = []
 
     def _wake(self, batch: list[_Job]) -> None:
         for job in batch:

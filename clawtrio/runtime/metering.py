@@ -109,7 +109,7 @@ class MeteredModel:
         if self._caps:
             await self._hub.run(self._record_and_warn, *call)
         else:
-            # No cap rests on it, so it can go with the turn's next step.
+            # No cap rests on it, so the turn need not wait for it.
             self._hub.journal.post(self._record, date.today(), now_ms(), *call)
         return answer
 

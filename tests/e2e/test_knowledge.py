@@ -1,3 +1,4 @@
+import json
 import re
 
 from tests.fakes.model import Call, Reply
@@ -53,6 +54,32 @@ def test_a_skill_added_while_running_is_listed_read_and_given_its_key(gateway, m
     bot.wait_for_texts(1001, 3)
     assert "harbour master" in model.requests[-1].all_text
     assert "high-water" in last_result(model)
+
+
+def test_each_edit_between_two_messages_is_used_for_the_second(gateway, model, bot):
+    def profiles(key):
+        return json.dumps({"profiles": {"fake:default": {"type": "api_key", "provider": "fake", "key": key}}})
+
+    def next_request():
+        model.script("Fine.")
+        shown = len(bot.shown(1001))
+        bot.dm(1001, "hello")
+        bot.wait_for_texts(1001, shown + 1)
+        return f"{model.requests[-1].key} {model.requests[-1].system}"
+
+    gateway.start(agents={"list": [{"id": "main", "workspace": "~/desk"}]})
+    next_request()
+    files = {
+        gateway.home / "desk/SOUL.md": str,
+        gateway.state / "agents/main/agent/auth-profiles.json": profiles,
+        gateway.state / "skills/tides/SKILL.md": "---\ndescription: {}\n---\nAsk.".format,
+    }
+    for path, holding in files.items():
+        for word in "first-draft", "second-thoughts":
+            assert word not in next_request()
+            save(path, holding(word))
+            assert word in next_request()
+        path.unlink()
 
 
 def test_the_gateway_fetches_nothing_from_its_own_machine(gateway, model, bot):

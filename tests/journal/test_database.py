@@ -8,6 +8,7 @@ import trio.testing
 from clawtrio.errors import CannotStart
 from clawtrio.journal import marks, schema
 from clawtrio.journal.database import Journal, StorageError
+from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -36,6 +37,17 @@ async def at_once(journal, *calls):
             nursery.start_soon(*call)
         await trio.testing.wait_all_tasks_blocked()
         go_on.set()
+
+
+async def test_a_posted_step_is_stored_with_no_other_to_carry_it(journal, path):
+    journal.post(marks.put, "posted", "")
+    await eventually(lambda: stored(path) == ["posted"])
+
+
+async def test_a_posted_step_that_fails_spoils_no_other(journal, path):
+    journal.post(lambda db: 1 / 0)
+    await journal.commit(marks.put, "kept", "")
+    assert stored(path) == ["kept"]
 
 
 async def test_concurrent_commits_share_one_synced_transaction(journal, path):

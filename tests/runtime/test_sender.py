@@ -67,6 +67,17 @@ async def test_quick_attempts_give_way_to_capped_ones_and_order_holds(
     assert outbox.count_by_state(journal.db) == {}
 
 
+async def test_a_row_handed_to_a_busy_chat_is_not_sent_twice(autojump_clock, sender, service, journal):
+    service.faults = [SendFailed("down")]
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(run_for, sender, 10)
+        for text in "abc":
+            await trio.sleep(0.3)
+            owe(journal, text)
+            sender.wake(CHAT, outbox.oldest(journal.db, CHAT))
+    assert [text for text, _ in service.attempts] == ["a", "a", "b", "c"]
+
+
 async def test_retry_after_outranks_the_cap(autojump_clock, sender, service, journal):
     owe(journal, "a")
     service.faults = [SendFailed("flood", retry_after=45)]
