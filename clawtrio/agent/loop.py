@@ -92,6 +92,7 @@ class _Run:
         """Start the turn, or go on with it. Returns its final answer if it has one already."""
         entries, turn = self.transcript.entries, self.turn
         if turn.resumed:
+            await self.transcript.sync()
             said = [entry.message for entry in entries if entry.turn == turn.entry_id]
             self.answers = [m for m in said if isinstance(m, AssistantMessage) and not failed(m)]
             if self.answers and not self.answers[-1].tool_calls:

@@ -6,8 +6,8 @@ On a full or read-only disk it waits, and tries again.
 """
 
 import logging
-from collections.abc import Awaitable, Callable, Iterable, Iterator, Sequence
-from functools import partial
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from weakref import WeakValueDictionary
@@ -77,6 +77,7 @@ class _Held(msgspec.Struct, frozen=True):
 class Transcript:
     def __init__(self, path: Path, header: Header) -> None:
         self.path = path
+        self.folder = path.parent
         # Why it is waiting for the disk.
         self.problem: str | None = None
         # Told the length of each such wait before it begins.
@@ -117,7 +118,14 @@ class Transcript:
     async def load(self) -> None:
         """Read the file, unless that has been done."""
         if not self._loaded:
-            await self._update(trio.to_thread.run_sync, self._load_blocking)
+            await self._update(lambda: self._held if self._loaded else _load(self.path))
+
+    async def sync(self) -> bool:
+        """For a file whose writer may have been killed before its syncs. False if there is no file."""
+        if self._held.stamp is None:
+            return False
+        await self._update(self._sync_blocking)
+        return True
 
     async def append(self, *messages: Message | Entry) -> None:
         """Return once they are on disk: one thread hop and one sync for all of them."""
@@ -142,10 +150,9 @@ class Transcript:
 
     async def _write(self, records: Sequence[dict[str, Any]]) -> None:
         if records:
-            in_line = partial(write_in_line, self.path.parent)
-            await self._update(in_line, lambda: self._write_blocking(self._held, records))
+            await self._update(lambda: self._write_blocking(self._held, records))
 
-    async def _update(self, run: Callable[..., Awaitable[_Held]], blocking: Callable[[], _Held]) -> None:
+    async def _update(self, blocking: Callable[[], _Held]) -> None:
         """Giving up would throw away an answer that was paid for, or the result of a tool."""
         delay = 0.5
         try:
@@ -153,7 +160,7 @@ class Transcript:
                 try:
                     with trio.CancelScope(shield=True):
                         async with self._lock:
-                            held = self._held = await run(blocking)
+                            held = self._held = await write_in_line(self.folder, blocking)
                             self.size = held.text_bytes + held.image_bytes + len(held.summary or "")
                             self._loaded = True
                     return
@@ -169,8 +176,11 @@ class Transcript:
         finally:
             self.problem = None
 
-    def _load_blocking(self) -> _Held:
-        return self._held if self._loaded else _load_synced(self.path)
+    def _sync_blocking(self) -> _Held:
+        with suppress(FileNotFoundError):
+            sync_file(self.path)
+            sync_directory(self.folder)
+        return self._held
 
     def _write_blocking(self, held: _Held, records: Sequence[dict[str, Any]]) -> _Held:
         if stamp_of(self.path) != held.stamp:
@@ -193,12 +203,13 @@ class Transcript:
 class Transcripts:
     """The most recently used transcripts. One that is in use is never opened twice."""
 
-    def __init__(self, max_bytes: int = 4 * 2**20, max_count: int = 256) -> None:
+    def __init__(self, max_bytes: int = 4 * 2**20, max_count: int = 64) -> None:
         self._max_bytes = max_bytes
         self._max_count = max_count
         # Oldest first. An OrderedDict would hash every path again to list its values.
         self._hot: dict[Path, Transcript] = {}
         self._alive: WeakValueDictionary[Path, Transcript] = WeakValueDictionary()
+        self._synced_folders: set[Path] = set()
 
     @property
     def problem(self) -> str | None:
@@ -210,6 +221,9 @@ class Transcripts:
         if transcript is None:
             transcript = self._alive[path] = Transcript(path, Header(session_id, str(cwd), key))
         await transcript.load()
+        # An append syncs all of its file, but not a name that a killed gateway left unsynced.
+        if (folder := transcript.folder) not in self._synced_folders and await transcript.sync():
+            self._synced_folders.add(folder)
         self._hot.pop(path, None)
         self._hot[path] = transcript
         size = sum([hot.size for hot in self._hot.values()])
@@ -233,14 +247,6 @@ def without_images(message: Message) -> Message:
         return message
     note = Text("[An image was here; it is left out now.]")
     return replace(message, content=tuple(note if isinstance(p, Image) else p for p in message.content))
-
-
-def _load_synced(path: Path) -> _Held:
-    held = _load(path)
-    if held.stamp:  # Its writer may have been killed between a write and its syncs.
-        sync_file(path)
-        sync_directory(path.parent)
-    return held
 
 
 def _load(path: Path) -> _Held:

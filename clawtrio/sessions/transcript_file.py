@@ -70,7 +70,7 @@ def read_header(path: Path) -> Header | None:
 
 def mend_tail(path: Path) -> None:
     """Make the file end with a whole line."""
-    with path.open("rb") as file:
+    with path.open("rb", buffering=0) as file:
         size = file.seek(0, os.SEEK_END)
         last = next(_lines_backwards(file.fileno(), size, max(0, size - MAX_READ_BYTES)), None)
     if last is not None and not last[1]:
@@ -90,7 +90,7 @@ def read_chain(path: Path) -> Iterator[tuple[Line, int]]:
 
     Where a parent is damaged or gone, the line above stands in for it.
     """
-    with path.open("rb") as file:
+    with path.open("rb", buffering=0) as file:
         size = file.seek(0, os.SEEK_END)
         floor = max(0, size - MAX_READ_BYTES)
         lines = _entries_backwards(file.fileno(), size, floor)

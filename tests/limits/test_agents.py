@@ -123,7 +123,7 @@ async def test_the_images_of_a_session(path):
 @pytest.mark.limit("Agents: Idle sessions in memory")
 @pytest.mark.parametrize(
     ("sizes", "kept"),
-    [([KIB] * 256, 256), ([KIB] * 257, 256), ([MIB] * 4, 4), ([MIB] * 3 + [MIB + 1], 3), ([KIB, 5 * MIB], 1)],
+    [([KIB] * 64, 64), ([KIB] * 65, 64), ([MIB] * 4, 4), ([MIB] * 3 + [MIB + 1], 3), ([KIB, 5 * MIB], 1)],
 )
 async def test_idle_sessions(tmp_path, sizes, kept):
     transcripts, opened = Transcripts(), []

@@ -10,7 +10,7 @@ import trio
 from clawtrio.conversation import Image, Text, UserMessage
 from clawtrio.sessions import transcript as limits
 from clawtrio.sessions.transcript import Transcripts, read_recent
-from tests.agent.scripted import assistant, call, reopen, result, texts, user
+from tests.agent.scripted import ScriptedModel, assistant, call, reopen, result, say, texts, user
 
 HEADER = {"type": "session", "version": 3, "id": "session-1", "timestamp": "", "cwd": "/"}
 
@@ -57,13 +57,41 @@ async def test_what_is_appended_is_private_chained_and_there_after_a_restart(tmp
     assert stat.S_IMODE(path.parent.stat().st_mode) == 0o700
 
 
-async def test_a_new_file_is_synced_with_its_directory_and_later_ones_alone(path, monkeypatch):
-    synced = []
-    monkeypatch.setattr(os, "fsync", lambda fd: synced.append(stat.S_ISDIR(os.fstat(fd).st_mode)))
+@pytest.fixture
+def synced(monkeypatch):
+    kinds = []
+    monkeypatch.setattr(os, "fsync", lambda fd: kinds.append("folder" if os.path.isdir(fd) else "file"))  # noqa: PTH112
+    return kinds
+
+
+async def test_a_new_file_is_synced_with_its_directory_and_later_ones_alone(path, synced):
     transcript = await reopen(path)
     await transcript.append(user("a"))
     await transcript.append(user("b"), user("c"))
-    assert synced == [False, True, False]
+    assert synced == ["file", "folder", "file"]
+
+
+async def test_names_that_a_killed_gateway_left_are_synced_once_for_each_folder(tmp_path, synced):
+    transcripts = Transcripts()
+    for agent in "ab":
+        (tmp_path / agent).mkdir()
+        synced.clear()
+        await transcripts.open(tmp_path / agent / "not yet written", "id", "/")
+        for name in "12":
+            write(path := tmp_path / agent / name, *chain(1))
+            await transcripts.open(path, "id", "/")
+            assert synced == ["file", "folder"]
+
+
+async def test_an_answer_found_after_a_crash_is_synced_before_it_is_used(tmp_path, path, synced):
+    await say(await reopen(path), "go", ScriptedModel("Done."), entry_id="0a0b0c0d")
+    transcripts = Transcripts()
+    write(other := tmp_path / "other.jsonl", *chain(1))
+    await transcripts.open(other, "other", "/")
+    synced.clear()
+    transcript = await transcripts.open(path, "session-1", "/")
+    done = await say(transcript, "go", ScriptedModel(), entry_id="0a0b0c0d", resumed=True)
+    assert (done.text, synced) == ("Done.", ["file", "folder"])
 
 
 async def test_the_conversation_is_the_parent_chain_through_lines_of_any_kind(path):
