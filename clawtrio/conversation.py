@@ -1,6 +1,7 @@
 """What is said to and by a model, spelled as transcripts store it. Providers convert at their edge."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any, Literal
 
 import msgspec
@@ -102,10 +103,15 @@ def text_of(message: Message) -> str:
     return "".join(part.text for part in message.content if isinstance(part, Text))
 
 
-class ToolSpec(msgspec.Struct, frozen=True):
+class ToolSpec(msgspec.Struct, frozen=True, dict=True):
     name: str
     description: str
     parameters: dict[str, Any]  # JSON Schema
+
+    @cached_property
+    def json(self) -> msgspec.Raw:
+        """Kept, since every request counts it again, and most carry it."""
+        return msgspec.Raw(msgspec.json.encode(self))
 
 
 class ToolResult(msgspec.Struct, frozen=True):

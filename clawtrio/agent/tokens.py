@@ -38,7 +38,7 @@ def history_tokens(messages: Iterable[Message]) -> int:
 
 
 def tool_tokens(specs: tuple[ToolSpec, ...]) -> int:
-    return len(msgspec.json.encode(specs)) // 4
+    return sum([len(spec.json) + 1 for spec in specs]) // 4
 
 
 def cut_text(text: str, max_tokens: int) -> str:

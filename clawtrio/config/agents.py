@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -23,7 +24,7 @@ _VALID_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\|~\\")
 
 
-class Agent(msgspec.Struct, frozen=True, kw_only=True):
+class Agent(msgspec.Struct, frozen=True, kw_only=True, dict=True):
     """A path that cannot be used raises UserError when it is read, so routing works without it."""
 
     id: str
@@ -38,7 +39,7 @@ class Agent(msgspec.Struct, frozen=True, kw_only=True):
     # Transcripts stay in the state directory even when `session.store` moves the index.
     sessions_dir: Path
 
-    @property
+    @cached_property
     def workspace(self) -> Path:
         return self._usable(self.workspace_setting, "workspace")
 

@@ -51,9 +51,7 @@ def body(endpoint: Endpoint, request: ModelRequest) -> Json:
         "messages": messages,
     }
     if request.tools:
-        result["tools"] = [
-            {"type": "function", "function": msgspec.structs.asdict(tool)} for tool in request.tools
-        ]
+        result["tools"] = [{"type": "function", "function": tool.json} for tool in request.tools]
     if effort := info.reasons and _effort(request, dialect):
         result["reasoning_effort"] = effort
     is_reasoning = bool(dialect.least_effort) and effort != "none"

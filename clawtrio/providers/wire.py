@@ -16,4 +16,4 @@ def encode(value: Json) -> bytes:
     try:
         return msgspec.json.encode(value)
     except UnicodeEncodeError:  # Half of a surrogate pair, which servers refuse even when escaped.
-        return json.dumps(value, ensure_ascii=False).encode(errors="replace")
+        return json.dumps(value, ensure_ascii=False, default=msgspec.json.decode).encode(errors="replace")

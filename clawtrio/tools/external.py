@@ -45,5 +45,6 @@ class ExternalTools:
             source.reconfigure(config)
 
     async def tools(self, context: Context) -> list[Tool[Any]]:
-        await self._running.wait()
+        if not self._running.is_set():
+            await self._running.wait()
         return [tool for source in list(self._sources.values()) for tool in await source.tools(context)]

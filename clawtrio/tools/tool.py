@@ -36,7 +36,7 @@ def always(context: Context) -> bool:
     return True
 
 
-class Tool(msgspec.Struct, Generic[A], frozen=True):
+class Tool(msgspec.Struct, Generic[A], frozen=True, eq=False, weakref=True):
     name: str
     description: str
     arguments: type[A]

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from functools import cached_property, lru_cache
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import msgspec
 from msgspec.structs import replace
@@ -15,6 +16,9 @@ from clawtrio.tools.policy import Policy, canonical_name, policy_for
 from clawtrio.tools.tool import Context, Tool, ToolError
 
 log = logging.getLogger(__name__)
+
+# The same spec for every turn, so that it is encoded once.
+_specs: WeakKeyDictionary[Tool[Any], ToolSpec] = WeakKeyDictionary()
 
 
 class Toolbox:
@@ -33,12 +37,8 @@ class Toolbox:
     @cached_property
     def specs(self) -> tuple[ToolSpec, ...]:
         """Sorted by name, so that a provider's prompt cache keeps matching."""
-        allowed = (self._tools[name] for name in _allowed(self._policy, tuple(self._tools)))
-        return tuple(
-            ToolSpec(tool.name, tool.description, tool.schema or schema_of(tool.arguments))
-            for tool in allowed
-            if tool.available(self._context)
-        )
+        allowed = [self._tools[name] for name in _allowed(self._policy, tuple(self._tools))]
+        return tuple([_spec_of(tool) for tool in allowed if tool.available(self._context)])
 
     async def call(self, call: ToolCall) -> ToolResult:
         try:
@@ -86,6 +86,12 @@ def policy_of(context: Context) -> Policy:
 @lru_cache(maxsize=128)
 def _allowed(policy: Policy, names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(sorted(name for name in names if policy.verdict(name).allowed))
+
+
+def _spec_of(tool: Tool[Any]) -> ToolSpec:
+    if (spec := _specs.get(tool)) is None:
+        spec = _specs[tool] = ToolSpec(tool.name, tool.description, tool.schema or schema_of(tool.arguments))
+    return spec
 
 
 def _arguments(tool: Tool[Any], call: ToolCall) -> object:

@@ -56,7 +56,8 @@ async def test_the_latest_images_that_fit_in_a_request_are_sent(home, fake):
 async def test_half_a_surrogate_pair_does_not_stop_a_session(home, fake, api):
     call = assistant(ToolCall("a", "read", {"path": "\ud83d"}))
     history = (user("cut \ud83d here"), call, result("a", "A"))
-    assert text_of(await ask(await home.model(fake.provider(api)), *history)) == "cut ? here"
+    assert text_of(await ask(await home.model(fake.provider(api)), *history, tools=(READ,))) == "cut ? here"
+    assert fake.requests[0].tools == ["read"]
 
 
 async def test_the_cache_is_marked_on_tools_system_and_the_last_message_only(home, fake):
