@@ -50,7 +50,7 @@ async def _rows(options):
         its_size = size._replace(turns=min(size.turns, 2)) if program == "clawdbot" else size
         try:
             for figure, value in (await load(partial(started, program, options.scratch), its_size)).items():
-                samples[figure, program].append(value)
+                samples[figure, program] += value if isinstance(value, list) else [value]
         except (Unanswered, OSError) as error:
             failures[program, load] = {"program": program, "failed": f"{name}: {error}"}
 

@@ -1,6 +1,7 @@
-"""The loads. Each starts a program afresh and returns its figures by name."""
+"""The loads. Each starts a program afresh and returns its figures by name, as numbers or lists of them."""
 
 import asyncio
+from collections import defaultdict
 
 from bench.rig import meter
 from bench.rig.services import INSTANT, Script
@@ -126,17 +127,26 @@ async def history(start, size):
 
 
 async def sessions(start, size):
-    """The same ten chats, alone and then among many. The second figure visits sessions not used lately."""
+    """Ten chats among many, and then chats that have left memory, each round beside a gateway of ten."""
+
+    async def ten_new_chats(run):
+        await run.talk(ten := run.new_chats(10), size.turns, at_once=10)
+        return await run.talk(ten, size.turns * 2, at_once=10)
+
+    name, figures = f"{size.sessions:,} sessions", defaultdict(list)
     async with start() as run:
-        few = run.new_chats(10)
-        await run.talk(few, 1)
-        base = await run.talk(few, size.turns * 4, at_once=10)
-        many = run.new_chats(size.sessions - 10)
-        await run.talk(many, 1)
-        cost = await run.talk(many[-10:], size.turns * 4, at_once=10)
-        cold = await run.talk(many[: size.turns * 40], 1, at_once=10)
-        name = f"{size.sessions:,} sessions"
-        return _compared(name, "10", cost, base) | _compared(f"{name}, each in turn", "10", cold, base)
+        # With as much history as the ten have on average.
+        await run.talk(resting := run.new_chats(size.turns * 20), size.turns * 2)
+        await run.talk(run.new_chats(size.sessions - len(resting)), 1)
+        for _ in range(size.repeats * 3):
+            among_many = await ten_new_chats(run)
+            async with start() as small:
+                base = await ten_new_chats(small)
+            in_turn = await run.talk(resting, 1, at_once=10)
+            found = _compared(name, "10", among_many, base)
+            for figure, value in (found | _compared(f"{name}, each in turn", "10", in_turn, base)).items():
+                figures[figure].append(value)
+    return figures
 
 
 async def soak(start, size):
@@ -168,7 +178,7 @@ async def mixed(start, size):
 FOR_EVERY_PROGRAM = first_poll, idle, chats, accounts, quiet, stream
 # The peers would take hours over some of these, and the floor has no tools.
 FOR_CLAWTRIO = tools, history, sessions, soak, mixed
-# Each of these is long enough to need no repeat.
+# Each of these is long enough to need no repeat, or repeats itself.
 RUN_ONCE = idle, sessions, soak, mixed
 # Left out unless they are named, or the run is a long one.
 ON_REQUEST = soak, mixed

@@ -15,7 +15,7 @@ class Size(NamedTuple):
 
 
 SIZES = {
-    "smoke": Size(1, 1, 1, 0.1, 3, 20, 40),
+    "smoke": Size(1, 1, 1, 0.1, 3, 30, 60),
     "quick": Size(1, 1, 3, 3, 200, 300, 900),
     "normal": Size(3, 1, 8, 30, 200, 10_000, 100_000),
     "long": Size(5, 3, 8, 30, 200, 10_000, 100_000),

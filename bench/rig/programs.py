@@ -11,6 +11,7 @@ TIKTOKEN_CACHE_DIR  a folder that holds the cl100k_base table, for nanobot
 import json
 import os
 import sys
+from functools import partial
 from pathlib import Path
 
 from bench.rig.services import NOTE
@@ -46,8 +47,8 @@ def clawtrio(home, services):
     return [COMMAND, "gateway"], {}
 
 
-def floor(home, services):
-    return [sys.executable, SHIMS / "floor.py", services.url, *(bot.token for bot in services.bots)], {}
+def _floor(script, home, services):
+    return [sys.executable, SHIMS / script, services.url, *(bot.token for bot in services.bots)], {}
 
 
 def clawdbot(home, services):
@@ -75,7 +76,8 @@ def nanobot(home, services):
     return [os.environ["BENCH_NANOBOT"], SHIMS / "run_nanobot.py", "gateway"], env
 
 
-PROGRAMS = {"clawtrio": clawtrio, "floor": floor, "nanobot": nanobot, "clawdbot": clawdbot}
+FLOORS = {"floor": partial(_floor, "floor.py"), "durable": partial(_floor, "durable_floor.py")}
+PROGRAMS = {"clawtrio": clawtrio, **FLOORS, "nanobot": nanobot, "clawdbot": clawdbot}
 ONE_ACCOUNT_ONLY = {"nanobot"}
 
 

@@ -8,6 +8,7 @@ from pathlib import Path
 
 saved = Path(sys.argv[1])
 sys.argv = [word for word in sys.argv[2:] if word != sys.executable]
+sys.path[0] = str(Path(sys.argv[0]).parent)
 profile = cProfile.Profile(builtins=False)
 
 
