@@ -11,10 +11,10 @@ from collections import Counter
 from pathlib import Path
 
 from bench.rig.options import SIZES, Options
-from bench.rig.programs import SHIMS
+from bench.rig.programs import FLOORS, SHIMS
 from bench.rig.run import started
 
-_PACKAGE = re.compile(r".*/(trio|outcome|h11|clawtrio/(?:runtime|agent|providers|net|channels|sessions))/")
+_PACKAGE = re.compile(r".*/(trio|outcome|clawtrio/(?:runtime|agent|providers|net|channels|sessions))/")
 OTHER = "the rest, with the standard library"
 
 
@@ -40,9 +40,12 @@ async def _calls(program, options):
 
 
 def measure(options=None) -> list[dict]:
-    ours, floor = (asyncio.run(_calls(program, options or Options())) for program in ("clawtrio", "floor"))
-    lines = [(package, count, floor[package]) for package, count in ours.most_common()]
+    counts = {name: asyncio.run(_calls(name, options or Options())) for name in ("clawtrio", *FLOORS)}
+    packages = [package for package, _ in counts["clawtrio"].most_common()]
+    for calls in counts.values():
+        calls["all"] = calls.total()
     return [
-        {"Python calls a message in": package, "clawtrio": round(count), "floor": round(least)}
-        for package, count, least in [*lines, ("all", ours.total(), floor.total())]
+        {"Python calls a message in": package}
+        | {name: round(calls[package]) for name, calls in counts.items()}
+        for package in (*packages, "all")
     ]

@@ -1,4 +1,4 @@
-"""The real gateway process end to end, beside a floor and the installed peers (see rig/programs.py)."""
+"""The real gateway process end to end, beside two floors and the installed peers (see rig/programs.py)."""
 
 import asyncio
 import dataclasses

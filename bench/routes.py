@@ -21,7 +21,7 @@ from tests.support.cli import clean_env
 SIZES = (10, 1_000, 10_000)
 CHANNELS = ("telegram", "whatsapp", "discord", "slack")
 MESSAGES = 5_000
-ROUNDS = 15
+PASSES, ROUNDS = 5, 12
 
 
 def workload(size):
@@ -58,6 +58,7 @@ def seconds_a_call(resolve, messages):
 def clawdbot_seconds(config, messages, router):
     node = os.environ.get("BENCH_NODE", "node")
     command = [*LOOPBACK_ONLY, node, SHIMS / "clawdbot_routes.mjs", os.environ["BENCH_CLAWDBOT"]]
+    # Node gets more rounds, to compile its hot code first.
     job = json.dumps({"config": config, "messages": messages, "rounds": ROUNDS * 4})
     with tempfile.TemporaryDirectory() as home:
         found = json.loads(subprocess.check_output(command, input=job, text=True, env=clean_env(home)))
@@ -81,8 +82,12 @@ def measure(options=None) -> list[dict]:
             if (route.agent_id, route.session_key) != indexed.resolve(*message)[:2]:
                 raise AssertionError(f"the routers disagree on {message}")
         runs = [(router, messages * 5), (indexed, messages), (scan, messages[: 50_000 // size * 2])]
-        # Taking turns spreads the machine's other load evenly over the three.
-        rounds = [[seconds_a_call(each.resolve, sample) for each, sample in runs] for _ in range(ROUNDS)]
+        rounds, peer_seconds = [], []
+        # Taking turns spreads the machine's other load evenly over the routers.
+        for _ in range(PASSES):
+            rounds += [[seconds_a_call(each.resolve, sample) for each, sample in runs] for _ in range(ROUNDS)]
+            if has_peer:
+                peer_seconds.append(clawdbot_seconds(config, runs[-1][1], router))
         compiled, python_indexed, python_scan = map(min, zip(*rounds, strict=True))
         rows.append(
             {
@@ -95,7 +100,7 @@ def measure(options=None) -> list[dict]:
             }
         )
         if has_peer:
-            rows[-1]["clawdbot_ns_per_route"] = round(clawdbot_seconds(config, runs[-1][1], router) * 1e9)
+            rows[-1]["clawdbot_ns_per_route"] = round(min(peer_seconds) * 1e9)
     return rows
 
 

@@ -14,9 +14,11 @@ from bench.rig.run import started
 
 
 def test_every_message_is_answered_and_reported(tmp_path):
-    rows = gateway.measure(Options("smoke", ["chats"], ["clawtrio", "floor"]))
+    programs = ["clawtrio", "floor", "durable"]
+    rows = gateway.measure(Options("smoke", ["chats", "sessions"], programs))
     assert [row for row in rows if "failed" in row] == []
-    assert {row["program"] for row in rows if row["figure"] == loads.CHATS_CPU} == {"clawtrio", "floor"}
+    assert [row["program"] for row in rows if row["figure"] == loads.CHATS_CPU] == programs
+    assert any(row["figure"].endswith("CPU against 10, times") for row in rows)
 
     report.save({"machine": "A <board>", "size": "smoke", "rows": {"gateway": rows}, "not_run": {}}, tmp_path)
     assert json.loads((tmp_path / "results.json").read_text())["rows"]["gateway"] == rows

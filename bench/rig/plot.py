@@ -12,7 +12,7 @@ HEADLINES = (
     loads.START_CPU,
     loads.CHATS_DISK,
 )
-COLOURS = {"clawtrio": "#0b6bcb", "floor": "#c9ced6"}
+COLOURS = {"clawtrio": "#0b6bcb", "floor": "#c9ced6", "durable": "#c9ced6"}
 PANEL_WIDTH, LONGEST_BAR, ROW_HEIGHT = 430, 270, 22
 
 
@@ -53,7 +53,8 @@ def draw(figures, machine):
         x, y = 20 + index % 2 * PANEL_WIDTH, 30 + index // 2 * panel_height
         parts += [f'<g transform="translate({x} {y})">', *_panel(figure, figures[figure]), "</g>"]
     legend = (
-        "Bars are medians; lines run from lowest to highest. The floor is a bare Trio loop, not a gateway."
+        "Bars are medians; lines run from lowest to highest. "
+        "The floor and its durable form are bare Trio loops, not gateways."
     )
     parts += [_text(20, height - 30, legend), _text(20, height - 13, machine), "</svg>"]
     return "\n".join(parts)

@@ -5,10 +5,10 @@ import operator
 
 from bench.rig import loads
 from bench.rig.plot import number
-from bench.rig.programs import PEERS
+from bench.rig.programs import FLOORS, PEERS
 from bench.rig.report import by_figure, spread
 
-HEADERS = ["Measure", "clawtrio", "Floor", "Best peer", "Target", "Verdict"]
+HEADERS = ["Measure", "clawtrio", "Floor", "Durable floor", "Best peer", "Target", "Verdict"]
 SOAK = "100,000 messages, 10,000 sessions"
 UNKNOWN = "not measured"
 
@@ -91,8 +91,8 @@ def _figures(sections):
         )
     if prompts := sections.get("prompt"):
         figures["fullest prompt"] = _single(clawtrio=prompts[-1]["characters"])
-    # The floor's prompt is padding.
-    figures[loads.PROMPT].pop("floor", None)
+    for floor in FLOORS:
+        figures[loads.PROMPT].pop(floor, None)  # A floor's prompt is padding.
     return figures
 
 
@@ -104,6 +104,6 @@ def rows(sections):
         best = max if figure == loads.ONE_CORE_RATE else min
         peers = [(name, medians[name]) for name in PEERS if name in medians]
         peer, its_median = best(peers, key=operator.itemgetter(1), default=(None, None))
-        ours, floor = (spread(found[name]) if name in found else "" for name in ("clawtrio", "floor"))
+        ours, *floors = (spread(found[name]) if name in found else "" for name in ("clawtrio", *FLOORS))
         verdict = judge(medians["clawtrio"], medians.get("floor"), its_median) if ours else UNKNOWN
-        yield [title, ours, floor, f"{peer} {spread(found[peer])}" if peer else "", target, verdict]
+        yield [title, ours, *floors, f"{peer} {spread(found[peer])}" if peer else "", target, verdict]

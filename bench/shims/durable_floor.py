@@ -57,7 +57,9 @@ async def answer(token, number, message):
         with trio.fail_after(60):
             text = await ask_model(message)
         await write_in_line(FOLDER, partial(append_to_transcript, chat, message["text"], text))
-    await commit(("INSERT INTO outbox VALUES (?, ?)", number, text), ("DELETE FROM inbox WHERE id = ?", number))
+    await commit(
+        ("INSERT INTO outbox VALUES (?, ?)", number, text), ("DELETE FROM inbox WHERE id = ?", number)
+    )
     with trio.fail_after(60):
         await call(token, "sendMessage", {"chat_id": chat, "text": text})
     await commit(("DELETE FROM outbox WHERE id = ?", number))
