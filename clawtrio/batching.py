@@ -117,10 +117,10 @@ async def shared_read(function: Callable[[*Arguments], T], *arguments: *Argument
     return cast(T, await _batcher().join(request, request).wait())
 
 
-async def write_in_line(folder: Path, write: Callable[[], T]) -> T:
-    """Run a blocking write after the others in its folder. Cancelling leaves it running.
+async def write_in_line(line: Path, write: Callable[[], T]) -> T:
+    """Run a blocking write after the others in its line, such as a folder's. Cancelling leaves it running.
 
     The writes of one lull share a thread and end together, so their turns go on to share the next commit.
     """
     # A new partial equals no other, so no two writes are taken for one.
-    return cast(T, await _batcher().join((partial(write),), folder).wait())
+    return cast(T, await _batcher().join((partial(write),), line).wait())

@@ -142,9 +142,11 @@ async def sessions(start, size):
             among_many = await ten_new_chats(run)
             async with start() as small:
                 base = await ten_new_chats(small)
-            in_turn = await run.talk(resting, 1, at_once=10)
+            read_back = await run.talk(resting, 1, at_once=10)
             found = _compared(name, "10", among_many, base)
-            for figure, value in (found | _compared(f"{name}, each in turn", "10", in_turn, base)).items():
+            for figure, value in (
+                found | _compared(f"{name}, read back from disk", "10", read_back, base)
+            ).items():
                 figures[figure].append(value)
     return figures
 

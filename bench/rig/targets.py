@@ -60,8 +60,8 @@ TARGETS = [
         _at_most(1.2, "x"),
     ),
     (
-        "The same, visiting each in turn",
-        "10,000 sessions, each in turn: CPU against 10, times",
+        "The same, for sessions that have left memory",
+        "10,000 sessions, read back from disk: CPU against 10, times",
         _at_most(1.2, "x"),
     ),
     (

@@ -32,11 +32,14 @@ class StorageError(Exception):
 
 
 class _Job:
-    __slots__ = ("done", "durable", "error", "result", "step")
+    __slots__ = ("done", "durable", "error", "is_posted", "result", "step")
 
-    def __init__(self, step: Callable[[sqlite3.Connection], Any], durable: bool) -> None:
+    def __init__(
+        self, step: Callable[[sqlite3.Connection], Any], durable: bool, is_posted: bool = False
+    ) -> None:
         self.step = step
         self.durable = durable
+        self.is_posted = is_posted
         self.done = trio.Event()
         self.result: Any = None
         self.error: Exception | None = None
@@ -77,8 +80,8 @@ class Journal:
         return cast(T, await self._perform(_Job(lambda db: step(db, *args, **kwargs), durable=False)))
 
     def post(self, step: Step[P, object], /, *args: P.args, **kwargs: P.kwargs) -> None:
-        """Like `run`, with no wait. The caller does not learn if it fails."""
-        self._queue(_Job(lambda db: step(db, *args, **kwargs), durable=False))
+        """Like `run`, with no wait. A failure is only logged."""
+        self._queue(_Job(lambda db: step(db, *args, **kwargs), durable=False, is_posted=True))
 
     def _queue(self, job: _Job) -> None:
         if self._closing:
@@ -111,6 +114,8 @@ class Journal:
     def _wake(self, batch: list[_Job]) -> None:
         for job in batch:
             job.done.set()
+            if job.error and job.is_posted:
+                log.error("A record was not stored in the journal: %s", job.error)
         self._busy = bool(self._waiting)
         if self._busy:
             at_next_lull(self._hand_over)

@@ -50,7 +50,9 @@ class Connection:
             if self.response.room <= 0:
                 raise HttpError("dropped", f"{self.origin} sent a head of more than {MAX_HEAD_BYTES:,} bytes")
             if self.response.is_broken:
-                problem = "sent something that is not HTTP" if self.answered else "hung up without answering"
+                problem = (
+                    "sent something that is not valid HTTP" if self.answered else "hung up without answering"
+                )
                 raise HttpError("dropped", f"{self.origin} {problem}")
             await self.fill()
         return status

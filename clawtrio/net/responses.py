@@ -67,6 +67,9 @@ class ResponseReader:
     def on_header(self, raw_name: bytes, raw_value: bytes) -> None:
         if self.status is None:  # Or else it is a trailer.
             name, value = raw_name.decode("latin-1").lower(), raw_value.strip(b" \t").decode("latin-1")
+            # llhttp would heed "Content-Length : 9" and `feed` would not, so a cut body would pass.
+            if " " in name or "\0" in value:
+                raise _Unwanted
             self.headers[name] = f"{self.headers[name]}, {value}" if name in self.headers else value
 
     def on_headers_complete(self) -> None:

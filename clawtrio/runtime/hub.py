@@ -7,6 +7,7 @@ from sqlite3 import Connection
 from typing import Concatenate, ParamSpec, TypeVar
 
 import trio
+from msgspec import DecodeError
 from msgspec.structs import replace
 
 from clawtrio.config import Config
@@ -78,8 +79,7 @@ class Hub:
     def _in_ledger(self, db: Connection, step: Callable[[Ledger], T]) -> tuple[Ledger, _NextReplies, T]:
         ledger = Ledger(db, self.snapshot)
         result = step(ledger)
-        # Read here, to spare each chat's sender a trip to the journal.
-        return ledger, {chat: outbox.oldest(db, chat) for chat in ledger.chats}, result
+        return ledger, {chat: _next_reply(db, chat) for chat in ledger.chats}, result
 
     def _announce(self, ledger: Ledger, next_replies: _NextReplies, result: T) -> T:
         for work, rules in ledger.taken:
@@ -186,3 +186,11 @@ def _tell_of_stop(ledger: Ledger, work: Work) -> None:
     entry, to = ledger.entry(work.agent_id, work.session_key), work.reply_to
     if entry and to and may_send(ledger.snapshot.config.session.send_policy, work.session_key, entry, to):
         ledger.say(to, "I was stopped from another chat before I could answer. Please ask again.", [work])
+
+
+def _next_reply(db: Connection, chat: Address) -> outbox.Row | None:
+    """Spares the chat's sender a trip to the journal. A damaged row is left for the sender to report."""
+    try:
+        return outbox.oldest(db, chat)
+    except DecodeError:
+        return None

@@ -118,13 +118,14 @@ class Transcript:
     async def load(self) -> None:
         """Read the file, unless that has been done."""
         if not self._loaded:
-            await self._update(lambda: self._held if self._loaded else _load(self.path))
+            # In a line of its own, or a long file would hold up the agent's other sessions.
+            await self._update(self.path, lambda: self._held if self._loaded else _load(self.path))
 
     async def sync(self) -> bool:
         """For a file whose writer may have been killed before its syncs. False if there is no file."""
         if self._held.stamp is None:
             return False
-        await self._update(self._sync_blocking)
+        await self._update(self.folder, self._sync_blocking)
         return True
 
     async def append(self, *messages: Message | Entry) -> None:
@@ -150,9 +151,9 @@ class Transcript:
 
     async def _write(self, records: Sequence[dict[str, Any]]) -> None:
         if records:
-            await self._update(lambda: self._write_blocking(self._held, records))
+            await self._update(self.folder, lambda: self._write_blocking(self._held, records))
 
-    async def _update(self, blocking: Callable[[], _Held]) -> None:
+    async def _update(self, line: Path, blocking: Callable[[], _Held]) -> None:
         """Giving up would throw away an answer that was paid for, or the result of a tool."""
         delay = 0.5
         try:
@@ -160,7 +161,7 @@ class Transcript:
                 try:
                     with trio.CancelScope(shield=True):
                         async with self._lock:
-                            held = self._held = await write_in_line(self.folder, blocking)
+                            held = self._held = await write_in_line(line, blocking)
                             self.size = held.text_bytes + held.image_bytes + len(held.summary or "")
                             self._loaded = True
                     return
@@ -178,8 +179,8 @@ class Transcript:
 
     def _sync_blocking(self) -> _Held:
         with suppress(FileNotFoundError):
-            sync_file(self.path)
             sync_directory(self.folder)
+            sync_file(self.path)
         return self._held
 
     def _write_blocking(self, held: _Held, records: Sequence[dict[str, Any]]) -> _Held:

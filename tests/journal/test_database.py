@@ -44,10 +44,11 @@ async def test_a_posted_step_is_stored_with_no_other_to_carry_it(journal, path):
     await eventually(lambda: stored(path) == ["posted"])
 
 
-async def test_a_posted_step_that_fails_spoils_no_other(journal, path):
+async def test_a_posted_step_that_fails_is_logged_and_spoils_no_other(journal, path, caplog):
     journal.post(lambda db: 1 / 0)
     await journal.commit(marks.put, "kept", "")
     assert stored(path) == ["kept"]
+    assert "not stored in the journal: division by zero" in caplog.text
 
 
 async def test_concurrent_commits_share_one_synced_transaction(journal, path):

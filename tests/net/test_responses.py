@@ -76,11 +76,21 @@ def test_however_a_response_is_split_or_cut_short_it_reads_as_h11_reads_it(raw, 
         OK + b"Transfer-Encoding: gzip, chunked\r\n\r\n0\r\n\r\n",
         OK + b"Content-Length: 1\r\nContent-Length: 2\r\n\r\nab",
         OK + b"Upgrade: h2\r\nConnection: Upgrade\r\nContent-Length: 2\r\n\r\nab",
+        OK + b"Content-Length : 9\r\n\r\nab",
+        OK + b"Transfer-Encoding : chunked\r\n\r\n2\r\nab",
+        OK + b"X: a\0b\r\nContent-Length: 2\r\n\r\nab",
         OK + b"Folded: a\r\n b\r\nContent-Length: 2\r\n\r\nab",
     ],
 )
 def test_rare_responses_read_as_h11_reads_them(raw):
     assert read([raw]) == read_with_h11(raw)
+
+
+@pytest.mark.parametrize("lengths", [b"2, 2", b"2\r\nContent-Length: 2"])
+def test_a_length_given_twice_is_refused(lengths):
+    reader = ResponseReader()
+    reader.feed(OK + b"Content-Length: " + lengths + b"\r\n\r\nab")
+    assert (reader.status, reader.is_broken) == (None, True)
 
 
 @pytest.mark.parametrize(

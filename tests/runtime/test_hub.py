@@ -84,3 +84,17 @@ async def test_the_record_of_a_message_costs_no_fsync_of_its_own(configured, mon
             refused, answered = await hub.journal.run(why.stories)
     assert refused.steps[0].setting == "channels.discord.dm.allowFrom"
     assert [step.step for step in answered.steps][-4:] == ["model", "tool", "model", "answered"]
+
+
+async def test_a_reply_is_stored_even_behind_a_damaged_one(configured):
+    chat = Address("slack", "a", "C")
+
+    def owe(ledger, text):
+        outbox.add(ledger.db, [Delivery(Outbound(chat, text, text))], 0)
+        ledger.chats.add(chat)
+
+    async with running_core(configured()) as (hub, _):
+        await hub.commit(owe, "first")
+        await hub.journal.commit(lambda db: db.execute("UPDATE outbox SET delivery = '{'").rowcount)
+        await hub.commit(owe, "second")
+        assert await hub.journal.run(lambda db: db.execute("SELECT count(*) FROM outbox").fetchone()) == (2,)

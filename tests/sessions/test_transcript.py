@@ -2,6 +2,7 @@ import gc
 import json
 import os
 import stat
+import threading
 import weakref
 
 import pytest
@@ -80,7 +81,7 @@ async def test_names_that_a_killed_gateway_left_are_synced_once_for_each_folder(
         for name in "12":
             write(path := tmp_path / agent / name, *chain(1))
             await transcripts.open(path, "id", "/")
-            assert synced == ["file", "folder"]
+            assert synced == ["folder", "file"]
 
 
 async def test_an_answer_found_after_a_crash_is_synced_before_it_is_used(tmp_path, path, synced):
@@ -91,7 +92,25 @@ async def test_an_answer_found_after_a_crash_is_synced_before_it_is_used(tmp_pat
     synced.clear()
     transcript = await transcripts.open(path, "session-1", "/")
     done = await say(transcript, "go", ScriptedModel(), entry_id="0a0b0c0d", resumed=True)
-    assert (done.text, synced) == ("Done.", ["file", "folder"])
+    assert (done.text, synced) == ("Done.", ["folder", "file"])
+
+
+async def test_a_slow_load_holds_up_no_other_session(tmp_path, path, monkeypatch):
+    def slowly(file):
+        reading.set()
+        was_let_go.append(appended.wait(10))
+        return read_chain(file)
+
+    reading, appended, was_let_go = threading.Event(), threading.Event(), []
+    transcript, read_chain = await reopen(path), limits.read_chain
+    write(long := tmp_path / "long.jsonl", *chain(1))
+    monkeypatch.setattr(limits, "read_chain", slowly)
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(reopen, long)
+        await trio.to_thread.run_sync(reading.wait, 10)
+        await transcript.append(user("a"))
+        appended.set()
+    assert was_let_go == [True]
 
 
 async def test_the_conversation_is_the_parent_chain_through_lines_of_any_kind(path):
