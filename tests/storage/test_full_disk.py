@@ -133,17 +133,33 @@ def test_an_answer_waits_for_room_in_its_transcript(gateway, disk_at, bot, model
     assert len([json.loads(line) for line in transcript.read_text().splitlines()]) == 5
 
 
-def test_a_disk_that_keeps_refusing_writes_gets_no_message_parked(gateway, bot, model, monkeypatch):
+@pytest.fixture
+def limit(gateway, monkeypatch):
     """No mount can turn read-only under open files, so a file size limit of 0 fails each write instead."""
-    chat = Chat(bot, 1001)
     # The limit would stop the log too, were it a file.
     through_pipe = wrapper(gateway.home / "piped", "bash", "-c", 'exec "$0" "$@" > >(cat) 2>&1', cli.COMMAND)
     monkeypatch.setattr(gateway_module, "COMMAND", through_pipe)
+    return lambda size: resource.prlimit(
+        gateway.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY)
+    )
+
+
+def test_without_a_cap_an_answer_outlasts_a_disk_that_refuses_its_usage(gateway, bot, model, limit):
+    chat = Chat(bot, 1001)
     gateway.start(channels=NO_DRAFTS)
+    go_on = chat.begin_slow_turn(model, "one", answer="answer")
+    limit(0)
+    go_on.set()
+    gateway.wait_for_log("A record was not stored")
+    limit(resource.RLIM_INFINITY)
+    assert chat.wait_for("answer") == ["answer"]
+    assert len(model.requests) == 1
 
-    def limit(size):
-        resource.prlimit(gateway.process.pid, resource.RLIMIT_FSIZE, (size, resource.RLIM_INFINITY))
 
+def test_a_disk_that_keeps_refusing_writes_gets_no_message_parked(gateway, bot, model, limit):
+    """Under a cap, a turn whose usage cannot be stored begins again."""
+    chat = Chat(bot, 1001)
+    gateway.start(channels=NO_DRAFTS, agents={"defaults": {"budget": {"dailyTokens": 10**6}}})
     holds = [threading.Event() for _ in range(4)]
     model.script(*(Reply("answer", hold=hold) for hold in holds))
     chat.write("one")
