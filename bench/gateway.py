@@ -31,11 +31,13 @@ def _chosen_loads(options):
 
 
 def _rounds(load, program, size):
+    """The rounds that the program takes part in. A peer's few are spread among the rest."""
     if program != "clawtrio" and load in loads.FOR_CLAWTRIO:
-        return 0
+        return []
     if load is _first_start or load in loads.RUN_ONCE:
-        return 1
-    return size.peer_repeats if program in PEERS else size.repeats
+        return [0]
+    step = size.repeats // size.peer_repeats if program in PEERS else 1
+    return range(step // 2, size.repeats, step)
 
 
 async def _rows(options):
@@ -57,7 +59,7 @@ async def _rows(options):
     for load in (_first_start, *_chosen_loads(options)):
         # Taking turns spreads the machine's other load evenly over the programs.
         for number in range(size.repeats):
-            due = [program for program in options.programs if number < _rounds(load, program, size)]
+            due = [program for program in options.programs if number in _rounds(load, program, size)]
             if load is loads.idle:
                 await asyncio.gather(*(sample(load, program) for program in due))
             else:
