@@ -1,7 +1,7 @@
 # Every target does its own set-up. It needs Python 3.11 or later, make and a C compiler.
 PYTHON ?= python3
 VENV ?= .venv
-PYTEST_ARGS ?= -n 2
+PYTEST_ARGS ?= -n 2 --dist worksteal
 ARGS ?=
 
 BIN := $(VENV)/bin

@@ -80,9 +80,8 @@ def test_the_recorded_conversation(gateway, api):
                 assert ours["ok"] == frame["ok"], (name, method, ours)
                 problems.update(differences(frame, ours, method))
                 if ours["ok"] and method != "agent":
-                    jsonschema.validate(
-                        ours["payload"], {**schema["methods"][method]["result"], "$defs": schema["$defs"]}
-                    )
+                    result = {**schema["methods"][method]["result"], "$defs": schema["$defs"]}
+                    jsonschema.Draft202012Validator(result).validate(ours["payload"])
                 answered += 1
             elif frame.get("event") in ("agent", "chat") and not frame["payload"]["runId"].startswith(
                 "inject"
@@ -111,6 +110,8 @@ def test_the_recorded_conversation(gateway, api):
 def gateway_schema(gateway):
     schema = msgspec.json.decode(gateway.cli("gateway", "schema").stdout)
     jsonschema.Draft202012Validator.check_schema(schema)
+    for method in schema["methods"].values():
+        jsonschema.Draft202012Validator.check_schema(method["result"])
     assert schema["methods"].keys() == SCOPES.keys()
     return schema
 
