@@ -129,14 +129,17 @@ def test_a_hundred_messages_in_twenty_chats_survive_kills_at_random_moments(gate
         channels={"telegram": {**ANYONE, "streamMode": "off"}},
     )
     writers, numbers = luck.sample([*chats] * 5, 100), {chat: itertools.count() for chat in chats}
-    maybe_in_flight = set()
+    maybe_in_flight, cut_twice = set(), set()
     for turn in range(kills):
         sent = len(bot.calls_to("sendMessage"))
         for chat in writers[turn::kills]:
             bot.dm(chat, f"{chat} {next(numbers[chat])}")
         wait_until(lambda sent=sent: len(bot.calls_to("sendMessage")) >= sent + 5)
+        # A third kill in one turn would rightly park its message.
+        wait_until(lambda spared=cut_twice: spared.isdisjoint(query(gateway, "SELECT id FROM inbox")))
         time.sleep(luck.uniform(0, 0.05))
         gateway.kill()
+        cut_twice = set(query(gateway, "SELECT id FROM inbox WHERE attempts >= 2"))
         heads = query(gateway, "SELECT delivery, min(seq) FROM outbox GROUP BY chat_id")
         maybe_in_flight |= {json.loads(delivery)["message"]["text"] for delivery, _ in heads}
         gateway.start()
