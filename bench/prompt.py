@@ -6,7 +6,7 @@ import tempfile
 from clawtrio.cli.output import print_table
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
-from tests.nodes.kit import Phone
+from tests.gateway.nodes.kit import Phone
 from tests.support.gateway import Gateway
 
 LIMIT = 12_000

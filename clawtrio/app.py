@@ -11,8 +11,8 @@ import trio
 from clawtrio import __version__
 from clawtrio.automation.service import Automation
 from clawtrio.config import Config
+from clawtrio.gateway.auth.sign_in_codes import print_first_link
 from clawtrio.gateway.listener import Listening, listen
-from clawtrio.gateway.sign_in_codes import print_first_link
 from clawtrio.gateway.state import Gateway
 from clawtrio.journal.database import Journal
 from clawtrio.journal.records import Outcome, Work
@@ -20,17 +20,17 @@ from clawtrio.journal.schema import journal_path
 from clawtrio.net.http import HttpClient
 from clawtrio.providers import local_models
 from clawtrio.providers.notices import announce
-from clawtrio.runtime import dispatch
-from clawtrio.runtime.accounts import Accounts
 from clawtrio.runtime.budget import check_prices
-from clawtrio.runtime.housekeeping import keep_house
-from clawtrio.runtime.hub import Hub
+from clawtrio.runtime.inbound.accounts import Accounts
+from clawtrio.runtime.queue.housekeeping import keep_house
+from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.reload import Reloader
 from clawtrio.runtime.snapshot import Snapshot
-from clawtrio.runtime.tools.delegation import Delegation
-from clawtrio.runtime.tools.message import Messenger
-from clawtrio.runtime.tools.sessions import Directory
-from clawtrio.runtime.tools.tts import tts_tool
+from clawtrio.runtime.turn import dispatch
+from clawtrio.runtime.turn.tools.delegation import Delegation
+from clawtrio.runtime.turn.tools.message import Messenger
+from clawtrio.runtime.turn.tools.sessions import Directory
+from clawtrio.runtime.turn.tools.tts import tts_tool
 from clawtrio.setup.notify import ServiceManager
 from clawtrio.supervise import supervise
 

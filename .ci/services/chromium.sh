@@ -1,3 +1,3 @@
-# The browser for tests/browser, which find it on PATH. Sourced by .ci/run.
+# The browser for tests/tools/browser, which find it on PATH. Sourced by .ci/run.
 
 apt_install chromium

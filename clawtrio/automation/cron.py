@@ -25,7 +25,7 @@ from clawtrio.automation.store import Store
 from clawtrio.clock import now_ms
 from clawtrio.errors import UserError
 from clawtrio.journal.records import Outcome
-from clawtrio.runtime.hub import Hub
+from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.supervise import supervise
 
 log = logging.getLogger(__name__)

@@ -20,9 +20,9 @@ from clawtrio.journal import inbox, marks
 from clawtrio.journal.records import Options, Work
 from clawtrio.messages import Rights
 from clawtrio.routing import agent_of_key, canonical_key
-from clawtrio.runtime.events import Event, Finished
-from clawtrio.runtime.hub import Hub
-from clawtrio.runtime.ledger import Ledger
+from clawtrio.runtime.queue.events import Event, Finished
+from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.sandbox.settings import writes_workspace
 from clawtrio.supervise import supervise
 

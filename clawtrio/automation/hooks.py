@@ -30,7 +30,7 @@ from clawtrio.journal import inbox
 from clawtrio.journal.records import Work
 from clawtrio.messages import Rights
 from clawtrio.routing import agent_of_key, canonical_key
-from clawtrio.runtime.ledger import Ledger
+from clawtrio.runtime.queue.transaction import Ledger
 
 T = TypeVar("T")
 Short = Annotated[str, msgspec.Meta(max_length=200)]

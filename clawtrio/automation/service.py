@@ -7,13 +7,14 @@ from typing import TYPE_CHECKING
 import msgspec
 import trio
 
-from clawtrio.automation import system_events, tool
+from clawtrio.automation import cron_tool_schema as tool
+from clawtrio.automation import system_events
 from clawtrio.automation.heartbeats import Heartbeats
 from clawtrio.config import default_agent_id, required
 from clawtrio.errors import UserError
 from clawtrio.messages import Origin, Rights
 from clawtrio.routing import canonical_key
-from clawtrio.runtime.hub import Hub
+from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.supervise import supervise
 from clawtrio.tools.tool import Context, Tool
 
@@ -73,7 +74,7 @@ class Automation:
             self.cron.look_again()
 
     async def _use_tool(self, context: Context, asked: tool.Request) -> object:
-        from clawtrio.automation.reminders import answer
+        from clawtrio.automation.cron_tool import answer
 
         return await answer(self.cron, context, asked)
 

@@ -11,8 +11,8 @@ from clawtrio.journal import inbox
 from clawtrio.journal.records import Options, Outcome, Work
 from clawtrio.messages import Origin, Rights
 from clawtrio.routing import agent_of_key
-from clawtrio.runtime.envelope import MAX_ASIDE_CHARS
-from clawtrio.runtime.ledger import MAX_ASIDES, Ledger
+from clawtrio.runtime.queue.transaction import MAX_ASIDES, Ledger
+from clawtrio.runtime.turn.user_message import MAX_ASIDE_CHARS
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,9 @@ from clawtrio.automation.heartbeat_plan import settings_of
 from clawtrio.journal.records import Work
 from clawtrio.messages import Address
 from clawtrio.routing import agent_of_key
-from clawtrio.runtime.ledger import Ledger
-from clawtrio.runtime.owner import owner_chat
-from clawtrio.runtime.replies import may_send
+from clawtrio.runtime.queue.replies import may_send
+from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.turn.owner import owner_chat
 from clawtrio.sessions.entry import SessionEntry
 
 

@@ -16,7 +16,7 @@ from clawtrio.journal import inbox
 from clawtrio.journal.records import Options, Outcome, Work
 from clawtrio.messages import Address, Rights
 from clawtrio.routing import canonical_key
-from clawtrio.runtime.ledger import Ledger
+from clawtrio.runtime.queue.transaction import Ledger
 
 SUMMARY_CHARS = 2000
 FULL_CHARS = 8000

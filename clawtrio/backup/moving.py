@@ -9,8 +9,8 @@ from pathlib import Path
 import msgspec
 import pyjson5
 
+from clawtrio.config.editing.splice import Splicer
 from clawtrio.config.reader import MAX_BYTES, parse
-from clawtrio.config.splice import Splicer
 from clawtrio.config.tree import ConfigError, Source
 from clawtrio.files import write_atomic
 

@@ -110,7 +110,7 @@ def _here(config: "Config", args: argparse.Namespace, run_id: str) -> Any:
     from clawtrio.journal.database import StorageError
     from clawtrio.journal.records import Options, Work
     from clawtrio.messages import Rights
-    from clawtrio.runtime.commands.parse import interpret
+    from clawtrio.runtime.turn.commands.parse import interpret
 
     options = Options(thinking=args.thinking, timeout_seconds=args.timeout)
     text = args.message.encode(errors="replace").decode()

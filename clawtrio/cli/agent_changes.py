@@ -8,7 +8,7 @@ from clawtrio.cli.output import load, print_error, print_json, print_text
 from clawtrio.cli.prompts import ask, choose, confirm
 from clawtrio.config import CHANNELS, Config, accounts, default_agent_id, normalise_agent_id, resolve_agent
 from clawtrio.config.checks import advice
-from clawtrio.config.edit import Draft
+from clawtrio.config.editing.edit import Draft
 from clawtrio.errors import UserError
 from clawtrio.setup.agents import (
     Target,

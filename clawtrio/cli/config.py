@@ -10,11 +10,11 @@ from clawtrio.cli.output import load, print_error, print_json, print_text
 from clawtrio.config import Config, ConfigError, load_config
 from clawtrio.config.checks import advice, needing_restart
 from clawtrio.config.describe import takes_text
-from clawtrio.config.edit import Draft
+from clawtrio.config.editing.edit import Draft
+from clawtrio.config.editing.secrets import redact
+from clawtrio.config.editing.spans import KeyPath
+from clawtrio.config.editing.splice import Splicer
 from clawtrio.config.reader import MAX_BYTES, parse
-from clawtrio.config.secrets import redact
-from clawtrio.config.spans import KeyPath
-from clawtrio.config.splice import Splicer
 from clawtrio.config.tree import Source, parse_path, spell
 from clawtrio.errors import UserError
 

@@ -7,7 +7,7 @@ from clawtrio.cli.budgets import check_budgets
 from clawtrio.cli.output import load, print_text
 from clawtrio.cli.prompts import choose
 from clawtrio.config import CHANNELS, Config
-from clawtrio.config.edit import Draft, editing
+from clawtrio.config.editing.edit import Draft, editing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

@@ -6,7 +6,7 @@ from clawtrio.cli.output import load, print_error, print_json, print_table
 from clawtrio.config import CHANNELS
 from clawtrio.config.checks import advice
 from clawtrio.routing import trim
-from clawtrio.runtime.route_verdicts import Query, explain
+from clawtrio.routing.explain import Query, explain
 
 
 def configure(parser: argparse.ArgumentParser) -> None:

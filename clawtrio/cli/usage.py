@@ -3,11 +3,11 @@
 import argparse
 from datetime import date
 
+from clawtrio.budget.caps import Standing
+from clawtrio.budget.report import DEFAULT_DAYS, GROUPS, report
 from clawtrio.cli.output import load, print_json, print_table
 from clawtrio.config import normalise_agent_id
-from clawtrio.journal.caps import Standing
 from clawtrio.journal.schema import reading
-from clawtrio.journal.spending import DEFAULT_DAYS, GROUPS, report
 from clawtrio.journal.usage import dollars
 
 

@@ -10,8 +10,8 @@ from clawtrio.cli.output import print_text
 from clawtrio.cli.prompts import ask, choose, confirm
 from clawtrio.config import Config, accounts
 from clawtrio.config.channel_accounts import DEFAULT_ACCOUNT
-from clawtrio.config.edit import Draft
-from clawtrio.config.spans import KeyPath
+from clawtrio.config.editing.edit import Draft
+from clawtrio.config.editing.spans import KeyPath
 from clawtrio.errors import UserError
 from clawtrio.setup.agents import Target
 from clawtrio.setup.probe import LISTEN_SECONDS, probe

@@ -9,7 +9,7 @@ import trio
 from clawtrio.cli.output import print_text
 from clawtrio.cli.prompts import InputEnded, ask, choose, confirm
 from clawtrio.config import Config, default_agent_id, resolve_agent
-from clawtrio.config.edit import Draft
+from clawtrio.config.editing.edit import Draft
 from clawtrio.errors import UserError
 from clawtrio.net.http import HttpClient
 from clawtrio.ports import ModelError

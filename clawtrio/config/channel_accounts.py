@@ -7,6 +7,7 @@ from typing import Any, Literal, overload
 import msgspec
 
 from clawtrio.config.decode import Decoder
+from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.schema.channels import (
     Account,
     DiscordAccount,
@@ -15,7 +16,6 @@ from clawtrio.config.schema.channels import (
     WhatsAppAccount,
 )
 from clawtrio.config.schema.root import Config
-from clawtrio.config.spans import KeyPath
 from clawtrio.config.tree import Node, Report, spell, to_node
 from clawtrio.config.variables import unset_variable
 

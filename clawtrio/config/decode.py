@@ -14,9 +14,9 @@ from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
 import msgspec
 from msgspec import NODEFAULT
 
+from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.paths import expand_home
 from clawtrio.config.schema.base import Section, Spellings
-from clawtrio.config.spans import KeyPath
 from clawtrio.config.spelling import judge_unknown_key, nearest
 from clawtrio.config.tree import MAX_REPORTED, Node, Report, spell
 from clawtrio.config.variables import substitute, unset_variable

@@ -6,9 +6,9 @@ from typing import Any, Literal, Union
 import msgspec
 
 from clawtrio.config.decode import Shape, keys_of, shape_of
+from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.schema.base import Section
 from clawtrio.config.schema.root import Config
-from clawtrio.config.spans import KeyPath
 
 Schema = dict[str, Any]
 

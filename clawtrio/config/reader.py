@@ -9,7 +9,7 @@ from typing import Any
 import pyjson5
 import webencodings
 
-from clawtrio.config.spans import KeyPath, count_keys
+from clawtrio.config.editing.spans import KeyPath, count_keys
 from clawtrio.config.tree import ConfigError, Node, Report, Source, to_node
 
 MAX_BYTES = 8 * 2**20

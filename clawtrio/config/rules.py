@@ -3,8 +3,8 @@
 import os
 
 from clawtrio.config.agents import agent_ids, normalise_agent_id, resolve_agent
+from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.schema.root import Config
-from clawtrio.config.spans import KeyPath
 from clawtrio.config.tree import Node, Report
 from clawtrio.config.variables import unset_variable
 

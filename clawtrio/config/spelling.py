@@ -2,7 +2,7 @@
 
 from collections.abc import Collection
 
-from clawtrio.config.spans import KeyPath
+from clawtrio.config.editing.spans import KeyPath
 
 # Misplaced or misspelt, these would leave open what their writer meant to close.
 _RESTRICTING_ANYWHERE = frozenset(

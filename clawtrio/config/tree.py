@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from clawtrio.config.spans import KeyPath, Span, scan
+from clawtrio.config.editing.spans import KeyPath, Span, scan
 from clawtrio.errors import UserError
 
 MAX_REPORTED = 100

@@ -7,7 +7,7 @@ from clawtrio.config import Config, agent_ids, no_such_agent, normalise_agent_id
 from clawtrio.conversation import Image
 from clawtrio.errors import UserError
 from clawtrio.routing import agent_of_key, canonical_key
-from clawtrio.runtime.commands.parse import LEVELS
+from clawtrio.runtime.turn.commands.parse import LEVELS
 from clawtrio.tools.files import image_type
 
 MAX_IMAGES = 10

@@ -5,7 +5,7 @@ from typing import TypeVar
 
 import msgspec
 
-from clawtrio.gateway.logins import Logins, same_secret
+from clawtrio.gateway.auth.logins import Logins, same_secret
 from clawtrio.gateway.source import Source
 from clawtrio.gateway.state import Gateway
 from clawtrio.protocol import decode, encode

@@ -11,7 +11,7 @@ from clawtrio.config import default_agent_id
 from clawtrio.gateway.state import Gateway
 from clawtrio.journal import session_index
 from clawtrio.protocol import Shape
-from clawtrio.runtime.accounts import Accounts
+from clawtrio.runtime.inbound.accounts import Accounts
 from clawtrio.runtime.reload import Reloader
 from clawtrio.sessions.entry import SessionEntry
 

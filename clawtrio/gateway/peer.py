@@ -9,7 +9,7 @@ import trio
 from trio_websocket import WebSocketConnection
 
 from clawtrio.clock import now_ms
-from clawtrio.gateway.hello import Connect
+from clawtrio.gateway.auth.hello import Connect
 from clawtrio.gateway.scopes import entitlements
 from clawtrio.gateway.source import Source
 from clawtrio.protocol import MAX_FRAME_BYTES, MAX_NODE_FRAME_BYTES, Event, Response, encode

@@ -12,7 +12,7 @@ from clawtrio.conversation import Text
 from clawtrio.gateway.scopes import READ
 from clawtrio.gateway.state import Gateway
 from clawtrio.journal.records import Outcome, Work
-from clawtrio.runtime.events import Event, Finished, Started, Streamed, ToolOutput, ToolUsed, Waiting
+from clawtrio.runtime.queue.events import Event, Finished, Started, Streamed, ToolOutput, ToolUsed, Waiting
 
 # Each event holds the whole text so far, so one for each token would cost the square of its length.
 DELTA_SECONDS = 0.15

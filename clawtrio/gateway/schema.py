@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from clawtrio.gateway.hello import Connect
+from clawtrio.gateway.auth.hello import Connect
 from clawtrio.gateway.scopes import EVENTS
 from clawtrio.gateway.table import SCOPES, load
 from clawtrio.protocol import PROTOCOL, Event, Request, Response

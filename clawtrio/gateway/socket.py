@@ -12,14 +12,14 @@ from trio_websocket import CloseReason, ConnectionClosed, WebSocketConnection, w
 from wsproto.utilities import ProtocolError
 
 from clawtrio.clock import now_ms
+from clawtrio.gateway.auth.handshake import WrongProtocol, admit, read_connect
+from clawtrio.gateway.auth.welcome import welcome
 from clawtrio.gateway.dispatch import dispatch
 from clawtrio.gateway.exchange import Refused
-from clawtrio.gateway.handshake import WrongProtocol, admit, read_connect
 from clawtrio.gateway.peer import Peer
 from clawtrio.gateway.presence import Presence
 from clawtrio.gateway.source import Source
 from clawtrio.gateway.state import Call, Gateway
-from clawtrio.gateway.welcome import welcome
 from clawtrio.protocol import MAX_FRAME_BYTES, ApiError, Event, Failure, Request, Response, decode
 
 HANDSHAKE_SECONDS = 10

@@ -12,7 +12,7 @@ from clawtrio.errors import UserError
 from clawtrio.gateway.scopes import EVENTS
 from clawtrio.gateway.secret import Secret
 from clawtrio.protocol import encode
-from clawtrio.runtime.hub import Hub
+from clawtrio.runtime.queue.work_queue import Hub
 
 if TYPE_CHECKING:
     from clawtrio.gateway.peer import Peer

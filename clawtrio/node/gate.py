@@ -9,9 +9,9 @@ from clawtrio.config import Config, normalise_agent_id
 from clawtrio.errors import UserError
 from clawtrio.gateway.nodes.commands import NEEDS_APPROVAL
 from clawtrio.gateway.nodes.wire import Run
-from clawtrio.tools.allowlist import FILTERS, Allowlist
-from clawtrio.tools.approvals_file import ApprovalsFile, Ask, Security
-from clawtrio.tools.exec_gate import INERT_VARIABLES
+from clawtrio.tools.exec.allowlist import FILTERS, Allowlist
+from clawtrio.tools.exec.approvals_file import ApprovalsFile, Ask, Security
+from clawtrio.tools.exec.gate import INERT_VARIABLES
 from clawtrio.tools.host import harmless_environment
 from clawtrio.tools.policy import agent_tools
 

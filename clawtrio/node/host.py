@@ -8,7 +8,7 @@ import trio
 
 from clawtrio.config import Config
 from clawtrio.errors import CannotStart
-from clawtrio.gateway.hello import Auth
+from clawtrio.gateway.auth.hello import Auth
 from clawtrio.gateway.nodes.naming import ID_CHARS
 from clawtrio.net.backoff import backoff
 from clawtrio.net.errors import HttpError

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from clawtrio import __version__
 from clawtrio.errors import UserError, first_cause
-from clawtrio.gateway.hello import Auth, ClientInfo, Connect
+from clawtrio.gateway.auth.hello import Auth, ClientInfo, Connect
+from clawtrio.gateway.auth.signature import prove
 from clawtrio.gateway.nodes.commands import ALLOWLIST_CAP
 from clawtrio.gateway.nodes.wire import Invocation, NodeError, Result
-from clawtrio.gateway.signature import prove
 from clawtrio.net.errors import HttpError
 from clawtrio.net.websocket import WebSocket
 from clawtrio.node.credentials import Credentials

@@ -16,9 +16,9 @@ from clawtrio.gateway.nodes.commands import APPROVALS_GET, APPROVALS_SET
 from clawtrio.gateway.nodes.wire import Ran, Run, SetApprovals
 from clawtrio.node.gate import permitted
 from clawtrio.protocol import MAX_FRAME_BYTES, decode
-from clawtrio.tools.approvals_file import ApprovalsFile
+from clawtrio.tools.exec.approvals_file import ApprovalsFile
+from clawtrio.tools.exec.shell import TIMEOUT_SECONDS, ExecArguments, checked_command
 from clawtrio.tools.host import HostExecutor, harmless_environment
-from clawtrio.tools.shell import TIMEOUT_SECONDS, ExecArguments, checked_command
 
 log = logging.getLogger(__name__)
 

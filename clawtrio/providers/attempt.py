@@ -13,11 +13,12 @@ from clawtrio.net.http import HttpClient, HttpError, StreamedResponse
 from clawtrio.net.sse import EventStream
 from clawtrio.net.urls import split_url
 from clawtrio.ports import ModelFault, TextSink
-from clawtrio.providers import anthropic, faults, history, openai
+from clawtrio.providers import faults, history
+from clawtrio.providers.apis import anthropic, openai
+from clawtrio.providers.apis.reply import Reader
+from clawtrio.providers.apis.wire import encode
 from clawtrio.providers.endpoint import ANTHROPIC, Endpoint, Key
 from clawtrio.providers.faults import Failure
-from clawtrio.providers.reply import Reader
-from clawtrio.providers.wire import encode
 
 # A hosted model may think in silence for minutes. A Pi reads a long prompt at a few tokens a second.
 STALL_SECONDS = 300

@@ -3,8 +3,8 @@
 import functools
 import logging
 
+from clawtrio.providers.apis.wire import Json
 from clawtrio.providers.endpoint import Endpoint
-from clawtrio.providers.wire import Json
 
 log = logging.getLogger(__name__)
 

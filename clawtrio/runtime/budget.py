@@ -3,13 +3,13 @@
 import logging
 from collections.abc import Sequence
 
+from clawtrio.budget.caps import Standing, budgets_of, caps_of
 from clawtrio.errors import CannotStart, UserError
-from clawtrio.journal.caps import Standing, budgets_of, caps_of
 from clawtrio.journal.records import Work
 from clawtrio.messages import Address
 from clawtrio.ports import ModelError
-from clawtrio.runtime.owner import owner_chat
 from clawtrio.runtime.snapshot import Snapshot
+from clawtrio.runtime.turn.owner import owner_chat
 
 log = logging.getLogger(__name__)
 

@@ -13,7 +13,7 @@ from clawtrio.config.checks import advice, needing_restart
 from clawtrio.config.watch import FileWatcher
 from clawtrio.errors import UserError
 from clawtrio.providers.notices import announce
-from clawtrio.runtime.hub import Hub
+from clawtrio.runtime.queue.work_queue import Hub
 
 log = logging.getLogger(__name__)
 

@@ -4,10 +4,10 @@ import trio
 
 from clawtrio.access import Mentions
 from clawtrio.agent.workspace import WorkspaceFiles, seed_workspace
+from clawtrio.budget.caps import caps_of
 from clawtrio.config import Agent, Config, accounts, agent_ids, no_such_agent, resolve_agent
 from clawtrio.config.schema.channels import CHANNELS, Account
 from clawtrio.errors import UserError
-from clawtrio.journal.caps import caps_of
 from clawtrio.messages import Address
 from clawtrio.net.http import HttpClient
 from clawtrio.providers import LocalModels, Models

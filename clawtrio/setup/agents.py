@@ -16,10 +16,10 @@ from clawtrio.config import (
     resolve_agent,
 )
 from clawtrio.config.channel_accounts import DEFAULT_ACCOUNT
-from clawtrio.config.edit import Draft
+from clawtrio.config.editing.edit import Draft
+from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.paths import expand_home
 from clawtrio.config.schema.routing import Match
-from clawtrio.config.spans import KeyPath
 from clawtrio.errors import UserError
 
 # A channel, and an account of it or "*".

@@ -8,8 +8,8 @@ from contextlib import suppress
 
 import trio
 
-from clawtrio.runtime.accounts import Accounts
-from clawtrio.runtime.hub import Hub
+from clawtrio.runtime.inbound.accounts import Accounts
+from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.reload import Reloader
 
 log = logging.getLogger(__name__)

@@ -10,7 +10,7 @@ from clawtrio.config import Config
 from clawtrio.errors import UserError, first_cause
 from clawtrio.messages import Inbound, Sender
 from clawtrio.net.http import HttpClient
-from clawtrio.runtime.commands.parse import MENU
+from clawtrio.runtime.turn.commands.parse import MENU
 
 CONNECT_SECONDS = 45
 LISTEN_SECONDS = 180

@@ -138,7 +138,7 @@ def _lingers(user: str) -> bool:
 
 def _set_only_in_this_shell(config: Config) -> list[str]:
     from clawtrio.config.channel_accounts import LOGIN_VARIABLES
-    from clawtrio.config.edit import Draft
+    from clawtrio.config.editing.edit import Draft
     from clawtrio.config.variables import variables_in
     from clawtrio.providers.catalog import PROVIDERS
 

@@ -5,11 +5,11 @@ import threading
 
 import pytest
 
-from tests.e2e.chats import Chat, query
 from tests.fakes.model import Call, FakeModel, Reply
 from tests.fakes.telegram import FakeTelegram
 from tests.support.clawdbot import Clawdbot
 from tests.support.gateway import Gateway, wait_until
+from tests.system.e2e.chats import Chat, query
 
 TOKEN = {"Authorization": "Bearer hook-secret"}
 MAPPINGS = [

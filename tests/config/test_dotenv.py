@@ -3,7 +3,7 @@
 import pytest
 
 from clawtrio.config import load_config
-from clawtrio.config.edit import Draft
+from clawtrio.config.editing.edit import Draft
 from tests.support.cli import write_config
 
 SANDBOX = {"workspaceRoot": "~/scratch", "docker": {"binds": ["~/shared:/shared", "~/project:/project:ro"]}}

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from clawtrio.config import Config, ConfigError, config_from_dict
 from clawtrio.config.checks import advice
-from clawtrio.config.spans import count_keys, scan
+from clawtrio.config.editing.spans import count_keys, scan
 
 TEXT = st.text("ab:,/*\\\"'{}[]$ \n\0é😀", max_size=6)
 VALUES = st.recursive(

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.chats import Chat
 from tests.fakes.telegram import FakeTelegram
 from tests.support.cli import COMMAND, clean_env
 from tests.support.gateway import Gateway, wait_until
 from tests.support.waiting import is_running
+from tests.system.e2e.chats import Chat
 
 
 def test_a_message_sent_during_the_download_is_answered_even_after_a_crash(tmp_path, nearby, hub, gguf_file):

@@ -87,7 +87,7 @@ async def test_it_ends_when_idle_and_comes_back(tmp_path, gguf_file, children):
 
 
 async def test_as_a_fallback_it_gets_no_tools(tmp_path, gguf_file, monkeypatch):
-    from clawtrio.providers import openai
+    from clawtrio.providers.apis import openai
 
     offered, body = [], openai.body
     monkeypatch.setattr(

@@ -10,13 +10,13 @@ import trio.testing
 from trio_websocket import ConnectionClosed, wrap_client_stream
 
 from clawtrio.config import Paths, config_from_dict
+from clawtrio.gateway.auth.hello import Connect
+from clawtrio.gateway.auth.signature import prove
 from clawtrio.gateway.client import connect_params
-from clawtrio.gateway.hello import Connect
 from clawtrio.gateway.http import serve_connection
 from clawtrio.gateway.secret import Secret
-from clawtrio.gateway.signature import prove
 from clawtrio.gateway.state import Gateway
-from clawtrio.runtime.hub import Hub
+from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.snapshot import Snapshot
 from tests.gateway.kit import TOKEN, fresh
 

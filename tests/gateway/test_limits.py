@@ -12,8 +12,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from trio_websocket import ConnectionClosed
 
+from clawtrio.gateway.auth.logins import Logins
 from clawtrio.gateway.logbook import Logbook
-from clawtrio.gateway.logins import Logins
 from clawtrio.gateway.source import Source
 from clawtrio.protocol import decode
 from tests.gateway.kit import TOKEN

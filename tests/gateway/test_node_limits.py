@@ -10,8 +10,8 @@ import trio.testing
 from clawtrio.gateway.nodes.repeats import Repeats
 from clawtrio.protocol import ApiError
 from tests.gateway.kit import fresh
+from tests.gateway.nodes.kit import invocation
 from tests.gateway.rig import pass_time
-from tests.nodes.kit import invocation
 
 MIB = 2**20
 DAY = 24 * 3600

@@ -4,8 +4,8 @@ import jsonschema
 import msgspec
 import pytest
 
-from clawtrio.gateway.hello import Connect
-from clawtrio.gateway.signature import verifies
+from clawtrio.gateway.auth.hello import Connect
+from clawtrio.gateway.auth.signature import verifies
 from clawtrio.gateway.table import SCOPES
 from tests.gateway.kit import recording
 from tests.support.api import Api

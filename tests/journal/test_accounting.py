@@ -5,11 +5,12 @@ from datetime import date, timedelta
 
 import pytest
 
+from clawtrio.budget import report as spending
+from clawtrio.budget.caps import caps_of, standings
 from clawtrio.config import config_from_dict, resolve_agent
 from clawtrio.conversation import Cost, Usage
 from clawtrio.errors import UserError
-from clawtrio.journal import spending, trace, usage, why
-from clawtrio.journal.caps import caps_of, standings
+from clawtrio.journal import trace, usage, why
 from clawtrio.journal.schema import open_for_writing
 
 

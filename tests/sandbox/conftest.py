@@ -2,8 +2,8 @@ import os
 
 import pytest
 
-from tests.e2e.conftest import gateway, model  # noqa: F401
 from tests.support.services import require
+from tests.system.e2e.conftest import gateway, model  # noqa: F401
 
 
 @pytest.fixture

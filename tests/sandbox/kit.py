@@ -7,7 +7,7 @@ import msgspec
 import trio
 
 from clawtrio.config import config_from_dict, resolve_paths
-from clawtrio.runtime.equipment import Equipment
+from clawtrio.runtime.turn.tool_services import Equipment
 from tests.support.gateway import merged
 from tests.tools.kit import Turn
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import pyjson5
 import pytest
 
-from tests.e2e.chats import PER_PERSON, Chat
 from tests.fakes.model import Call, Reply
 from tests.sandbox.kit import BUSYBOX, DEBIAN, commands, containers, sandboxed
 from tests.support.gateway import wait_until
+from tests.system.e2e.chats import PER_PERSON, Chat
 
 EXAMPLES = Path(__file__).parents[1] / "data/configs"
 GROUP = -100200

@@ -10,8 +10,8 @@ import pytest
 
 from clawtrio.cli.main import main
 from clawtrio.setup import service
-from tests.e2e.conftest import gateway, model  # noqa: F401
 from tests.support.cli import clean_env
+from tests.system.e2e.conftest import gateway, model  # noqa: F401
 
 RECORDER = """#!/bin/sh
 echo "${0##*/} $*" >> "$HOME/calls"

@@ -4,10 +4,10 @@ from contextlib import closing
 
 import pytest
 
-from clawtrio.config.secrets import REDACTED
+from clawtrio.config.editing.secrets import REDACTED
 from clawtrio.config.watch import FileWatcher
-from tests.e2e.chats import Chat
 from tests.support.gateway import wait_until
+from tests.system.e2e.chats import Chat
 
 QUICK = {"reload": {"debounceMs": 20}}
 

@@ -15,9 +15,9 @@ import pytest
 from clawtrio.config import config_from_dict
 from clawtrio.setup.journald import adapt_to_journal
 from clawtrio.setup.unit import unit_text
-from tests.e2e.chats import Chat
 from tests.support.cli import clean_env, run_cli, write_config
 from tests.support.services import require
+from tests.system.e2e.chats import Chat
 
 ANALYZE = shutil.which("systemd-analyze")
 USER_UNIT = ".config/systemd/user/clawtrio.service"

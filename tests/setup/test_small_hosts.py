@@ -10,7 +10,14 @@ from bench import commands
 from bench.rig.options import Options
 from tests.support.cli import clean_env
 
-HEAVY = {"trio", "asyncio", "docker", "clawtrio.app", "clawtrio.runtime.hub", "clawtrio.sessions.transcript"}
+HEAVY = {
+    "trio",
+    "asyncio",
+    "docker",
+    "clawtrio.app",
+    "clawtrio.runtime.queue.work_queue",
+    "clawtrio.sessions.transcript",
+}
 
 
 def run_and_list_imports(home, words):

@@ -3,9 +3,9 @@ import subprocess
 
 import pytest
 
-from tests.e2e.conftest import gateway, model  # noqa: F401
 from tests.fakes.speech import FakeSpeech
 from tests.support.services import require
+from tests.system.e2e.conftest import gateway, model  # noqa: F401
 
 
 @pytest.fixture

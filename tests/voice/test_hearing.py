@@ -5,9 +5,9 @@ import sys
 
 import pytest
 
-from tests.e2e.chats import Chat, echo, query, said, wait_until_nothing_is_owed
 from tests.fakes.speech import KEY
 from tests.support.gateway import wait_until
+from tests.system.e2e.chats import Chat, echo, query, said, wait_until_nothing_is_owed
 from tests.voice.kit import ears, steps, voice
 
 GROUP = -1001
@@ -120,7 +120,7 @@ def test_with_no_transcriber_whoever_addressed_the_agent_is_told(gateway, bot, m
     del gateway.env["PYTHONPROFILEIMPORTTIME"]
     model.script("Hello.", "NO_REPLY", "NO_REPLY")
     Chat(bot, 1001).ask("hello")
-    assert "clawtrio.runtime.ingress" in gateway.log and "clawtrio.runtime.voice" not in gateway.log
+    assert "clawtrio.runtime.inbound.ingress" in gateway.log and "clawtrio.voice" not in gateway.log
     assert '"tts"' not in str(model.requests[0].body["tools"]).replace("'", '"')
 
     posted = bot.dm(1001, **voice(bot, speech, "hello?"))

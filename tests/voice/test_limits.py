@@ -7,10 +7,10 @@ from clawtrio.config.schema.voice import Transcriber
 from clawtrio.errors import UserError
 from clawtrio.net.http import HttpClient
 from clawtrio.providers.speech import Server, speak
-from clawtrio.runtime.voice.transcribers import transcribe
-from tests.e2e.chats import ANYONE, PER_PERSON, Chat, query
+from clawtrio.voice.transcribers import transcribe
 from tests.fakes.server import FakeServer
 from tests.support.gateway import wait_until
+from tests.system.e2e.chats import ANYONE, PER_PERSON, Chat, query
 from tests.voice.kit import ears, voice
 
 MB = 2**20

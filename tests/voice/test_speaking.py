@@ -2,7 +2,7 @@
 
 import subprocess
 
-from tests.e2e.chats import Chat, do, obey
+from tests.system.e2e.chats import Chat, do, obey
 
 ESPEAK = {"command": "espeak-ng", "args": ["--stdin", "-w", "{{OutputPath}}"]}
 

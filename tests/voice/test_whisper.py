@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.e2e.chats import echo
+from tests.system.e2e.chats import echo
 
 PYTHON = os.environ.get("TEST_WHISPER_PYTHON")
 DOWNLOAD = """from huggingface_hub import snapshot_download

@@ -12,9 +12,9 @@ from clawtrio.gateway.nodes.roster import connection
 from clawtrio.gateway.nodes.wire import SetApprovals
 from clawtrio.gateway.state import Call
 from clawtrio.protocol import ApiError, Name, Ok, Params, Shape
-from clawtrio.tools.approvals import TIMEOUT_SECONDS, Approval, Decision, Request
-from clawtrio.tools.approvals_file import Snapshot
-from clawtrio.tools.exec_gate import MAX_QUESTION_CHARS
+from clawtrio.tools.exec.approvals import TIMEOUT_SECONDS, Approval, Decision, Request
+from clawtrio.tools.exec.approvals_file import Snapshot
+from clawtrio.tools.exec.gate import MAX_QUESTION_CHARS
 
 MAX_WAIT_MS = 3600_000
 _Short = Annotated[str, msgspec.Meta(max_length=4096)]

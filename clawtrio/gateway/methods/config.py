@@ -12,13 +12,13 @@ import trio
 from clawtrio import __version__
 from clawtrio.config import Config, ConfigError
 from clawtrio.config.checks import needing_restart
-from clawtrio.config.comments import hide_in_comments, restore_in_comments
 from clawtrio.config.describe import json_schema
-from clawtrio.config.difference import text_holding
-from clawtrio.config.edit import Draft
+from clawtrio.config.editing.comments import hide_in_comments, restore_in_comments
+from clawtrio.config.editing.difference import text_holding
+from clawtrio.config.editing.edit import Draft
+from clawtrio.config.editing.secrets import redact, redact_text, restore, secrets_in
+from clawtrio.config.editing.spans import has_comment
 from clawtrio.config.reader import INCLUDE, parse
-from clawtrio.config.secrets import redact, redact_text, restore, secrets_in
-from clawtrio.config.spans import has_comment
 from clawtrio.config.tree import Source
 from clawtrio.errors import CannotStart, UserError
 from clawtrio.gateway.state import Call

@@ -4,14 +4,15 @@ from datetime import date
 
 import msgspec
 
+from clawtrio.budget import report as spending
 from clawtrio.clock import now_ms
 from clawtrio.config import normalise_agent_id
 from clawtrio.errors import UserError
 from clawtrio.gateway.state import Call
-from clawtrio.journal import parked, spending, why
+from clawtrio.journal import parked, why
 from clawtrio.journal.trace import Story
 from clawtrio.protocol import Params
-from clawtrio.runtime.ledger import Ledger
+from clawtrio.runtime.queue.transaction import Ledger
 
 
 class UsageParams(Params, frozen=True):

@@ -1,7 +1,7 @@
 """`dashboard.code`: what `clawtrio dashboard` makes a link of."""
 
 from clawtrio.errors import UserError
-from clawtrio.gateway.sign_in_codes import CODE_MINUTES, SignInCodes
+from clawtrio.gateway.auth.sign_in_codes import CODE_MINUTES, SignInCodes
 from clawtrio.gateway.state import Call
 from clawtrio.protocol import Params, Shape
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from clawtrio.gateway.devices import About, Device, Devices, PairingRequest, Token, about
-from clawtrio.gateway.hello import Names
+from clawtrio.gateway.auth.devices import About, Device, Devices, PairingRequest, Token, about
+from clawtrio.gateway.auth.hello import Names
 from clawtrio.gateway.scopes import OPERATOR, entitlements
 from clawtrio.gateway.state import Call
 from clawtrio.protocol import ApiError, Name, Params, Shape

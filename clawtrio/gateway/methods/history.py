@@ -26,7 +26,7 @@ from clawtrio.gateway.state import Call
 from clawtrio.gateway.transcripts import archive_name, newest_first, transcript_path
 from clawtrio.journal import session_index
 from clawtrio.protocol import Name, Params, Shape
-from clawtrio.runtime.ledger import Ledger
+from clawtrio.runtime.queue.transaction import Ledger
 from clawtrio.sessions.entry import SessionEntry
 from clawtrio.sessions.transcript import Entry, without_images
 

@@ -7,7 +7,7 @@ import msgspec
 
 from clawtrio.clock import iso
 from clawtrio.config import Config
-from clawtrio.config.secrets import secrets_in
+from clawtrio.config.editing.secrets import secrets_in
 from clawtrio.gateway.logbook import LOGBOOK, Line
 from clawtrio.gateway.state import Call
 from clawtrio.protocol import Params, Shape

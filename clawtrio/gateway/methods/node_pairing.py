@@ -4,7 +4,7 @@ from typing import Literal
 
 from msgspec.structs import replace
 
-from clawtrio.gateway.logins import same_secret
+from clawtrio.gateway.auth.logins import same_secret
 from clawtrio.gateway.methods.devices import ByRequest
 from clawtrio.gateway.nodes.pairings import About, Pairing, Pairings, Waiting
 from clawtrio.gateway.nodes.roster import roster

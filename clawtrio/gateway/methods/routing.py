@@ -7,11 +7,11 @@ import trio
 from clawtrio.config import default_agent_id
 from clawtrio.config.checks import advice
 from clawtrio.errors import UserError
-from clawtrio.gateway.hello import Names
+from clawtrio.gateway.auth.hello import Names
 from clawtrio.gateway.state import Call
 from clawtrio.protocol import Name, Params, Shape
 from clawtrio.routing import rules_of, trim
-from clawtrio.runtime.route_verdicts import Explanation, Query, explain
+from clawtrio.routing.explain import Explanation, Query, explain
 
 
 class RoutedPeer(Params, frozen=True, kw_only=True):

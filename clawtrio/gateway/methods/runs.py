@@ -20,7 +20,7 @@ from clawtrio.journal import inbox, session_index
 from clawtrio.journal.records import Options, Outcome, Work
 from clawtrio.messages import Address, Rights
 from clawtrio.protocol import ApiError, Milliseconds, Name, Params, Shape
-from clawtrio.runtime.commands.parse import interpret
+from clawtrio.runtime.turn.commands.parse import interpret
 
 
 class Attachment(msgspec.Struct, frozen=True):

@@ -14,10 +14,10 @@ from clawtrio.journal import inbox
 from clawtrio.journal.records import Delivery, Outcome, Work
 from clawtrio.messages import Address, OutboundFile, Rights
 from clawtrio.protocol import ApiError, Name, Params, Shape
-from clawtrio.runtime.ledger import Ledger
-from clawtrio.runtime.media import MAX_FILES, attach
-from clawtrio.runtime.preparation import Preparation
-from clawtrio.runtime.replies import deliveries
+from clawtrio.runtime.queue.replies import deliveries
+from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.turn.attachments import MAX_FILES, attach
+from clawtrio.runtime.turn.prepare import Preparation
 from clawtrio.sessions.entry import SessionEntry
 from clawtrio.tools.tool import ToolError
 

@@ -22,12 +22,12 @@ from clawtrio.journal.records import Work
 from clawtrio.ports import ModelError
 from clawtrio.protocol import Name, Params, Shape
 from clawtrio.routing import canonical_key
-from clawtrio.runtime.claims import current_entry
-from clawtrio.runtime.commands.parse import LEVELS
-from clawtrio.runtime.ledger import Ledger
+from clawtrio.runtime.queue.claim import current_entry
+from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.turn.commands.parse import LEVELS
 from clawtrio.sessions.entry import SessionEntry, begin_session, session_kind
-from clawtrio.tools.approvals_file import Ask, Security
-from clawtrio.tools.exec_gate import Host
+from clawtrio.tools.exec.approvals_file import Ask, Security
+from clawtrio.tools.exec.gate import Host
 
 MAX_LISTED = 2000
 MAX_LABEL_CHARS = 64

@@ -11,7 +11,7 @@ from urllib.parse import quote
 import msgspec
 
 from clawtrio.config import Config, required, resolve_agent
-from clawtrio.gateway.logins import same_secret
+from clawtrio.gateway.auth.logins import same_secret
 from clawtrio.gateway.peer import Peer
 from clawtrio.gateway.state import Gateway
 

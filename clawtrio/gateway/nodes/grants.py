@@ -13,7 +13,7 @@ from clawtrio.gateway.nodes.wire import Run
 from clawtrio.gateway.peer import Peer
 from clawtrio.gateway.state import Gateway
 from clawtrio.protocol import ApiError
-from clawtrio.tools.approvals import MAX_PENDING, Request
+from clawtrio.tools.exec.approvals import MAX_PENDING, Request
 
 VALID_SECONDS = 120
 

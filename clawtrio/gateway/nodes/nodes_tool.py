@@ -13,9 +13,9 @@ from clawtrio.gateway.nodes.reaching import PICTURE, keep_capture, reach
 from clawtrio.gateway.nodes.roster import roster
 from clawtrio.gateway.nodes.running import run_on_node
 from clawtrio.gateway.state import Gateway
-from clawtrio.tools import shell
 from clawtrio.tools.arguments import schema_without
-from clawtrio.tools.exec_gate import choose_target, exec_settings
+from clawtrio.tools.exec import shell
+from clawtrio.tools.exec.gate import choose_target, exec_settings
 from clawtrio.tools.tool import Arguments, Context, Tool, ToolError
 from clawtrio.tools.toolbox import policy_of
 

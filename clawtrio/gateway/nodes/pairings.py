@@ -11,8 +11,8 @@ import msgspec
 import trio
 
 from clawtrio.clock import now_ms
-from clawtrio.gateway.devices import MAX_DEVICES, MAX_REQUESTS, REQUEST_SECONDS
-from clawtrio.gateway.hello import Names
+from clawtrio.gateway.auth.devices import MAX_DEVICES, MAX_REQUESTS, REQUEST_SECONDS
+from clawtrio.gateway.auth.hello import Names
 from clawtrio.gateway.paired_file import Entries, read_paired, write_paired
 from clawtrio.gateway.state import Gateway
 from clawtrio.protocol import ApiError, Name, Shape

@@ -2,7 +2,7 @@
 
 from msgspec.structs import replace
 
-from clawtrio.gateway.devices import Devices
+from clawtrio.gateway.auth.devices import Devices
 from clawtrio.gateway.nodes.naming import Node
 from clawtrio.gateway.nodes.pairings import Pairings
 from clawtrio.gateway.peer import Peer

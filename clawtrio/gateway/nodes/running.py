@@ -10,8 +10,8 @@ from clawtrio.gateway.nodes.roster import roster
 from clawtrio.gateway.nodes.wire import Ran, Run
 from clawtrio.gateway.state import Gateway
 from clawtrio.protocol import ApiError
-from clawtrio.tools.exec_gate import exec_settings, permit, strictness
-from clawtrio.tools.shell import NodeCommand
+from clawtrio.tools.exec.gate import exec_settings, permit, strictness
+from clawtrio.tools.exec.shell import NodeCommand
 from clawtrio.tools.tool import Context, ToolError
 
 # For the node to stop a command that is over its time, and say so.

@@ -14,7 +14,7 @@ from clawtrio.gateway.peer import Peer
 from clawtrio.gateway.relay import RUN_PREFIX, reply_message
 from clawtrio.gateway.state import Call, Gateway
 from clawtrio.protocol import ApiError, Event, Name, Shape
-from clawtrio.runtime import events
+from clawtrio.runtime.queue import events
 
 log = logging.getLogger(__name__)
 

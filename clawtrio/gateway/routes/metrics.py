@@ -8,9 +8,9 @@ from pathlib import Path
 from sqlite3 import Connection
 
 from clawtrio import __version__
+from clawtrio.gateway.auth.logins import Logins
 from clawtrio.gateway.exchange import HttpRequest, HttpResponse
 from clawtrio.gateway.health import channel_states
-from clawtrio.gateway.logins import Logins
 from clawtrio.journal import inbox, outbox, session_index, usage
 
 Samples = Iterable[tuple[Mapping[str, str], float]]

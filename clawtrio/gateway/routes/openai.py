@@ -14,8 +14,8 @@ from clawtrio.gateway.relay import RUN_PREFIX
 from clawtrio.gateway.routes.openai_request import Completion, work_of
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.protocol import encode
-from clawtrio.runtime.events import Event, Finished, Streamed
-from clawtrio.runtime.hub import Hub
+from clawtrio.runtime.queue.events import Event, Finished, Streamed
+from clawtrio.runtime.queue.work_queue import Hub
 
 MAX_BODY_BYTES = 1024 * 1024
 CHUNK_SECONDS = 0.03

@@ -13,7 +13,7 @@ from clawtrio.gateway.relay import RUN_PREFIX
 from clawtrio.journal import session_index
 from clawtrio.journal.records import Options, Work
 from clawtrio.messages import Rights
-from clawtrio.runtime.hub import Hub
+from clawtrio.runtime.queue.work_queue import Hub
 
 _NAMES_AGENT = re.compile(r"(?:clawdbot|clawtrio|agent)[:/](.+)", re.IGNORECASE)
 _PLAIN_USER = re.compile(r"[a-z0-9_.@+-]{1,128}")

@@ -9,7 +9,7 @@ import pyjson5
 from clawtrio.access import Pairing
 from clawtrio.channels.whatsapp.folder import AuthFolder
 from clawtrio.config import Agent, WhatsAppAccount
-from clawtrio.config.edit import Draft
+from clawtrio.config.editing.edit import Draft
 from clawtrio.errors import UserError
 from clawtrio.journal.sessions_file import read_entries
 from clawtrio.ports import ModelError

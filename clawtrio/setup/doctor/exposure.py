@@ -14,8 +14,8 @@ from clawtrio.ports import ModelError
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.sandbox.settings import is_sandboxed
 from clawtrio.setup.doctor.finding import Finding
-from clawtrio.tools.approvals_file import ApprovalsFile
-from clawtrio.tools.exec_gate import Command, Target, strictness
+from clawtrio.tools.exec.approvals_file import ApprovalsFile
+from clawtrio.tools.exec.gate import Command, Target, strictness
 from clawtrio.tools.policy import agent_tools, policy_for
 
 _STRANGER = "a-stranger"

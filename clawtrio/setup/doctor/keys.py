@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from clawtrio.channels import open_channel
 from clawtrio.channels.whatsapp.folder import AuthFolder
 from clawtrio.config import Config, TelegramAccount, WhatsAppAccount
-from clawtrio.config.edit import Draft
+from clawtrio.config.editing.edit import Draft
 from clawtrio.config.variables import variables_in
 from clawtrio.errors import UserError
 from clawtrio.net.http import HttpClient

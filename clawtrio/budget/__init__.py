@@ -1,0 +1,1 @@
+"""Spending caps: which ones hold, how much of each is used, and what happens at the limit."""

@@ -1,0 +1,1 @@
+"""Changes to a config file that leave its comments, order, includes and variables alone."""

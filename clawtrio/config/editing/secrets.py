@@ -1,0 +1,83 @@
+"""Hides the secrets in a config as written, and puts them back into an edited copy."""
+
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from clawtrio.config.editing.spans import KeyPath
+from clawtrio.config.editing.splice import Splicer
+from clawtrio.config.tree import Source, spell
+from clawtrio.errors import UserError
+
+REDACTED = "__CLAWTRIO_REDACTED__"
+SECRET_NAME = r"token|password|passphrase|secret|api_?key|credentials?"
+
+_SECRET_KEY = re.compile(f"({SECRET_NAME})$", re.IGNORECASE)
+# Their users name the keys, so any value in them may be a secret.
+_OPEN_SECTIONS = frozenset({"env", "headers", "config", "args"})
+_URL_WITH_LOGIN = re.compile(r"\s*\w+://(?:[^/]*@|.*\?)", re.DOTALL)
+_VARIABLE = re.compile(r"\$\{[A-Z_][A-Z0-9_]*\}")
+# JavaScript would round a larger number, and so change an id.
+_LARGEST_EXACT = 2**53
+
+
+def is_secret(path: KeyPath, value: Any) -> bool:
+    if type(value) not in (str, int) or value == "" or _VARIABLE.fullmatch(str(value)) or "$include" in path:
+        return False
+    named = bool(path) and _SECRET_KEY.search(str(path[-1])) is not None
+    return named or not _OPEN_SECTIONS.isdisjoint(path[:-1]) or _URL_WITH_LOGIN.match(str(value)) is not None
+
+
+def secrets_in(value: object, path: KeyPath = ()) -> Iterator[str]:
+    if isinstance(value, dict | list | tuple):
+        for key, item in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from secrets_in(item, (*path, key))
+    elif isinstance(value, str) and is_secret(path, value):
+        yield value
+
+
+def redact(value: Any, path: KeyPath = ()) -> Any:
+    if isinstance(value, dict):
+        return {key: redact(item, (*path, key)) for key, item in value.items()}
+    if isinstance(value, list):
+        return [redact(item, (*path, index)) for index, item in enumerate(value)]
+    if is_secret(path, value):
+        return REDACTED
+    return str(value) if type(value) is int and abs(value) > _LARGEST_EXACT else value
+
+
+def redact_text(source: Source) -> str:
+    """`source` must have parsed. Its comments stay as they are."""
+    import pyjson5
+
+    splicer = Splicer(source)
+    for span in source.spans:
+        is_scalar = source.text[span.start] not in "{["
+        if is_scalar and is_secret(span.path, pyjson5.decode(source.text[span.start : span.end])):
+            splicer.replace(span, REDACTED)
+    return splicer.result()
+
+
+def restore(edited: Any, stored: Any, path: KeyPath = ()) -> Any:
+    """`edited`, with each value that `redact` changed taken from the same place in `stored`."""
+    if isinstance(edited, dict):
+        known = stored if isinstance(stored, dict) else {}
+        return {key: restore(item, known.get(key), (*path, key)) for key, item in edited.items()}
+    if isinstance(edited, list):
+        items = stored if isinstance(stored, list) else []
+        return [
+            restore(item, _counterpart(item, index, len(edited), items), (*path, index))
+            for index, item in enumerate(edited)
+        ]
+    if stored is not None and isinstance(edited, str) and edited == redact(stored, path):
+        return stored
+    if isinstance(edited, str) and REDACTED in edited:
+        raise UserError(f"{spell(path)} is redacted, and no secret is stored in that place. Give its value.")
+    return edited
+
+
+def _counterpart(item: Any, index: int, length: int, stored: list[Any]) -> Any:
+    """In a list that grew or shrank, a position could hand one agent's secret to another."""
+    if isinstance(item, dict) and "id" in item:
+        return next((old for old in stored if isinstance(old, dict) and old.get("id") == item["id"]), None)
+    return stored[index] if length == len(stored) else None

@@ -1,0 +1,1 @@
+"""Who may use the API: the handshake, paired devices, and the dashboard's sign-in."""

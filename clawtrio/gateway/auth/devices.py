@@ -1,0 +1,203 @@
+"""Paired devices and their tokens, in Clawdbot's `devices/paired.json`. Requests wait in memory only.
+
+Memory changes after the disk has, so a token that was handed out survives a crash.
+"""
+
+import os
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import trio
+from msgspec.structs import replace
+
+from clawtrio.clock import now_ms
+from clawtrio.gateway.auth.hello import Connect, DeviceProof
+from clawtrio.gateway.auth.signature import raw_key, to_text
+from clawtrio.gateway.paired_file import Entries, read_paired, write_paired
+from clawtrio.gateway.scopes import entitlements
+from clawtrio.gateway.source import Source
+from clawtrio.gateway.state import Gateway
+from clawtrio.protocol import ApiError, Shape
+
+REQUEST_SECONDS = 300
+MAX_REQUESTS = 64
+MAX_DEVICES = 1000
+
+
+class Token(Shape, frozen=True, kw_only=True):
+    # None where it is shown.
+    token: str | None = None
+    role: str
+    scopes: tuple[str, ...]
+    created_at_ms: int
+    rotated_at_ms: int | None = None
+    revoked_at_ms: int | None = None
+    last_used_at_ms: int | None = None
+
+    def covers(self, scopes: Sequence[str]) -> bool:
+        return not self.revoked_at_ms and entitlements(self.role, scopes) <= entitlements(
+            self.role, self.scopes
+        )
+
+
+class About(Shape, frozen=True, kw_only=True):
+    device_id: str
+    public_key: str
+    display_name: str | None = None
+    platform: str | None = None
+    client_id: str | None = None
+    client_mode: str | None = None
+    role: str = ""
+    roles: tuple[str, ...] = ()
+    scopes: tuple[str, ...] = ()
+    remote_ip: str | None = None
+
+
+class PairingRequest(About, frozen=True, kw_only=True):
+    request_id: str
+    silent: bool
+    is_repair: bool
+    ts: int
+
+
+class Device(About, frozen=True, kw_only=True):
+    created_at_ms: int
+    approved_at_ms: int
+    tokens: dict[str, Token] = {}  # noqa: RUF012
+
+
+def about(some: About) -> dict[str, Any]:
+    return {name: getattr(some, name) for name in About.__struct_fields__}
+
+
+class Devices:
+    def __init__(self, gateway: Gateway) -> None:
+        self._gateway = gateway
+        self._path = gateway.config.paths.state_dir / "devices" / "paired.json"
+        self._paired: dict[str, Device] | None = None
+        self._stored: Entries = {}
+        self._requests: dict[str, tuple[float, PairingRequest]] = {}
+        self._lock = trio.Lock()
+
+    async def paired(self) -> dict[str, Device]:
+        if self._paired is None:
+            async with self._lock:
+                if self._paired is None:
+                    self._paired = await trio.to_thread.run_sync(self._read)
+        return self._paired
+
+    def token(self, device_id: str, role: str) -> Token | None:
+        device = (self._paired or {}).get(device_id)
+        return device.tokens.get(role) if device else None
+
+    def requests(self) -> list[PairingRequest]:
+        now = trio.current_time()
+        self._requests = {key: held for key, held in self._requests.items() if held[0] > now}
+        return [request for _, request in self._requests.values()]
+
+    def describe(self, connect: Connect, device: DeviceProof, source: Source) -> PairingRequest:
+        return PairingRequest(
+            request_id=str(uuid.uuid4()),
+            device_id=device.id,
+            public_key=to_text(raw_key(device.public_key)),
+            display_name=connect.client.display_name,
+            platform=connect.client.platform,
+            client_id=connect.client.id,
+            client_mode=connect.client.mode,
+            role=connect.role,
+            roles=(connect.role,),
+            scopes=connect.granted_scopes,
+            remote_ip=source.address,
+            silent=source.local,
+            is_repair=device.id in (self._paired or {}),
+            ts=now_ms(),
+        )
+
+    def ask(self, request: PairingRequest) -> PairingRequest:
+        """A request never changes, so an approval grants exactly what was listed."""
+        for other in self.requests():
+            if about(other) == about(request):
+                return other
+        if len(self._requests) >= MAX_REQUESTS:
+            raise ApiError("too many devices are waiting to be paired; try again later", "UNAVAILABLE")
+        self._requests[request.request_id] = trio.current_time() + REQUEST_SECONDS, request
+        self._gateway.broadcast("device.pair.requested", request)
+        return request
+
+    def resolve(self, request: PairingRequest, decision: str) -> None:
+        self._requests.pop(request.request_id, None)
+        news = {"requestId": request.request_id, "deviceId": request.device_id, "decision": decision}
+        self._gateway.broadcast("device.pair.resolved", {**news, "ts": now_ms()})
+
+    async def approve(self, request: PairingRequest) -> Device:
+        paired = await self.paired()
+        async with self._lock:
+            old, now = paired.get(request.device_id), now_ms()
+            if not old and len(paired) >= MAX_DEVICES:
+                raise ApiError("too many paired devices; run 'clawtrio devices remove'", "UNAVAILABLE")
+            device = Device(
+                **about(request), created_at_ms=old.created_at_ms if old else now, approved_at_ms=now
+            )
+            if old:
+                device = replace(device, roles=old.roles, scopes=old.scopes, tokens=old.tokens)
+            device = _with_new_token(device, request.role, request.scopes)
+            await self._save(device.device_id, device)
+        return device
+
+    async def rotate(self, device_id: str, role: str, scopes: Sequence[str]) -> Token:
+        async with self._lock:
+            device = _with_new_token(self._holder(device_id, role), role, scopes)
+            await self._save(device_id, device)
+        return device.tokens[role]
+
+    async def revoke(self, device_id: str, role: str) -> int:
+        async with self._lock:
+            device, now = self._holder(device_id, role), now_ms()
+            tokens = {**device.tokens, role: replace(device.tokens[role], revoked_at_ms=now)}
+            await self._save(device_id, replace(device, tokens=tokens))
+        return now
+
+    async def remove(self, device_id: str) -> None:
+        async with self._lock:
+            await self._save(device_id, None)
+
+    def _holder(self, device_id: str, role: str) -> Device:
+        if not (self._paired and self.token(device_id, role)):
+            raise ApiError("unknown deviceId/role. 'clawtrio devices list' shows them.")
+        return self._paired[device_id]
+
+    async def _save(self, device_id: str, device: Device | None) -> None:
+        assert self._paired is not None
+        stored = dict(self._stored)
+        earlier = stored.pop(device_id, {})
+        if device:
+            stored[device_id] = earlier | msgspec.to_builtins(device)
+        await trio.to_thread.run_sync(write_paired, self._path, stored)
+        self._stored = stored
+        if device:
+            self._paired[device_id] = device
+        else:
+            self._paired.pop(device_id, None)
+
+    def _read(self) -> dict[str, Device]:
+        self._stored, paired = read_paired(self._path, dict[str, Device], "pair the devices again")
+        return paired
+
+
+def _with_new_token(device: Device, role: str, scopes: Sequence[str]) -> Device:
+    old, now = device.tokens.get(role), now_ms()
+    token = Token(
+        token=os.urandom(16).hex(),
+        role=role,
+        scopes=tuple(sorted(set(scopes))),
+        created_at_ms=old.created_at_ms if old else now,
+        rotated_at_ms=now if old else None,
+    )
+    return replace(
+        device,
+        roles=tuple(dict.fromkeys([*device.roles, role])),
+        scopes=tuple(dict.fromkeys([*device.scopes, *scopes])),
+        tokens={**device.tokens, role: token},
+    )

@@ -1,0 +1,61 @@
+"""The answer to an admitted `connect`."""
+
+import platform
+
+from clawtrio import __version__
+from clawtrio.config import default_agent_id
+from clawtrio.gateway.auth.devices import Devices, Token
+from clawtrio.gateway.health import health_of
+from clawtrio.gateway.peer import MAX_BUFFERED_BYTES, Peer
+from clawtrio.gateway.presence import TICK_SECONDS, Presence
+from clawtrio.gateway.scopes import ADMIN, EVENTS, READ
+from clawtrio.gateway.state import Gateway
+from clawtrio.gateway.table import SCOPES
+from clawtrio.protocol import PROTOCOL, ApiError
+from clawtrio.routing import canonical_key
+
+
+async def welcome(gateway: Gateway, peer: Peer, request_id: str, token: Token | None) -> None:
+    """Make the client one of the gateway's. It is shown only what its scopes would let it ask for."""
+    reads = READ in peer.entitlements
+    health: object = await health_of(gateway) if reads else {}
+    if peer.device_id and token != gateway.shared(Devices).token(peer.device_id, peer.role):
+        raise ApiError("unauthorized: the device token has just changed")
+
+    config, presence = gateway.config, gateway.shared(Presence)
+    main = canonical_key(config, "main")
+    snapshot: dict[str, object] = {
+        "presence": presence.entries(peer) if reads else [],
+        "health": health,
+        "stateVersion": presence.versions,
+        "uptimeMs": gateway.uptime_ms,
+        "sessionDefaults": {
+            "defaultAgentId": default_agent_id(config),
+            "mainKey": main.split(":", 2)[2],
+            "mainSessionKey": main,
+            "scope": "per-sender",
+        },
+    }
+    if ADMIN in peer.entitlements:
+        snapshot |= {"configPath": str(config.paths.config_file), "stateDir": str(config.paths.state_dir)}
+    hello = {
+        "type": "hello-ok",
+        "protocol": PROTOCOL,
+        "server": {"version": __version__, "host": platform.node(), "connId": peer.id},
+        "features": {"methods": list(SCOPES), "events": ["connect.challenge", *EVENTS]},
+        "snapshot": snapshot,
+        "policy": {
+            "maxPayload": peer.max_frame_bytes,
+            "maxBufferedBytes": MAX_BUFFERED_BYTES,
+            "tickIntervalMs": TICK_SECONDS * 1000,
+        },
+    }
+    if token:
+        hello["auth"] = {
+            "deviceToken": token.token,
+            "role": token.role,
+            "scopes": token.scopes,
+            "issuedAtMs": token.rotated_at_ms or token.created_at_ms,
+        }
+    peer.respond(request_id, hello)
+    presence.join(peer)

@@ -1,0 +1,266 @@
+"""Where a channel's messages come in: access, routing, and the commit that accepts them."""
+
+import logging
+from collections.abc import Callable, Sequence
+
+import msgspec
+import trio
+from msgspec.structs import replace
+
+from clawtrio.access import Admit, Drop, Gate, Pair, Pairing, pairing_notice
+from clawtrio.batching import shared_read
+from clawtrio.clock import now_ms
+from clawtrio.config import normalise_agent_id
+from clawtrio.journal import marks
+from clawtrio.journal.records import Work
+from clawtrio.journal.trace import Source
+from clawtrio.messages import Address, Inbound, Rights
+from clawtrio.runtime.inbound.transcription_queue import Heard, Holding, let_go
+from clawtrio.runtime.queue.lanes import MAX_LANES_OF_A_SENDER
+from clawtrio.runtime.queue.transaction import Ledger, Note, source_of
+from clawtrio.runtime.queue.work_queue import Hub
+from clawtrio.runtime.snapshot import Snapshot
+from clawtrio.runtime.turn.commands.parse import interpret
+from clawtrio.supervise import Health
+
+log = logging.getLogger(__name__)
+
+
+class Admitted(msgspec.Struct, frozen=True):
+    """A message from someone who may talk. Whether it gets a turn also depends on its session."""
+
+    works: tuple[Work, ...]
+    addressed: bool
+    verdict: Admit
+    # By which rule it was admitted, and by which binding routed.
+    notes: tuple[Note, ...]
+    # What would become of it in a chat that wants a mention. None if it is addressed to the bot.
+    unmentioned: Drop | None
+    # Why it is parked at once, if it is.
+    park_for: str = ""
+
+
+class Refused(msgspec.Struct, frozen=True):
+    """All that is kept of a message from someone who may not talk."""
+
+    id: str
+    source: Source
+    drop: Drop
+
+
+class Screened(msgspec.Struct, frozen=True):
+    admitted: list[Admitted] = []
+    refused: list[Refused] = []
+    notices: list[tuple[Address, str]] = []
+
+
+class Ingress:
+    """One account's `Inbox`."""
+
+    def __init__(self, hub: Hub, channel: str, account_id: str, health: Health) -> None:
+        self.last_message_at_ms: int | None = None
+        # Told each message that will be answered, once it is on disk.
+        self.on_accepted: Callable[[Work, bool], None] = lambda work, addressed: None
+        self.holding = Holding(hub, (channel, account_id), self._release)
+        self._hub = hub
+        self._account = (channel, account_id)
+        self._health = health
+        self._cursor_name = f"cursor/{channel}/{account_id}"
+        self._pairing = Pairing(hub.snapshot.config.paths.credentials_dir, channel, account_id)
+        self._snapshot = hub.snapshot
+        self._gate = Gate(hub.snapshot.config, channel, account_id)
+
+    def connected(self) -> None:
+        if self._health.state != "running":
+            self._health.state = "running"
+            log.info("%s/%s is connected", *self._account)
+            self.holding.wake()
+
+    async def cursor(self) -> str | None:
+        return await self._hub.journal.run(marks.get, self._cursor_name)
+
+    async def accept(self, messages: Sequence[Inbound], cursor: str | None = None) -> None:
+        await self._hub.lanes.wait_for_room()
+        screened = await self._screen(messages) if messages else Screened()
+        if screened.admitted or screened.notices or cursor is not None:
+            for work, addressed in await self._hub.commit(self._store_new, screened, cursor):
+                self.on_accepted(work, addressed)
+            self.holding.committed()
+        elif screened.refused:
+            # Nothing is owed, so a stranger costs no fsync.
+            await self._hub.run(self._store, screened, None)
+
+    async def _release(self, held: Work, heard: Heard) -> None:
+        """Screen a held message again: its words may name the agent, and the config may have changed."""
+        screened = await self._screen([heard.message])
+        # Its story has these notes already.
+        admitted = [replace(each, notes=()) for each in screened.admitted]
+
+        def store(ledger: Ledger) -> list[tuple[Work, bool]]:
+            if not let_go(ledger, held, heard, addressed=any(each.addressed for each in admitted)):
+                return []
+            return self._store(ledger, replace(screened, admitted=admitted), None)
+
+        for work, addressed in await self._hub.commit(store):
+            self.on_accepted(work, addressed)
+
+    async def _screen(self, messages: Sequence[Inbound]) -> Screened:
+        self.last_message_at_ms = now_ms()
+        paired = await shared_read(self._pairing.paired)
+        if self._snapshot is not self._hub.snapshot:
+            if self._account not in self._hub.snapshot.accounts:
+                await trio.sleep_forever()  # A reload is about to stop this account.
+            self._snapshot = self._hub.snapshot
+            self._gate = Gate(self._snapshot.config, *self._account)
+        screened = Screened()
+        for number, message in enumerate(messages):
+            if number and message.peer_kind != "dm":
+                await trio.lowlevel.checkpoint()  # Searching a whole page for mentions can take a while.
+            match self._gate.screen(message, paired):
+                case Admit() as verdict:
+                    admitted = admit(self._snapshot, self._gate, paired, message, verdict)
+                    if self._hub.lanes.is_one_too_many(admitted.works[0]):
+                        reason = f"its sender had messages waiting in {MAX_LANES_OF_A_SENDER} other sessions"
+                        admitted = replace(admitted, park_for=reason)
+                    screened.admitted.append(admitted)
+                case Pair():
+                    if code := await trio.to_thread.run_sync(self._pairing.request, message.sender, now_ms()):
+                        screened.notices.append(
+                            (message.address, pairing_notice(self._account[0], message.sender, code))
+                        )
+                    screened.refused.append(self._dropped(message, self._gate.unpaired()))
+                case Drop() as drop:
+                    screened.refused.append(self._dropped(message, drop))
+        return screened
+
+    def _dropped(self, message: Inbound, drop: Drop) -> Refused:
+        log.info(
+            "%s/%s: dropped a message from %s: %s (see %s)",
+            *self._account,
+            message.sender.id,
+            drop.reason,
+            drop.setting,
+        )
+        return Refused(_story_id(message), source_of(message), drop)
+
+    def _store_new(self, ledger: Ledger, screened: Screened, cursor: str | None) -> list[tuple[Work, bool]]:
+        ready = [each for each in screened.admitted if not self.holding.hold(ledger, each.works, each.notes)]
+        return self._store(ledger, replace(screened, admitted=ready), cursor)
+
+    def _store(self, ledger: Ledger, screened: Screened, cursor: str | None) -> list[tuple[Work, bool]]:
+        accepted = [(each.works[0], each.addressed) for each in screened.admitted if _take(ledger, each)]
+        for refused in screened.refused:
+            ledger.begin_story(
+                refused.id, refused.source, [("dropped", refused.drop.reason, refused.drop.setting)]
+            )
+        for address, text in screened.notices:
+            ledger.say(address, text)
+        if cursor is not None:
+            marks.put(ledger.db, self._cursor_name, cursor)
+        return accepted
+
+
+def _take(ledger: Ledger, admitted: Admitted) -> bool:
+    """Whether the message is new, and will be answered."""
+    first, limit = admitted.works[0], admitted.verdict.history_limit
+    if not (drop := admitted.unmentioned and _wants_mention(ledger, admitted)):
+        taken = [
+            ledger.take(work, notes=admitted.notes, park_for=admitted.park_for) for work in admitted.works
+        ]
+        return any(taken) and not admitted.park_for
+    if not limit:
+        assert first.message
+        ledger.begin_story(first.id, source_of(first.message), [*admitted.notes, ("dropped", *drop)])
+        return False
+    notes = [*admitted.notes, ("dropped", f"{drop[0]}, and is kept only as context", drop[1])]
+    works = list(admitted.works)
+    while works[-1].then:  # The later agents of a sequential broadcast overhear it too.
+        works.append(works[-1].then)
+    for work in works:
+        ledger.take(replace(work, handling="aside", command=None, then=None), limit, notes)
+    return False
+
+
+def _wants_mention(ledger: Ledger, admitted: Admitted) -> tuple[str, str | None] | None:
+    """The reason, and the setting behind it."""
+    work, drop = admitted.works[0], admitted.unmentioned
+    assert drop
+    entry = ledger.entry(work.agent_id, work.session_key)
+    match entry and entry.group_activation:
+        case "mention":
+            return f"{drop.reason}, which `/activation mention` asked for in this chat", None
+        case "always":
+            return None
+    return (drop.reason, drop.setting) if admitted.verdict.require_mention else None
+
+
+def _story_id(message: Inbound, agent_id: str = "") -> str:
+    to = message.address
+    story_id = f"{to.channel}/{to.account_id}/{to.chat_id}/{message.message_id}/{agent_id}"
+    # A new Telegram bot under the same account numbers its messages from 1 again.
+    return f"{story_id}/{message.sent_at_ms}" if to.channel == "telegram" else story_id
+
+
+def admit(
+    snapshot: Snapshot, gate: Gate, paired: frozenset[str], message: Inbound, verdict: Admit
+) -> Admitted:
+    tools = verdict.tools
+    rights = Rights(
+        owner=verdict.owner,
+        allow_tools=tools.allow if tools else None,
+        deny_tools=(tools.deny if tools else None) or (),
+        skills=verdict.skills,
+        system_prompt=verdict.system_prompt,
+    )
+    destinations, routed = _destinations(snapshot, message)
+    works = [
+        Work(
+            _story_id(message, agent_id),
+            agent_id,
+            session_key,
+            "chat",
+            message.text,
+            message=message,
+            reply_to=message.address,
+            rights=rights,
+        )
+        for agent_id, session_key in destinations
+    ]
+    addressed = (
+        message.peer_kind == "dm"
+        or message.mentions_bot
+        or any(snapshot.mentions(work.agent_id).found_in(message.text) for work in works)
+    )
+    if verdict.authorised:
+        works = [interpret(snapshot.config, work, bare_words=addressed) for work in works]
+        addressed = addressed or bool(works[0].command) or works[0].options.new_session
+    if snapshot.config.broadcast.strategy == "sequential" and not works[0].command:
+        while len(works) > 1:
+            last = works.pop()
+            works[-1] = replace(works[-1], then=last)
+    if (limit := snapshot.agent(works[0].agent_id).entry.group_chat.history_limit) is not None:
+        verdict = replace(verdict, history_limit=limit)
+    notes = (("admitted", *gate.grounds(message, paired)), routed)
+    return Admitted(tuple(works), addressed, verdict, notes, None if addressed else gate.unmentioned(message))
+
+
+def _destinations(snapshot: Snapshot, message: Inbound) -> tuple[list[tuple[str, str]], Note]:
+    """The agent and session that a message is routed to; for a broadcast group, several."""
+    to, router = message.address, snapshot.router
+    peer = (to.channel, to.account_id, message.peer_kind, message.peer_id)
+    if to.channel == "whatsapp" and (listed := snapshot.config.broadcast.peers.get(message.peer_id)):
+        return [
+            (agent_id, router.session_key_for(agent_id, *peer, message.session_thread_id))
+            for agent_id in dict.fromkeys(map(normalise_agent_id, listed))
+        ], ("routed", "to each agent of a broadcast group", f"broadcast.{message.peer_id}")
+    route = router.resolve(
+        *peer,
+        message.guild_id,
+        message.team_id,
+        message.parent_peer_id,
+        message.sender.roles,
+        message.session_thread_id,
+    )
+    how = "as no binding matches" if route.binding is None else f"by {route.matched_by}"
+    setting = "bindings" if route.binding is None else f"bindings[{route.binding}]"
+    return [(route.agent_id, route.session_key)], ("routed", f"to {route.session_key}, {how}", setting)

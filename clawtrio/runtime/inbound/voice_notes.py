@@ -1,0 +1,117 @@
+"""Puts the words of a message's voice notes into its text, or finds what to tell its sender."""
+
+import logging
+from pathlib import Path
+
+import trio
+from msgspec.structs import replace
+
+from clawtrio.config.schema.routing import SendPolicy
+from clawtrio.errors import UserError
+from clawtrio.journal.held import Held
+from clawtrio.journal.records import Work
+from clawtrio.messages import Inbound
+from clawtrio.ports import DownloadFailed
+from clawtrio.runtime.queue.claim import MAX_ATTEMPTS
+from clawtrio.runtime.queue.transaction import Note
+from clawtrio.runtime.queue.work_queue import Hub
+from clawtrio.runtime.turn.attachments import MAX_FILES, fetch
+from clawtrio.voice.transcribers import AUDIO, name_of, transcribe, transcribers
+
+log = logging.getLogger(__name__)
+
+# With more held in one chat, its voice notes go on unheard until it has caught up.
+MAX_BACKLOG = 50
+
+_NOT_SET_UP = "I cannot listen to voice notes here. Please write it down."
+_FAILED = "I could not listen to your voice note. Please send it again, or write it down."
+_SILENT = "I heard no words in your voice note. Please send it again, or write it down."
+_HEARD_LABEL = "[transcribed from a voice note]"
+_UNHEARD_LABEL = "[a recording that was not transcribed]"
+
+# Shared by all accounts.
+_slots = trio.lowlevel.RunVar[trio.CapacityLimiter | None]("transcription slots", default=None)
+
+
+async def hear(hub: Hub, waiting: Held) -> tuple[Inbound, list[Note], str | None]:
+    """The message, the steps for `clawtrio why`, and the apology that is due."""
+    work, message = waiting.work, waiting.work.message
+    assert message
+    notes: list[Note] = []
+    lines, apology = [message.text], None
+    if obstacle := _obstacle(hub, waiting):
+        reason, setting, apology = obstacle
+        notes.append(("not transcribed", reason, setting))
+        lines.append(_UNHEARD_LABEL)
+    for number in () if obstacle else _chosen(hub, message):
+        try:
+            words = await _words(hub, work, await fetch(hub, work, number), notes)
+            apology = apology or {None: _FAILED, "": _SILENT}.get(words)
+        except DownloadFailed as failure:
+            # The turn tries again, and tells the sender why the file is missing.
+            notes.append(("not transcribed", f"the download failed: {failure}", None))
+            words = None
+        except OSError as error:
+            notes.append(("not transcribed", f"the recording could not be saved: {error.strerror}", None))
+            words, apology = None, _FAILED
+        # The label comes last, so that a pattern such as ^name still finds the first word.
+        lines += [words, _HEARD_LABEL] if words else [_UNHEARD_LABEL]
+    return replace(message, text="\n".join(filter(None, lines))), notes, apology
+
+
+def _obstacle(hub: Hub, waiting: Held) -> tuple[str, str | None, str] | None:
+    config, work = hub.snapshot.config, waiting.work
+    if config.tools.media.audio.enabled is False:
+        return "transcription is switched off", f"{AUDIO}.enabled", _NOT_SET_UP
+    if not transcribers(config):
+        return "no transcriber is set up", f"{AUDIO}.models", _NOT_SET_UP
+    if not _in_scope(config.tools.media.audio.scope, work):
+        return "transcription is denied in this chat", f"{AUDIO}.scope", _NOT_SET_UP
+    if waiting.attempts > MAX_ATTEMPTS:
+        return f"its transcription was cut short {MAX_ATTEMPTS} times", None, _FAILED
+    if waiting.backlog > MAX_BACKLOG:
+        return f"more than {MAX_BACKLOG} messages were held in this chat", None, _FAILED
+    return None
+
+
+def _in_scope(scope: SendPolicy, work: Work) -> bool:
+    """The first rule that matches decides."""
+    assert work.message
+    channel = work.message.address.channel
+    actions = (
+        rule.action
+        for rule in scope.rules
+        if (rule.match.channel or channel).strip().lower() == channel
+        and rule.match.chat_type in (None, work.message.peer_kind)
+        and work.session_key.startswith((rule.match.key_prefix or "").strip().lower())
+    )
+    return next(actions, scope.default) == "allow"
+
+
+def _chosen(hub: Hub, message: Inbound) -> list[int]:
+    wanted = hub.snapshot.config.tools.media.audio.attachments
+    numbers = [number for number, file in enumerate(message.attachments) if file.kind == "audio"]
+    return numbers[: min(wanted.max_attachments or MAX_FILES, MAX_FILES) if wanted.mode == "all" else 1]
+
+
+async def _words(hub: Hub, work: Work, path: Path, notes: list[Note]) -> str | None:
+    """From the first transcriber that works. None if none does."""
+    snapshot = hub.snapshot
+    slots = _slots.get() or trio.CapacityLimiter(1)
+    slots.total_tokens = snapshot.config.tools.media.concurrency
+    _slots.set(slots)
+    async with slots:
+        for setting, entry in transcribers(snapshot.config):
+            try:
+                words = await transcribe(
+                    snapshot.config, hub.http, snapshot.agent(work.agent_id), entry, path
+                )
+            except (UserError, OSError) as error:
+                log.warning(
+                    "%s could not transcribe a voice note: %s (see %s)", name_of(entry), error, setting
+                )
+                notes.append(("not transcribed", f"{name_of(entry)}: {error}", setting))
+            else:
+                notes.append(("transcribed", f"by {name_of(entry)}: {len(words)} characters", setting))
+                return words
+    return None

@@ -1,0 +1,237 @@
+"""A lane for each session that has work, under a supervised tree for each agent.
+
+A lane is only a wake-up call and a place to wait: what is owed is in the journal's inbox.
+"""
+
+from collections import defaultdict
+from collections.abc import AsyncIterator, Awaitable, Callable, Iterable
+from contextlib import asynccontextmanager
+from functools import partial
+
+import trio
+
+from clawtrio.config import Config
+from clawtrio.journal.records import Work
+from clawtrio.messages import Address
+from clawtrio.runtime.queue.rules import QueueRules
+from clawtrio.supervise import supervise
+
+# Past this, receivers stop taking messages, which then wait at the service.
+MAX_LANES = 2000
+# So that one sender, writing in ever new threads, cannot use them all.
+MAX_LANES_OF_A_SENDER = 200
+# However busy a chat is, its next turn waits no longer than this many times the debounce.
+MAX_DEBOUNCES = 10
+
+
+class _Share:
+    """The lanes that one sender opened. They hold one place between them in the line for a slot."""
+
+    def __init__(self) -> None:
+        self.lanes = 0
+        self.place = trio.Lock()
+
+
+class Lane:
+    def __init__(
+        self, work: Work, slots: trio.CapacityLimiter | None, place: trio.Lock | None = None
+    ) -> None:
+        self.opened_by = _sender(work)
+        self.agent_id = work.agent_id
+        self.session_key = work.session_key
+        self.urgent = work.handling == "urgent"
+        self.woken = True
+        self.running: tuple[Work, ...] = ()
+        self._slots = slots
+        self._scope: trio.CancelScope | None = None
+        self._stopped_ids: set[str] = set()
+        self._quiet_at = self._latest_start = 0.0
+        self._quiet: trio.CancelScope | None = None
+        # The chat that wrote during a turn, until its next turn starts.
+        self._following_up: Address | None = None
+        self._has_slot = False
+        self._place = place
+        self._waiting_for_place: trio.CancelScope | None = None
+
+    def hear(self, work: Work, rules: QueueRules | None) -> None:
+        self.woken = True
+        if self._place and _sender(work) != self.opened_by:
+            # Someone else must not wait behind the opener's other lanes.
+            self._place = None
+            if self._waiting_for_place:
+                self._waiting_for_place.cancel()
+        if not rules or work.origin not in ("chat", "api") or self.urgent:
+            return
+        # Work that was taken and claimed in one commit is heard of late, and must not interrupt itself.
+        if any(running.id == work.id for running in self.running):
+            return
+        quiet_ms = rules.inbound_ms if work.message and not work.message.attachments else 0
+        if self.running and work.reply_to == self.running[0].reply_to and not work.command:
+            first = self.running[0]
+            if rules.mode == "interrupt" and work.origin == first.origin and not first.command:
+                self.stop(running.id for running in self.running)
+            else:
+                self._following_up = work.reply_to
+        if work.message and work.reply_to == self._following_up:
+            quiet_ms = max(quiet_ms, rules.followup_ms)
+        now, quiet = trio.current_time(), 0 if work.command else quiet_ms / 1000
+        if now >= self._latest_start:
+            self._latest_start = now + quiet * MAX_DEBOUNCES
+        self._quiet_at = min(now + quiet, self._latest_start)
+        if self._quiet:
+            self._quiet.deadline = self._quiet_at
+
+    async def wait_for_quiet(self) -> None:
+        if trio.current_time() < self._quiet_at:
+            with trio.move_on_at(self._quiet_at) as self._quiet:
+                await trio.sleep_forever()
+        self._quiet, self._following_up, self._latest_start = None, None, 0
+
+    @asynccontextmanager
+    async def slot(self) -> AsyncIterator[None]:
+        await self._take_slot()
+        try:
+            yield
+        finally:
+            self.give_slot_back()
+
+    @asynccontextmanager
+    async def without_slot(self) -> AsyncIterator[None]:
+        """While a turn waits on another session or a person, someone else may run."""
+        self.give_slot_back()
+        try:
+            yield
+        finally:
+            # If this is cancelled, what is left of the turn runs without a slot.
+            await self._take_slot()
+
+    async def _take_slot(self) -> None:
+        if self._slots and not self._has_slot and self._place and not self._slots.available_tokens:
+            with trio.CancelScope() as self._waiting_for_place:
+                async with self._place:
+                    self._waiting_for_place = None
+                    await self._slots.acquire_on_behalf_of(self)
+                    self._has_slot = True
+        if self._slots and not self._has_slot:
+            await self._slots.acquire_on_behalf_of(self)
+            self._has_slot = True
+
+    def give_slot_back(self) -> None:
+        if self._slots and self._has_slot:
+            self._slots.release_on_behalf_of(self)
+            self._has_slot = False
+
+    def begin(self, works: tuple[Work, ...]) -> trio.CancelScope:
+        """The scope that `stop` cancels."""
+        self.running, self._scope = works, trio.CancelScope()
+        # A stop can be stored between a claim's commit and this call.
+        if any(work.id in self._stopped_ids for work in works):
+            self._scope.cancel()
+        self._stopped_ids.clear()
+        return self._scope
+
+    def end(self) -> None:
+        self.running, self._scope = (), None
+
+    def stop(self, work_ids: Iterable[str]) -> None:
+        self._stopped_ids.update(work_ids)
+        if self._scope and any(work.id in self._stopped_ids for work in self.running):
+            self._scope.cancel()
+
+
+class Lanes:
+    def __init__(self, config: Config) -> None:
+        self._lanes: dict[tuple[str, bool], Lane] = {}
+        self._shares: defaultdict[tuple[str, str] | None, _Share] = defaultdict(_Share)
+        self._slots = {kind: trio.CapacityLimiter(1) for kind in ("main", "subagent", "cron")}
+        self._start: Callable[[Lane], None] | None = None
+        self._room = trio.Event()
+        self.resize(config)
+
+    def resize(self, config: Config) -> None:
+        self._slots["main"].total_tokens = config.agents.defaults.max_concurrent
+        self._slots["subagent"].total_tokens = config.agents.defaults.subagents.max_concurrent
+        self._slots["cron"].total_tokens = config.cron.max_concurrent_runs
+
+    async def run(self, step: Callable[[Lane], Awaitable[bool]]) -> None:
+        """Call `step` for each lane that is woken, until it says that nothing more waits."""
+        arrivals: dict[str, trio.MemorySendChannel[Lane]] = {}
+
+        def start(lane: Lane) -> None:
+            if lane.agent_id not in arrivals:
+                # Unbounded, as MAX_LANES bounds what can be sent.
+                arrivals[lane.agent_id], lanes = trio.open_memory_channel[Lane](float("inf"))
+                nursery.start_soon(self._run_agent, lanes, step, name=f"agent {lane.agent_id}")
+            arrivals[lane.agent_id].send_nowait(lane)
+
+        async with trio.open_nursery() as nursery:
+            self._start = start
+            try:
+                for lane in self._lanes.values():
+                    start(lane)
+                await trio.sleep_forever()
+            finally:
+                self._start = None
+
+    def wake(self, work: Work, rules: QueueRules | None = None) -> None:
+        key = (work.session_key, work.handling == "urgent")
+        if key not in self._lanes:
+            share = self._shares[_sender(work)]
+            share.lanes += 1
+            slots = None if key[1] else self._slots[_kind(work.session_key)]
+            self._lanes[key] = Lane(work, slots, share.place if work.message else None)
+            if self._start:
+                self._start(self._lanes[key])
+        self._lanes[key].hear(work, rules)
+
+    def of(self, session_key: str) -> Lane | None:
+        return self._lanes.get((session_key, False))
+
+    def active(self) -> list[Lane]:
+        return [lane for lane in self._lanes.values() if not lane.urgent]
+
+    def is_one_too_many(self, work: Work) -> bool:
+        """Whether this message would open a lane for a sender who has too many."""
+        share = self._shares.get(_sender(work))
+        is_full = share is not None and share.lanes >= MAX_LANES_OF_A_SENDER
+        return is_full and work.handling != "urgent" and not self.of(work.session_key)
+
+    async def wait_for_room(self) -> None:
+        while len(self._lanes) >= MAX_LANES:
+            self._room = trio.Event() if self._room.is_set() else self._room
+            await self._room.wait()
+
+    async def _run_agent(
+        self, lanes: trio.MemoryReceiveChannel[Lane], step: Callable[[Lane], Awaitable[bool]]
+    ) -> None:
+        async with trio.open_nursery() as nursery:
+            async for lane in lanes:
+                nursery.start_soon(self._run_lane, lane, step, name=lane.session_key)
+
+    async def _run_lane(self, lane: Lane, step: Callable[[Lane], Awaitable[bool]]) -> None:
+        try:
+            await supervise(f"Session {lane.session_key}", partial(_work_off, lane, step))
+        finally:
+            del self._lanes[lane.session_key, lane.urgent]
+            self._shares[lane.opened_by].lanes -= 1
+            if not self._shares[lane.opened_by].lanes:
+                del self._shares[lane.opened_by]
+            self._room.set()
+
+
+async def _work_off(lane: Lane, step: Callable[[Lane], Awaitable[bool]]) -> None:
+    more = True
+    while more or lane.woken:
+        await lane.wait_for_quiet()
+        async with lane.slot():
+            lane.woken = False
+            more = await step(lane)
+
+
+def _sender(work: Work) -> tuple[str, str] | None:
+    return (work.message.address.channel, work.message.sender.id) if work.message else None
+
+
+def _kind(session_key: str) -> str:
+    kind = [*session_key.split(":", 3), "", ""][2]
+    return {"subagent": "subagent", "cron": "cron", "hook": "cron"}.get(kind, "main")

@@ -1,0 +1,44 @@
+"""Commands that let an agent do more on the host."""
+
+from clawtrio.runtime.turn.commands.call import Call, Done
+from clawtrio.runtime.turn.commands.parse import LEVELS
+from clawtrio.runtime.turn.owner import is_chat_of
+from clawtrio.tools.exec.approvals import Decision
+from clawtrio.tools.exec.elevated import elevation_refusal
+from clawtrio.tools.exec.gate import fenced
+
+_DECISIONS: dict[str, Decision] = {"allow-once": "allow-once", "allow-always": "allow-always", "deny": "deny"}
+
+
+async def elevated(call: Call) -> Done:
+    level = call.argument.lower()
+    if level not in LEVELS["elevated"]:
+        current = call.session.elevated or "off"
+        return Done(f"/elevated is {current}. To change it, add one of: {', '.join(LEVELS['elevated'])}.")
+    context = call.session.context_for((await call.session.model()).info)
+    if level != "off" and (refusal := elevation_refusal(context.config, context.caller)):
+        return Done(refusal)
+    return Done(f"/elevated is now {level}.", {"elevated_level": level})
+
+
+async def approve(call: Call) -> Done:
+    work, approvals = call.session.work, call.session.hub.equipment.approvals
+    if not work.rights.owner:
+        return Done("Only a sender named in allowFrom, or paired, may approve a command.")
+    # Where each person has a session, nobody sees or decides another's commands unasked.
+    shared = call.session.snapshot.config.session.dm_scope == "main" or work.origin == "api"
+    waiting = {
+        approval.id.lower(): approval.request
+        for approval in approvals.pending()
+        if approval.request.session_key == work.session_key
+        or (shared and approval.request.agent_id in (None, work.agent_id))
+        or (work.message and (chat := approvals.chat_asked(approval)) and is_chat_of(chat, work.message))
+    }
+    words = call.argument.lower().split()
+    if len(words) != 2 or words[1] not in _DECISIONS:
+        listing = "".join(f"\n\n`{key}`:\n{fenced(request.command)}" for key, request in waiting.items())
+        return Done(f"Write `/approve <id> allow-once|allow-always|deny`.{listing or ' Nothing waits now.'}")
+    by = f"{work.message.address.channel}:{work.message.sender.id}" if work.message else "api"
+    if words[0] not in waiting or not approvals.resolve(words[0], _DECISIONS[words[1]], by):
+        return Done("No command with that id waits for your approval. It may have expired.")
+    return Done("Denied." if words[1] == "deny" else "Allowed.")

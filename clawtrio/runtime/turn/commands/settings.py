@@ -1,0 +1,125 @@
+"""Commands that change a choice for the rest of the session."""
+
+import re
+from datetime import date
+
+from msgspec.structs import replace
+
+from clawtrio.journal import usage
+from clawtrio.ports import ModelError
+from clawtrio.runtime.budget import require_prices
+from clawtrio.runtime.queue.rules import queue_rules
+from clawtrio.runtime.turn.commands.call import Call, Done
+from clawtrio.runtime.turn.commands.parse import LEVELS
+
+MAX_LISTED_MODELS = 30
+MAX_DEBOUNCE_MS = 600_000
+_QUEUE_SPELLINGS = {"queue": "steer", "steer+backlog": "steer-backlog"}
+_DURATION = re.compile(r"(\d{1,6}(?:\.\d{1,3})?)(ms|s|m)?")
+
+
+def _choose(call: Call, command: str, field: str, current: str, choices: tuple[str, ...]) -> Done:
+    word = call.argument.lower()
+    if word in choices:
+        return Done(f"/{command} is now {word}.", {field: word})
+    return Done(f"/{command} is {current}. To change it, add one of: {', '.join(choices)}.")
+
+
+async def think(call: Call) -> Done:
+    return _choose(call, "think", "thinking_level", call.session.thinking, LEVELS["think"])
+
+
+async def verbose(call: Call) -> Done:
+    return _choose(call, "verbose", "verbose_level", call.session.verbose, LEVELS["verbose"])
+
+
+async def activation(call: Call) -> Done:
+    message = call.session.work.message
+    if not message or message.peer_kind == "dm":
+        return Done("/activation is for group chats.")
+    current = call.session.entry.group_activation or "as the config says"
+    return _choose(call, "activation", "group_activation", current, ("mention", "always"))
+
+
+async def send(call: Call) -> Done:
+    policies = {"on": "allow", "off": "deny", "inherit": None}
+    if (word := call.argument.lower()) in policies:
+        if word == "on" and not call.session.work.rights.owner:
+            word = "inherit"  # A guest may undo /send off, but not outrank session.sendPolicy.
+        return Done(f"/send is now {word}.", {"send_policy": policies[word]})
+    current = next(
+        (word for word, policy in policies.items() if policy == call.session.entry.send_policy), "inherit"
+    )
+    return Done(f"/send is {current}. To change it, add one of: {', '.join(policies)}.")
+
+
+async def usage_footer(call: Call) -> Done:
+    session = call.session
+    if call.argument.lower() != "cost":
+        current = session.entry.response_usage or "off"
+        return _choose(call, "usage", "response_usage", current, ("off", "tokens", "full", "cost"))
+    today = date.today()
+    month = await session.hub.journal.run(usage.since, today.replace(day=1).isoformat(), session.agent.id)
+    whose = f"Agent {session.agent.id}"
+    if (said := session.work.message) and not session.work.rights.owner:
+        whose, month = (
+            "You",
+            [row for row in month if row.sender == f"{said.address.channel}:{said.sender.id}"],
+        )
+    periods = {"today": [row for row in month if row.day == today.isoformat()], "this month": month}
+    return Done(
+        "\n".join(
+            f"{whose}, {period}: {sum(row.tokens for row in rows):,} tokens, "
+            f"{usage.dollars(sum(row.usd for row in rows))}"
+            for period, rows in periods.items()
+        )
+    )
+
+
+async def model(call: Call) -> Done:
+    session, models = call.session, call.session.snapshot.models
+    if call.argument.lower() in ("default", "reset"):
+        info = (await models.for_agent(session.agent.id)).info
+        return Done(f"The model is now `{info.ref}`.", {"provider_override": None, "model_override": None})
+    if call.argument and call.argument.lower() not in ("list", "status"):
+        try:
+            ref = models.resolve_ref(session.agent.id, call.argument)
+        except ModelError as error:
+            return Done(str(error))  # A wrong name, which anyone may be told.
+        info = (await models.for_agent(session.agent.id, ref)).info
+        await require_prices(session.snapshot, session.agent.id, info.ref)
+        changes = {"provider_override": info.provider, "model_override": info.id}
+        return Done(f"The model is now `{info.ref}`.", changes)
+    available = (await models.available(session.agent.id))[:MAX_LISTED_MODELS]
+    listing = "".join(f"\n- `{info.ref}`" for info in available)
+    current = (await session.model()).info.ref
+    return Done(
+        f"The model is `{current}`. Switch with `/model <name>`, or back with `/model default`.{listing}"
+    )
+
+
+async def queue(call: Call) -> Done:
+    changes: dict[str, str | int | None] = {}
+    for word in call.argument.lower().split():
+        name, _, value = word.replace("=", ":").partition(":")
+        if (mode := _QUEUE_SPELLINGS.get(word, word)) in LEVELS["queue"]:
+            changes["queue_mode"] = mode
+        elif word in ("default", "reset"):
+            changes = dict.fromkeys(("queue_mode", "queue_debounce_ms", "queue_cap", "queue_drop"))
+        elif name == "debounce" and (found := _DURATION.fullmatch(value)):
+            milliseconds = float(found[1]) * {"s": 1000, "m": 60_000}.get(found[2], 1)
+            changes["queue_debounce_ms"] = min(round(milliseconds), MAX_DEBOUNCE_MS)
+        elif name == "cap" and re.fullmatch(r"[1-9][0-9]{0,2}", value):
+            changes["queue_cap"] = int(value)
+        elif name == "drop" and value in ("old", "new", "summarize"):
+            changes["queue_drop"] = value
+        else:
+            modes = "|".join(LEVELS["queue"])
+            return Done(
+                f"Write it as `/queue {modes}|default [debounce:2s] [cap:20] [drop:old|new|summarize]`."
+            )
+    session = call.session
+    rules = queue_rules(session.snapshot, session.work, replace(session.entry, **changes))
+    return Done(
+        f"Queue: {rules.mode}, debounce {rules.followup_ms} ms, cap {rules.cap}, drop {rules.drop}.", changes
+    )

@@ -1,0 +1,205 @@
+"""Tools that look at sessions."""
+
+from typing import Annotated, Any
+
+import trio
+from msgspec import Meta
+from msgspec.structs import replace
+
+from clawtrio.clock import iso, now_ms
+from clawtrio.conversation import AssistantMessage, Message, ToolResultMessage, text_of
+from clawtrio.journal import session_index
+from clawtrio.journal.records import Work
+from clawtrio.routing import agent_of_key, canonical_key
+from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.work_queue import Hub
+from clawtrio.runtime.turn.prepare import Preparation
+from clawtrio.runtime.turn.session import status_card
+from clawtrio.runtime.turn.tools.reach import in_own_tree, may_reach_agent, may_spawn_as, sees_all_sessions
+from clawtrio.sessions.entry import SessionEntry, transcript_name
+from clawtrio.sessions.transcript import read_recent
+from clawtrio.tools.tool import Arguments, Context, Tool, ToolError
+
+# Of each agent's sessions, the most recently used.
+MAX_SEARCHED = 1000
+MAX_LISTED = 50
+MAX_MESSAGES = 200
+MAX_MESSAGE_CHARS = 4000
+
+NOT_THIS_AGENT = (
+    "forbidden: reaching another agent needs tools.agentToAgent.enabled, with both in its allow list."
+)
+NOT_THIS_SESSION = (
+    "forbidden: this turn sees only its own session and those that it started (tools.sessions.visibility)."
+)
+
+
+class Listing(Arguments, frozen=True):
+    kinds: tuple[str, ...] = ()
+    limit: int = 20
+    active_minutes: int | None = None
+    message_limit: int = 0
+
+
+class History(Arguments, frozen=True):
+    session_key: str
+    limit: int = 20
+    include_tools: bool = False
+
+
+class Status(Arguments, frozen=True):
+    session_key: str | None = None
+    model: Annotated[str, Meta(description='switch to it, or "default"')] | None = None
+
+
+class Nothing(Arguments, frozen=True):
+    pass
+
+
+class Directory:
+    """The sessions that a turn may see."""
+
+    def __init__(self, hub: Hub) -> None:
+        self._hub = hub
+        self.tools: list[Tool[Any]] = [
+            Tool("agents_list", "List the agents you can reach.", Nothing, self._agents),
+            Tool("session_status", "Show a session's model, token use and queue.", Status, self._status),
+            Tool("sessions_list", "List sessions.", Listing, self._list),
+            Tool("sessions_history", "Read a session's latest messages.", History, self._history),
+        ]
+
+    async def visible(self, context: Context) -> list[tuple[str, str, SessionEntry]]:
+        """Agent, key and entry, newest first."""
+        config, caller = context.config, context.caller
+        sees_all = sees_all_sessions(config, caller, context.place.sandboxed)
+        found = []
+        for agent_id in self._hub.snapshot.agents:
+            reachable = may_reach_agent(config, caller, agent_id)
+            if reachable or may_spawn_as(config, caller, agent_id):
+                for key, entry in await self._hub.journal.run(session_index.newest, agent_id, MAX_SEARCHED):
+                    if (sees_all and reachable) or in_own_tree(caller, key, entry):
+                        found.append((agent_id, key, entry))
+        return sorted(found, key=lambda each: -each[2].updated_at)
+
+    async def find(
+        self, context: Context, name: str, agent_id: str | None = None
+    ) -> tuple[str, SessionEntry | None]:
+        """`name` is a key, a session id or a label. A refusal does not tell whether it exists."""
+        config, caller = context.config, context.caller
+        if name.strip().lower() == "current":
+            name = caller.session_key
+        key = canonical_key(config, name, agent_id or caller.agent_id)
+        entry = await self._hub.journal.run(session_index.get, agent_of_key(key), key)
+        if not entry:
+            for owner, other, known in await self.visible(context):
+                if name in (known.session_id, known.label) and agent_id in (None, owner):
+                    return other, known
+        if not in_own_tree(caller, key, entry):
+            if not may_reach_agent(config, caller, agent_of_key(key)):
+                raise ToolError(NOT_THIS_AGENT)
+            if not sees_all_sessions(config, caller, context.place.sandboxed):
+                raise ToolError(NOT_THIS_SESSION)
+        return key, entry
+
+    async def _existing(self, context: Context, name: str) -> tuple[str, SessionEntry]:
+        key, entry = await self.find(context, name)
+        if not entry:
+            raise ToolError(f"There is no session {key}. sessions_list shows those that exist.")
+        return key, entry
+
+    async def _agents(self, context: Context, _: Nothing) -> object:
+        config, caller = context.config, context.caller
+        rows = [
+            {
+                "id": agent.id,
+                "name": agent.name,
+                "canSend": may_reach_agent(config, caller, agent.id),
+                "canSpawn": may_spawn_as(config, caller, agent.id),
+            }
+            for agent in self._hub.snapshot.agents.values()
+        ]
+        return {
+            "requester": caller.agent_id,
+            "agents": [row for row in rows if row["canSend"] or row["canSpawn"]],
+        }
+
+    async def _list(self, context: Context, wanted: Listing) -> object:
+        since = now_ms() - wanted.active_minutes * 60_000 if wanted.active_minutes else 0
+        rows: list[dict[str, object]] = []
+        for agent_id, key, entry in await self.visible(context):
+            kind = "main" if key == self._hub.snapshot.router.main_session_key(agent_id) else _kind(key)
+            if len(rows) >= min(wanted.limit, MAX_LISTED) or entry.updated_at < since:
+                break
+            if wanted.kinds and kind not in wanted.kinds:
+                continue
+            row = {
+                "key": key,
+                "kind": kind,
+                "channel": entry.last_channel,
+                "label": entry.label or entry.display_name,
+                "updatedAt": iso(entry.updated_at),
+                "sessionId": entry.session_id,
+                "model": entry.model,
+                "totalTokens": entry.total_tokens,
+                "messages": await self._messages(agent_id, key, entry, min(wanted.message_limit, 20), False),
+            }
+            rows.append({name: value for name, value in row.items() if value})
+        return {"count": len(rows), "sessions": rows}
+
+    async def _history(self, context: Context, wanted: History) -> object:
+        key, entry = await self._existing(context, wanted.session_key)
+        limit = min(wanted.limit, MAX_MESSAGES)
+        messages = await self._messages(agent_of_key(key), key, entry, limit, wanted.include_tools)
+        return {"sessionKey": key, "messages": messages}
+
+    async def _messages(
+        self, agent_id: str, key: str, entry: SessionEntry, limit: int, with_tools: bool
+    ) -> list[dict[str, object]]:
+        if limit <= 0:
+            return []
+        path = self._hub.snapshot.agent(agent_id).sessions_dir / transcript_name(key, entry)
+        messages = await trio.to_thread.run_sync(read_recent, path, limit if with_tools else MAX_MESSAGES)
+        kept = [m for m in messages if with_tools or (text_of(m) and not isinstance(m, ToolResultMessage))]
+        return [_shown(message, with_tools) for message in kept[-limit:]]
+
+    async def _status(self, context: Context, wanted: Status) -> str:
+        key, entry = await self._existing(context, wanted.session_key or context.caller.session_key)
+        agent_id = agent_of_key(key)
+        if wanted.model:
+            if not context.caller.rights.owner:
+                raise ToolError("Only a sender named in allowFrom, or paired, may have the model switched.")
+            provider = model = None
+            if wanted.model.strip().lower() != "default":
+                models = self._hub.snapshot.models
+                info = (await models.for_agent(agent_id, models.resolve_ref(agent_id, wanted.model))).info
+                provider, model = info.provider, info.id
+            chosen = await self._hub.commit(_choose_model, agent_id, key, provider, model)
+            entry = chosen or entry
+        work = Work("", agent_id, key, "system", "", rights=context.caller.rights)
+        return await status_card(Preparation(self._hub, [work], entry))
+
+
+def _choose_model(
+    ledger: Ledger, agent_id: str, key: str, provider: str | None, model: str | None
+) -> SessionEntry | None:
+    if entry := ledger.entry(agent_id, key):
+        entry = replace(entry, provider_override=provider, model_override=model)
+        ledger.put_entry(agent_id, key, entry)
+    return entry
+
+
+def _kind(key: str) -> str:
+    if ":group:" in key or ":channel:" in key:
+        return "group"
+    return next((kind for kind in ("cron", "hook", "node") if f":{kind}:" in key), "other")
+
+
+def _shown(message: Message, with_tools: bool) -> dict[str, object]:
+    text = text_of(message)
+    shown: dict[str, object] = {
+        "role": message.__struct_config__.tag,
+        "text": text if len(text) <= MAX_MESSAGE_CHARS else f"{text[:MAX_MESSAGE_CHARS]} [cut]",
+    }
+    if with_tools and isinstance(message, AssistantMessage) and message.tool_calls:
+        shown["toolCalls"] = [call.name for call in message.tool_calls]
+    return shown

@@ -1,0 +1,190 @@
+"""Where a command runs, and whether it may run there unasked."""
+
+import re
+import shlex
+from collections.abc import Mapping
+from typing import Literal, get_args
+
+import msgspec
+import trio
+
+from clawtrio.config.schema.tools import Exec
+from clawtrio.tools.exec.allowlist import FILTERS, Allowlist, Review
+from clawtrio.tools.exec.approvals import TIMEOUT_SECONDS, Approval, Approvals, Decision, Request
+from clawtrio.tools.exec.approvals_file import Ask, Rules, Security
+from clawtrio.tools.exec.elevated import elevation_refusal
+from clawtrio.tools.policy import agent_tools
+from clawtrio.tools.tool import Context, ToolError
+
+Host = Literal["sandbox", "gateway", "node"]
+
+MAX_QUESTION_CHARS = 8000
+# Any other variable might make a listed program load or start something else.
+INERT_VARIABLES = frozenset({"TZ", "LANG", "LC_ALL", "NO_COLOR", "COLUMNS"})
+
+
+class Target(msgspec.Struct, frozen=True):
+    host: Host
+    # "full" is asked nothing.
+    elevated: Literal["ask", "full"] | None = None
+    # The node, as the question names it. Safe in Markdown.
+    node: str | None = None
+
+
+class Command(msgspec.Struct, frozen=True, kw_only=True):
+    """What the model asked to have run."""
+
+    text: str
+    cwd: str | None
+    env: Mapping[str, str]
+    security: Security | None = None
+    ask: Ask | None = None
+
+
+class Permit(msgspec.Struct, frozen=True):
+    # The text to run, which for an allowlisted command names its programs in full.
+    text: str
+    decision: Decision | None = None
+
+
+def exec_settings(context: Context) -> Exec:
+    """The session's own settings, then its agent's, then the common ones."""
+    settings = context.config.tools.exec
+    for over in (agent_tools(context.config, context.caller.agent_id).exec, context.session_exec):
+        given = {key: value for key, value in msgspec.structs.asdict(over).items() if value is not None}
+        settings = msgspec.structs.replace(settings, **given)
+    return settings
+
+
+def choose_target(context: Context, settings: Exec, elevated: bool | None) -> Target:
+    """A sandboxed session leaves its sandbox only by being elevated, whatever `host` says."""
+    level = context.caller.elevated
+    granted: Literal["ask", "full"] | None = None
+    if elevated or (elevated is None and level in ("on", "ask", "full")):
+        refusal = "/elevated is off." if level == "off" else elevation_refusal(context.config, context.caller)
+        if refusal is None:
+            granted = "full" if level == "full" else "ask"
+        elif elevated and context.place.sandboxed:
+            raise ToolError(
+                f"This command cannot be elevated. {refusal} Without `elevated` it runs sandboxed."
+            )
+    if context.place.sandboxed:
+        return Target("gateway", granted) if granted else Target("sandbox")
+    if settings.host == "sandbox":
+        raise ToolError(
+            'tools.exec.host is "sandbox", but this session has none. '
+            "The owner can switch on sandbox.mode, or remove tools.exec.host to run commands on the host."
+        )
+    return Target(settings.host or "gateway", "full" if granted == "full" else None)
+
+
+def strictness(settings: Exec, rules: Rules, target: Target, command: Command) -> tuple[Security, Ask]:
+    """The strictest of the config, the approvals file and the model's own wish."""
+    guarded = settings.host or target.elevated or {settings.ask, rules.ask} & {"on-miss", "always"}
+    securities = {settings.security or ("allowlist" if guarded else "full"), rules.security}
+    asks = {settings.ask or "on-miss", rules.ask}
+    if target.elevated == "full":
+        securities, asks = securities & {"deny"} or {"full"}, {"off"}
+    return (
+        next(each for each in get_args(Security) if each in securities or each == command.security),
+        next(each for each in reversed(get_args(Ask)) if each in asks or each == command.ask),
+    )
+
+
+async def permit(
+    context: Context, approvals: Approvals, settings: Exec, target: Target, command: Command, search_path: str
+) -> Permit:
+    """Raises ToolError unless the command may run. A sandbox needs no permit."""
+    if target.host == "sandbox":
+        return Permit(command.text)
+    caller = context.caller
+    rules = await approvals.file.rules_for(caller.agent_id)
+    security, ask = strictness(settings, rules, target, command)
+    if security == "deny":
+        raise ToolError('Commands outside a sandbox are switched off: security is "deny".')
+    review = None
+    if security == "allowlist" and target.host == "gateway" and INERT_VARIABLES.issuperset(command.env):
+        safe_bins = FILTERS if settings.safe_bins is None else settings.safe_bins
+        allowlist = Allowlist(rules.patterns, {name.strip() for name in safe_bins}, context.config.paths.home)
+        review = await trio.to_thread.run_sync(
+            allowlist.review, command.text, command.cwd or "/", search_path
+        )
+    passes = security == "full" or (review is not None and not review.unlisted)
+    if passes and ask != "always":
+        return Permit(review.command if review else command.text)
+    if ask == "off":
+        raise ToolError(_miss(review))
+
+    unlisted = review.unlisted if review else ()
+    request = Request(
+        command=" ".join(
+            [*(f"{name}={shlex.quote(value)}" for name, value in command.env.items()), command.text]
+        ),
+        cwd=command.cwd,
+        host=target.host,
+        security=security,
+        ask=ask,
+        agent_id=caller.agent_id,
+        resolved_path=unlisted[0] if unlisted else None,
+        session_key=caller.session_key,
+    )
+    decision = await _ask(context, approvals, request, unlisted, target)
+    if decision == "allow-always" and unlisted:
+        await approvals.file.allow(caller.agent_id, unlisted)
+    return Permit(command.text, decision)
+
+
+async def _ask(
+    context: Context, approvals: Approvals, request: Request, unlisted: tuple[str, ...], target: Target
+) -> Decision:
+    if len(request.command) > MAX_QUESTION_CHARS:
+        raise ToolError(f"This needs approval, and is over {MAX_QUESTION_CHARS} characters. Shorten it.")
+
+    caller = context.caller
+    chat = caller.rights.approver or caller.address
+
+    async def announce(approval: Approval) -> None:
+        question = _question(approval, unlisted, target)
+        if chat != caller.address:
+            question = f"For the session\n\n{fenced(caller.session_key)}\n\n{question}"
+            if caller.origin == "chat":
+                await context.conversations.say(caller, "That needs my owner's approval, so I have asked.")
+        await context.conversations.say(msgspec.structs.replace(caller, address=chat), question)
+
+    async with context.conversations.waiting(caller):
+        decision = await approvals.ask(request, TIMEOUT_SECONDS, announce=announce, chat=chat)
+    if decision is None:
+        raise ToolError(f"Nobody approved the command within {TIMEOUT_SECONDS} s, so it did not run.")
+    if decision not in ("allow-once", "allow-always"):
+        raise ToolError("The owner denied the command. Do not try it another way.")
+    return decision
+
+
+def _miss(review: Review | None) -> str:
+    if review:
+        return f"Not on the allowlist in exec-approvals.json: {', '.join(review.unlisted)}."
+    return (
+        "Only installed, allowlisted programs may run, joined by |, &&, || or ;. That rules out "
+        "redirections, $, backticks, line breaks, env and shell builtins (use workdir for cd)."
+    )
+
+
+def _question(approval: Approval, unlisted: tuple[str, ...], target: Target) -> str:
+    request = approval.request
+    where = f"the node {target.node}" if target.node else "the gateway's machine"
+    folder = f"cd {shlex.quote(request.cwd)}\n" if request.cwd else ""
+    text = (
+        f"May I run this on {where}?\n\n{fenced(folder + request.command)}\n\n"
+        f"Within {TIMEOUT_SECONDS} s, answer `/approve {approval.id} allow-once` "
+        f"or `/approve {approval.id} deny`."
+    )
+    if unlisted:
+        text += f"\n\n`allow-always` would allow every later use of:\n\n{fenced(' '.join(unlisted))}"
+    return text
+
+
+def fenced(text: str) -> str:
+    """Nothing in a command may end its code block, or hide from the person who reads it."""
+    shown = "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", shown))])
+    return f"{fence}\n{shown}\n{fence}"

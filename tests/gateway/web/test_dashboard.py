@@ -1,0 +1,527 @@
+"""The pages in real Chromium. One gateway and one browser serve the module; no test needs another's work."""
+
+import base64
+import os
+import random
+import re
+import threading
+import uuid
+
+import pytest
+import segno
+from playwright.sync_api import expect
+
+from tests.fakes.model import Call, Error, Reply
+from tests.gateway.kit import PNG
+from tests.gateway.web.house import (
+    DESKTOP,
+    FAMILY_GROUP,
+    LAN_NAME,
+    PHONE,
+    fresh_link,
+    record_spend,
+    running_chromium,
+    running_house,
+)
+from tests.support.gateway import wait_until
+
+expect.set_options(timeout=30_000)
+VIEWS = ("Sessions", "Channels", "Pairing", "Routing", "Cron jobs", "Usage", "Parked", "Why", "Chat")
+
+
+@pytest.fixture(scope="module")
+def chromium():
+    with running_chromium() as browser:
+        yield browser
+
+
+@pytest.fixture(scope="module")
+def house(chromium, tmp_path_factory):
+    with running_house(tmp_path_factory.mktemp("house")) as running:
+        yield running
+    assert "Traceback" not in running.gateway.log
+
+
+@pytest.fixture(scope="module")
+def faults():
+    """Script errors, breaches of the CSP, and requests that leave the page's own origin."""
+    return []
+
+
+@pytest.fixture(scope="module")
+def new_page(chromium, house, faults):
+    def make(**device):
+        page = chromium.new_context(**device, locale="en-US").new_page()
+        own = re.compile(rf"data:|http://(127\.0\.0\.1|{LAN_NAME}):{house.gateway.port}/")
+        page.on("pageerror", faults.append)
+        page.on("console", lambda said: "Policy" in said.text and faults.append(said.text))
+        page.on("request", lambda request: own.match(request.url) or faults.append(request.url))
+        page.on(
+            "dialog", lambda dialog: dialog.accept() if dialog.type == "confirm" else faults.append(dialog)
+        )
+        return page
+
+    return make
+
+
+@pytest.fixture(autouse=True)
+def no_faults(faults):
+    faults.clear()
+    yield
+    assert faults == []
+
+
+@pytest.fixture(scope="module")
+def page(new_page, house):
+    """Signed in as a new user is: by the link that the gateway printed."""
+    page = new_page(**DESKTOP)
+    page.goto(re.search(r"http://\S+#code=\S+", house.gateway.log)[0])
+    expect(page.get_by_label("Message", exact=True)).to_be_visible()
+    return page
+
+
+def go(page, fragment):
+    page.locator("main > *").evaluate("view => view.remove()")
+    page.goto(f"{page.url.partition('#')[0]}#/{fragment}{'&' if '?' in fragment else '?'}{uuid.uuid4().hex}")
+    page.locator("main > *").wait_for()
+
+
+@pytest.fixture
+def session(page):
+    """The key of an empty conversation, which is open."""
+    key = f"agent:home:{uuid.uuid4().hex}"
+    go(page, f"chat?session={key}")
+    return key
+
+
+def say(page, text):
+    page.get_by_label("Message", exact=True).fill(text)
+    page.keyboard.press("Enter")
+
+
+def said(page):
+    return page.get_by_role("log").locator("> *")
+
+
+def row(page, text):
+    return page.locator("li.row", has_text=text)
+
+
+def press(scope, name):
+    scope.get_by_role("button", name=name, exact=True).click()
+
+
+def test_a_reply_streams_shows_its_tool_calls_and_is_there_after_a_reload(page, house, session):
+    (house.workspace / "list.md").write_text("eggs")
+    go_on = threading.Event()
+    house.model.script(
+        Reply("Let me look.", calls=[Call("read", {"path": "list.md"}), Call("read", {"path": "absent.md"})]),
+        Reply(["You need ", "**eggs**."], hold=go_on, hold_after=1),
+    )
+    steps = [
+        "What is on the list?",
+        "Let me look.",
+        re.compile("list.md.*done"),
+        re.compile("absent.md.*failed"),
+    ]
+
+    say(page, "What is on the list?")
+    expect(said(page)).to_have_text([*steps, "You need"])
+    page.get_by_text("done", exact=True).click()
+    expect(page.locator(".tool pre", has_text="eggs")).to_be_visible()
+    go_on.set()
+    expect(said(page)).to_have_text([*steps, "You need eggs."])
+    expect(page.get_by_label("Stop")).to_be_hidden()
+
+    page.reload()
+    expect(said(page)).to_have_text([*steps, "You need eggs."])
+    assert house.gateway.token not in house.gateway.log + page.evaluate("JSON.stringify(localStorage)")
+
+
+def test_a_turn_is_stopped_by_key_or_by_a_page_opened_while_it_runs(page, house, session):
+    house.model.script(*[Reply(["Once upon", " a time"], hold=threading.Event(), hold_after=1)] * 2)
+    say(page, "A story")
+    expect(said(page).last).to_have_text("Once upon")
+    page.keyboard.press("Escape")
+    expect(said(page).last).to_have_text("Stopped.")
+
+    say(page, "Another")
+    expect(said(page).last).to_have_text("Once upon")
+    page.reload()
+    press(page, "Stop")
+    expect(page.get_by_label("Stop")).to_be_hidden()
+    say(page, "Enough")
+    expect(said(page).last).to_have_text("Noted.")
+
+
+def test_a_message_sent_during_a_turn_waits_below_its_reply(page, house, session):
+    go_on = threading.Event()
+    house.model.script(Reply(["First", " answer"], hold=go_on, hold_after=1), "Second answer")
+    say(page, "one")
+    expect(said(page).last).to_have_text("First")
+    say(page, "two")
+    with house.gateway.api() as api:
+        wait_until(lambda: api.call("queue.list")["waitingMessages"] == 2)
+    go_on.set()
+    expect(page.get_by_label("Stop")).to_be_hidden()
+    expect(said(page)).to_have_text(["one", "First answer", "two", "Second answer"])
+
+
+def test_commands_and_failures_are_shown_and_a_refused_message_stays_in_the_box(page, house, session):
+    say(page, "/help")
+    expect(said(page).last).to_contain_text("/new")
+    house.model.script(Error(400, "the model is unwell"))
+    say(page, "hello")
+    expect(page.get_by_role("log").locator(".bad")).to_contain_text("the model is unwell")
+
+    go(page, "chat?session=agent:nobody:main")
+    say(page, "anyone?")
+    expect(page.get_by_role("alert")).to_contain_text("There is no agent 'nobody'")
+    expect(page.get_by_label("Message", exact=True)).to_have_value("anyone?")
+
+
+def test_a_message_whose_receipt_was_lost_is_not_answered_twice(page, house, session):
+    page.evaluate("""() => {
+        const send = WebSocket.prototype.send;
+        WebSocket.prototype.send = function (frame) {
+            send.call(this, frame);
+            if (!frame.includes("chat.send")) return;
+            WebSocket.prototype.send = send;
+            this.close();
+        };
+    }""")
+    before = len(house.model.requests)
+    say(page, "Only once")
+    expect(said(page)).to_have_text(["Only once", "Noted."])
+    expect(page.get_by_label("Message", exact=True)).to_have_value("Only once")
+    press(page, "Send")
+    expect(page.get_by_label("Stop")).to_be_hidden()
+    say(page, "And again")
+    expect(said(page)).to_have_text(["Only once", "Noted.", "And again", "Noted."])
+    assert len(house.model.requests) == before + 2
+
+
+def test_a_command_waits_for_approval_on_the_page(page, house, session):
+    for choice, name in (("Deny", "refused"), ("Allow once", "allowed")):
+        house.model.script(
+            Reply(calls=[Call("exec", {"command": f"touch {name} # \u202e"})]), f"It was {name}."
+        )
+        say(page, "Do it")
+        expect(page.locator(".approvals pre")).to_have_text(f"touch {name} # \\u{{202e}}")
+        press(page, choice)
+        expect(said(page).last).to_have_text(f"It was {name}.")
+        assert (house.workspace / name).exists() == (name == "allowed")
+    expect(page.locator(".approvals")).to_be_empty()
+
+
+def test_a_models_markup_stays_text_and_fetches_nothing(page, house, session):
+    markup = '<img src="x" onerror="alert(1)"><script>alert(2)</script> [a](javascript:alert(3))'
+    house.model.script(f"{markup} ![cat](http://{LAN_NAME}:{house.gateway.port}/cat.png)")
+    say(page, "<b>hi</b>")
+    expect(said(page)).to_have_text(["<b>hi</b>", f"{markup} Picture: cat"])
+    assert page.get_by_role("log").locator("img, script, b").count() == 0
+    with pytest.raises(Exception, match="TrustedHTML"):
+        page.evaluate("document.createElement('p').innerHTML = 'x'")
+
+
+RENDER = """async (text) => {
+    const box = document.createElement("div");
+    box.append(...(await import("./web/chat/markdown.js")).markdown(text));
+    return box.innerHTML.replace(/ (title|target|rel|tabindex)="[^"]*"/g, "");
+}"""
+MARKDOWN = {
+    "a **b *c* d** _e_ ~~f~~": "<p>a <strong>b <em>c</em> d</strong> <em>e</em> <del>f</del></p>",
+    "**a** and **b**": "<p><strong>a</strong> and <strong>b</strong></p>",
+    "**bold *both***": "<p><strong>bold <em>both</em></strong></p>",
+    r"2 * 3 * 4, snake_case_name, \*x\*": "<p>2 * 3 * 4, snake_case_name, *x*</p>",
+    "`a*b*` ``x`y``": "<p><code>a*b*</code> <code>x`y</code></p>",
+    "[a](https://a.test/b_(c)) https://a.test/x_y_z.": (
+        '<p><a href="https://a.test/b_(c)">a</a> <a href="https://a.test/x_y_z">https://a.test/x_y_z</a>.</p>'
+    ),
+    "# T\r\ntext\r\n---": "<h2>T</h2><p>text</p><hr>",
+    "```py\n# a\n\n**b**": "<pre><code># a\n\n**b**</code></pre>",
+    "3. a\n  - b\n\n4. c": '<ol start="3"><li><p>a</p><ul><li><p>b</p></li></ul></li><li><p>c</p></li></ol>',
+    "> a\n> - b": "<blockquote><p>a</p><ul><li><p>b</p></li></ul></blockquote>",
+    "|a|b|\n|-|-:|\n|1\\|2|3|": (
+        '<div class="scroll"><table><thead><tr><th>a</th><th class="right">b</th></tr></thead>'
+        '<tbody><tr><td>1|2</td><td class="right">3</td></tr></tbody></table></div>'
+    ),
+}
+
+
+def test_markdown(page):
+    assert {text: page.evaluate(RENDER, text) for text in MARKDOWN} == MARKDOWN
+
+
+def test_no_text_breaks_markdown_or_loses_its_words(page):
+    chance = random.Random(7)
+    marks = [
+        "*",
+        "**",
+        "_",
+        "`",
+        "~~",
+        "\n",
+        "\n\n",
+        "- ",
+        "> ",
+        "# ",
+        "|",
+        "|-|",
+        "[",
+        "](",
+        ")",
+        "  ",
+        "\\",
+    ]
+    texts = [
+        "".join(chance.choices([*marks, " Q ", " Q "], k=30)).replace("```", "").replace("~~~", "")
+        for _ in range(300)
+    ]
+    texts += [f"{mark * 5000} Q" for mark in ("> ", "- ", "[", "*a ", "**a ", "`a``", "[a](")]
+    shown = page.evaluate(f"texts => Promise.all(texts.map({RENDER}))", texts)
+    assert [each.count("Q") for each in shown] == [each.count("Q") for each in texts]
+
+
+def test_a_large_picture_is_shrunk_and_a_text_file_is_quoted(page, house, session):
+    noise = """() => {
+        const canvas = Object.assign(document.createElement("canvas"), { width: 2000, height: 600 });
+        const pixels = new ImageData(2000, 600);
+        pixels.data.forEach((_, n) => (pixels.data[n] = Math.random() * 256));
+        canvas.getContext("2d").putImageData(pixels, 0, 0);
+        return canvas.toDataURL().split(",")[1];
+    }"""
+    photo = base64.b64decode(page.evaluate(noise))
+    assert len(photo) > 2**20
+
+    def attach(name, kind, content):
+        page.locator("input[type=file]").set_input_files({"name": name, "mimeType": kind, "buffer": content})
+
+    attach("a.bin", "application/octet-stream", b"\x00\xff\x00")
+    expect(page.get_by_role("alert")).to_contain_text("a.bin cannot be attached")
+    attach("photo.png", "image/png", photo)
+    expect(page.get_by_label("Remove photo.png")).to_be_visible()
+    attach("notes.txt", "text/plain", "\ufeffmilk\r\ncafé\r\n".encode())
+    expect(page.get_by_label("Remove notes.txt")).to_be_visible()
+    say(page, "Look")
+    expect(said(page).last).to_have_text("Noted.")
+
+    asked = house.model.requests[-1].messages[-1]
+    assert (asked.images, "Look\n\nnotes.txt:\n```\nmilk\ncafé\n```" in asked.text) == (1, True)
+    expect(said(page).first.locator("img")).to_be_visible()
+
+
+@pytest.mark.limit("API: Files of a web chat message")
+def test_the_size_and_number_of_files(page, house, session, tmp_path):
+    def attach(name, size):
+        path = tmp_path / name
+        path.write_bytes(base64.b64decode(PNG) if name.endswith(".png") else b"a" * size)
+        os.truncate(path, size)
+        page.locator("input[type=file]").set_input_files(path)
+
+    for suffix, limit in (("png", 40 * 2**20), ("txt", 100 * 2**10)):
+        attach(f"past.{suffix}", limit + 1)
+        expect(page.get_by_role("alert")).to_contain_text(f"past.{suffix} cannot be attached")
+        for name in (f"a.{suffix}", f"b.{suffix}"):
+            attach(name, limit)
+            expect(page.get_by_label(f"Remove {name}")).to_be_visible()
+    attach("fifth.txt", 1)
+    expect(page.get_by_role("alert")).to_contain_text("at most 4 files")
+    say(page, "Look")
+    expect(said(page).last).to_have_text("Noted.")
+    asked = house.model.requests[-1].messages[-1]
+    assert (asked.images, asked.text.count("a" * 100 * 2**10)) == (2, 2)
+
+
+def test_any_agent_can_be_chosen_and_its_session_found_and_deleted(page, house, session):
+    page.get_by_label("Agent", exact=True).select_option("Family")
+    expect(page.get_by_text("agent:family:main")).to_be_visible()
+    press(page, "New chat")
+    key = page.get_by_text("agent:family:webchat:").inner_text()
+    say(page, "Plan the picnic")
+    expect(said(page).last).to_have_text("Noted.")
+
+    go(page, "sessions")
+    page.get_by_label("Search").fill(key)
+    expect(page.locator("li.row")).to_have_count(1)
+    page.get_by_role("link", name="Plan the picnic").click()
+    expect(said(page)).to_have_text(["Plan the picnic", "Noted."])
+    go(page, "sessions")
+    press(row(page, key), "Delete")
+    expect(row(page, key)).to_have_count(0)
+
+
+def test_a_turn_from_a_channel_appears_in_its_open_session(page, house):
+    go(page, "chat?session=agent:home:telegram:dm:1001")
+    house.model.script("Hello from afar")
+    house.bot.dm(1001, "Sent by phone")
+    expect(said(page).last).to_have_text("Hello from afar")
+    expect(page.get_by_role("log").get_by_text("Sent by phone")).to_have_count(1)
+    wait_until(lambda: "Hello from afar" in house.bot.texts(1001))
+
+
+def test_whatsapp_is_linked_by_the_qr_code_on_the_page(page, house):
+    go(page, "channels")
+    expect(row(page, "Telegram · office")).to_contain_text("connected")
+    expect(row(page, "WhatsApp")).to_contain_text("not linked")
+    press(page, "Link with a QR code")
+    picture = page.get_by_alt_text("QR code")
+    expect(picture).to_have_attribute("src", segno.make_qr("2@first").png_data_uri(scale=6), timeout=60_000)
+    house.phone.qr_codes.append(b"2@second")
+    expect(picture).to_have_attribute("src", segno.make_qr("2@second").png_data_uri(scale=6))
+    house.phone.scan()
+    expect(page.get_by_text("whatsapp/default is linked to")).to_be_visible()
+    expect(row(page, "WhatsApp").get_by_role("button")).to_have_text("Unlink", timeout=60_000)
+
+
+def test_a_stranger_is_explained_approved_and_revoked(page, house):
+    house.bot.dm({"id": 4242, "is_bot": False, "first_name": "<i>Sam</i>"}, "let me in")
+    code = re.search(r"code: (\w{8})", house.bot.wait_for_texts(4242)[0])[1]
+    go(page, "why")
+    page.get_by_label("Sender").fill("4242")
+    expect(page.locator(".story")).to_have_text([re.compile("4242.*dropped.*see channels.telegram", re.S)])
+
+    go(page, "pairing")
+    expect(row(page, code)).to_contain_text("<i>Sam</i>")
+    expect(page.get_by_role("link", name="Pairing")).to_have_text("Pairing1")
+    press(row(page, code), "Approve")
+    expect(row(page, code)).to_have_count(0)
+    house.bot.dm(4242, "thanks")
+    assert house.bot.wait_for_texts(4242, 2)[1] == "Noted."
+
+    press(row(page, "4242"), "Revoke")
+    expect(row(page, "4242")).to_have_count(0)
+    assert house.gateway.cli_json("pairing", "list")["paired"] == []
+
+
+def test_a_job_is_run_paused_and_removed(page, house):
+    go(page, "cron")
+    with house.gateway.api() as api:
+        payload = {"kind": "agentTurn", "message": "Sum up the day"}
+        api.call("cron.add", {"name": "Brief", "schedule": {"everyMs": 7_200_000}, "payload": payload})
+        job = row(page, "Brief")
+        expect(job).to_contain_text("every 2 hours")
+        press(job, "Run now")
+        job.get_by_text("Latest runs").click()
+        expect(job.locator("tbody td")).to_have_text(["just now", "ok", "Noted."])
+        press(job, "Pause")
+        expect(job).to_contain_text("paused")
+        assert api.call("cron.list")["jobs"] == []
+        press(job, "Remove")
+        expect(page.get_by_text("No jobs.")).to_be_visible()
+
+
+def test_a_message_is_traced_through_the_picture_of_the_bindings(page, house):
+    go(page, "routing")
+    lit = page.locator(".node.lit b")
+    page.get_by_label("Account").select_option("telegram/default")
+    page.get_by_label("Kind of chat").select_option("group")
+    page.get_by_label("Sender or chat id").fill(f" {FAMILY_GROUP} ")
+    press(page, "Trace it")
+    expect(lit).to_have_text(["default", f"peer=group:{FAMILY_GROUP}", "family"])
+    expect(page.locator("path.lit")).to_have_count(2)
+    route = house.gateway.cli_json("route", "--channel", "telegram", "--peer", f"group:{FAMILY_GROUP}")
+    expect(page.get_by_text(route["sessionKey"])).to_be_visible()
+    expect(page.get_by_text("only for account office")).to_be_visible()
+
+    page.get_by_label("Sender or chat id").fill("-5")
+    press(page, "Trace it")
+    expect(lit).to_have_text(["default", "everything else", "home"])
+
+
+def test_spend_is_charted_by_agent_and_day_and_listed_by_sender(page, house):
+    record_spend(
+        house.gateway, [(10, "work", "slack:U1", 3 * 10**6, 9), (10, "family", "slack:U2", 10**6, 3)]
+    )
+    go(page, "usage")
+    work, family = page.locator(".bar").nth(19).locator("span").first, page.get_by_title("family: 1,000,000")
+    expect(work).to_have_attribute("title", re.compile("work: 3,000,000 tokens"))
+    assert work.bounding_box()["height"] == pytest.approx(3 * family.bounding_box()["height"], rel=0.02)
+    expect(page.locator("tr", has_text="slack:U1").locator("td")).to_have_text(
+        ["slack:U1", "1", "3,000,000", "$9.00"]
+    )
+    expect(page.locator(".budget")).to_contain_text("of $40.00 a month")
+    page.get_by_label("Chart").select_option("Cost")
+    expect(page.get_by_title("work: $9.00")).to_be_visible()
+    page.get_by_label("Period").select_option("7 days")
+    expect(page.get_by_text("slack:U1")).to_have_count(0)
+
+
+def test_a_parked_reply_is_retried(page, house):
+    house.model.script("A reply that bounces")
+    house.bot.fail("sendMessage", 403, "bot was blocked by the user")
+    house.bot.dm(1001, "hello")
+    with house.gateway.api() as api:
+        wait_until(lambda: api.call("queue.list")["parked"])
+    go(page, "parked")
+    expect(row(page, "A reply that bounces")).to_contain_text("bot was blocked")
+    press(page, "Retry")
+    expect(page.get_by_text("Nothing is parked.")).to_be_visible()
+    wait_until(lambda: "A reply that bounces" in house.bot.texts(1001))
+
+
+def test_the_keyboard_alone_reaches_every_view(page):
+    go(page, "chat")
+    for count, name in enumerate(VIEWS[:-1], 1):
+        page.get_by_role("link", name="Chat", exact=True).focus()
+        for _ in range(count):
+            page.keyboard.press("Tab")
+        page.keyboard.press("Enter")
+        expect(page.locator("main h1")).to_contain_text(name)
+        expect(page.locator("main")).to_be_focused()
+
+
+def test_a_phone_on_plain_http_signs_in_by_a_typed_code_and_can_be_signed_out(new_page, page, house):
+    phone = new_page(**PHONE, color_scheme="dark")
+    used = re.search(r"#code=(\S+)", house.gateway.log)[1]
+    phone.goto(f"http://{LAN_NAME}:{house.gateway.port}/#code={used}")
+    expect(phone.get_by_role("alert")).to_contain_text("This code is wrong, used")
+    assert (phone.evaluate("isSecureContext"), "code" in phone.url) == (False, False)
+    phone.get_by_label("Code").fill(house.gateway.cli_json("dashboard")["code"].lower().replace("-", " "))
+    press(phone, "Sign in")
+
+    press(phone, "New chat")
+    expect(phone.get_by_text(":webchat:")).to_be_visible()
+    phone.get_by_label("Message", exact=True).fill("From the sofa " + "x" * 200)
+    press(phone, "Send")
+    expect(said(phone).last).to_have_text("Noted.")
+    expect(phone.locator("body")).to_have_css("background-color", "rgb(20, 24, 23)")
+    for name in VIEWS:
+        press(phone, "Menu")
+        phone.get_by_role("navigation").get_by_role("link", name=name).click()
+        expect(phone.locator("main h1")).to_contain_text(name)
+        phone.locator("main :is(.card, .user)").first.wait_for()
+        assert phone.locator("main").evaluate("main => main.scrollWidth") <= 375, name
+
+    go(page, "pairing")
+    press(page, "Remove")
+    expect(phone.get_by_text("This browser has been signed out.")).to_be_visible()
+
+    phone.goto(fresh_link(house.gateway, LAN_NAME))
+    press(phone, "Menu")
+    press(phone, "Sign out")
+    expect(phone.get_by_label("Code")).to_be_visible()
+    assert len(house.gateway.cli_json("devices", "list")["paired"]) == 1
+    phone.context.close()
+
+
+def test_a_broken_config_is_announced(page, house):
+    (house.gateway.state / "clawdbot.json").write_text("{ agents: ")
+    try:
+        with house.gateway.api() as api:
+            wait_until(lambda: api.call("health").get("configProblem"))
+        page.reload()
+        expect(page.get_by_text("The saved config is not in use")).to_be_visible()
+    finally:
+        house.gateway.configure()
+
+
+def test_the_page_outlasts_a_restart_and_keeps_what_was_typed(page, house, session):
+    house.gateway.stop()
+    expect(page.get_by_text("The gateway does not answer")).to_be_visible()
+    say(page, "Are you back?")
+    expect(page.get_by_text("The gateway is not connected.")).to_be_visible()
+    house.gateway.start()
+    expect(page.get_by_text("The gateway does not answer")).to_have_count(0)
+    press(page, "Send")
+    expect(said(page)).to_have_text(["Are you back?", "Noted."])

@@ -1,0 +1,100 @@
+"""Changing the config under running turns, housekeeping, and the cost of keeping records."""
+
+import json
+import os
+import threading
+
+import pytest
+
+from clawtrio.app import running_core
+from clawtrio.errors import UserError
+from clawtrio.journal import outbox, why
+from clawtrio.journal.records import Delivery, Work
+from clawtrio.messages import Address, Inbound, Outbound, OutboundFile, Sender
+from clawtrio.runtime.inbound.ingress import Ingress
+from clawtrio.runtime.queue.housekeeping import keep_house
+from clawtrio.supervise import Health
+from tests.fakes.model import Call, FakeModel, Reply
+from tests.support.waiting import eventually
+
+
+async def test_a_running_turn_keeps_its_config_and_the_next_gets_the_new_one(configured, tmp_path):
+    with FakeModel(lambda asked: asked.model) as model:
+
+        def config(agent_id, name, **defaults):
+            return configured(
+                models={"providers": {"fake": model.provider(models=["old", "new"])}},
+                agents={"defaults": {"model": f"fake/{name}", **defaults}, "list": [{"id": agent_id}]},
+            )
+
+        def index(agent_id):
+            return tmp_path / ".clawdbot" / "agents" / agent_id / "sessions" / "sessions.json"
+
+        index("added").parent.mkdir(parents=True)
+        index("added").write_text(json.dumps({"agent:added:earlier": {"sessionId": "s", "updatedAt": 1}}))
+        go_on = threading.Event()
+        model.script(Reply(calls=[Call("agents_list")], hold=go_on))
+        async with running_core(config("removed", "old")) as (hub, _):
+            await hub.submit(Work("1", "removed", "agent:removed:main", "api", "hi"))
+            await eventually(lambda: model.requests)
+            await hub.reconfigure(config("added", "new"))
+            with pytest.raises(UserError, match="cap in dollars"):
+                await hub.reconfigure(config("added", "old", budget={"dailyUsd": 1}))
+            await hub.submit(Work("2", "added", "agent:added:main", "api", "hi"))
+            assert (await hub.outcome("2")).text == "new"
+            go_on.set()
+            assert (await hub.outcome("1")).text == "old"
+    assert set(json.loads(index("added").read_text())) == {"agent:added:earlier", "agent:added:main"}
+    assert json.loads(index("removed").read_text())["agent:removed:main"]["model"] == "old"
+
+
+async def test_old_media_goes_unless_a_reply_still_needs_it(configured):
+    config = configured()
+    folder = config.paths.state_dir / "media" / "main" / "outbound"
+    folder.mkdir(parents=True)
+    for name in ("old", "owed", "recent"):
+        (folder / name).touch()
+        if name != "recent":
+            os.utime(folder / name, (0, 0))
+    file = OutboundFile(str(folder / "owed"), "owed", "text/plain")
+    async with running_core(config) as (hub, nursery):
+        await hub.journal.run(outbox.add, [Delivery(Outbound(Address("slack", "a", "C"), "k", file=file))], 0)
+        nursery.start_soon(keep_house, hub)
+        await eventually(lambda: not (folder / "old").exists())
+    assert sorted(path.name for path in folder.iterdir()) == ["owed", "recent"]
+
+
+async def test_the_record_of_a_message_costs_no_fsync_of_its_own(configured, monkeypatch):
+    with FakeModel() as model:
+        model.script(Reply(calls=[Call("agents_list")]), "done")
+        config = configured(
+            models={"providers": {"fake": model.provider()}},
+            agents={"defaults": {"model": "fake/small", "budget": {"dailyTokens": 10**9}}},
+            channels={"discord": {"token": "unused", "dm": {"policy": "allowlist", "allowFrom": ["1"]}}},
+        )
+        async with running_core(config) as (hub, _):
+            commits, commit = [], hub.journal.commit
+            monkeypatch.setattr(hub.journal, "commit", lambda *step: commits.append(step) or commit(*step))
+            ingress = Ingress(hub, "discord", "default", Health())
+            for user, expected in (("2", 0), ("1", 3)):  # Accepted, begun and answered.
+                chat = Address("discord", "default", user)
+                await ingress.accept([Inbound(chat, "9", Sender(user), "hi", 0, "dm", user)])
+                await eventually(lambda: not hub.lanes.active())
+                assert len(commits) == expected
+            refused, answered = await hub.journal.run(why.stories)
+    assert refused.steps[0].setting == "channels.discord.dm.allowFrom"
+    assert [step.step for step in answered.steps][-4:] == ["model", "tool", "model", "answered"]
+
+
+async def test_a_reply_is_stored_even_behind_a_damaged_one(configured):
+    chat = Address("slack", "a", "C")
+
+    def owe(ledger, text):
+        outbox.add(ledger.db, [Delivery(Outbound(chat, text, text))], 0)
+        ledger.chats.add(chat)
+
+    async with running_core(configured()) as (hub, _):
+        await hub.commit(owe, "first")
+        await hub.journal.commit(lambda db: db.execute("UPDATE outbox SET delivery = '{'").rowcount)
+        await hub.commit(owe, "second")
+        assert await hub.journal.run(lambda db: db.execute("SELECT count(*) FROM outbox").fetchone()) == (2,)

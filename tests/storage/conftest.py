@@ -1,3 +1,0 @@
-from tests.e2e.conftest import gateway, model
-
-__all__ = ["gateway", "model"]

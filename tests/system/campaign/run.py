@@ -1,0 +1,228 @@
+"""One campaign: a calm start, the kills, then one life that has to get over every other fault by itself."""
+
+import socket
+import threading
+import time
+from contextlib import ExitStack, suppress
+from random import Random
+
+from tests.support.gateway import Gateway
+from tests.system.campaign import callers, checker, inside, processes
+from tests.system.campaign.faults import Faults
+from tests.system.campaign.household import CHANNELS, Household
+from tests.system.campaign.record import Record, Tag, tags_in
+
+TICK_SECONDS = 0.02
+MESSAGES_A_SECOND = 120
+FAULTS_A_SECOND = 1.5
+# Unanswered messages of a chat. It keeps an absence within what Slack's catching up reads.
+WINDOW = 40
+# Slack's tries of an event lie minutes apart.
+SLACK_RETRY_SECONDS = 60
+LAST_LIFE_SHARE = 0.05
+
+
+class Campaign:
+    def __init__(self, options, home, say):
+        self.record = Record()
+        self._options, self._home, self._say = options, home, say
+        # Apart, so that the number of ticks in a life does not change the plan of kills or faults.
+        self._kills, self._traffic, self._timing = (Random(f"{options.seed}/{n}") for n in range(3))
+        self._quota = 0
+        self._is_up = False
+        self._done = threading.Event()
+
+    def run(self):
+        with ExitStack() as stack:
+            self._set_up(stack)
+            self._calm_start()
+            for number in range(1, self._options.kills + 1):
+                self._life(number)
+            self._last_life()
+            self._finish()
+        return self.record
+
+    def _set_up(self, stack):
+        self._orphans = processes.Orphans(self.record, min(processes.GRACE_SECONDS, self._options.patience))
+        self._household = household = Household(stack, self._home, self.record)
+        self._gateway = gateway = Gateway(self._home, household.config())
+        self._clock = inside.Clock(self._home / "clock")
+        site = household.whatsapp.environment["PYTHONPATH"]
+        gateway.env = inside.prepare(self._home, site, self._options.sabotage)
+        gateway.env["DOCKER_HOST"] = household.docker.host
+        self._faults = Faults(household, gateway, self._clock, self.record, Random(self._options.seed))
+        self._lines = [line for line in household.lines if line.write]
+        self._ticked_at = self._read_at = self._retried_at = time.monotonic()
+        stack.callback(lambda: gateway.process and gateway.kill())
+        stack.callback(self._done.set)
+
+    def _calm_start(self):
+        """Discord and Slack are caught up on only in chats that the gateway has heard from."""
+        self._start()
+        self._until(self._is_connected, "the first start")
+        for line in self._lines:
+            self._write(line, "")
+        self._until(lambda: all(line.chat.shown for line in self._lines), "the first answers")
+        if not any(tags_in(line.chat.shown[0]) for line in self._lines):
+            raise RuntimeError("the gateway answers nothing even before the first fault")
+        self._caller = threading.Thread(target=self._call_in, daemon=True)
+        self._caller.start()
+
+    def _life(self, number):
+        options, chance, extra = self._options, self._kills.random(), self._kills.expovariate(2.5)
+        self._quota = options.messages * (1 - LAST_LIFE_SHARE) * number / options.kills
+        if chance < 0.2:
+            self._spend(self._kills.uniform(0, 0.8))  # While it starts and recovers.
+        else:
+            self._until(lambda: self._is_up, "a start")
+            if chance > 0.75:  # The WhatsApp child needs longer than the usual life to start.
+                self._while_stormy(lambda: self._household.phone.pids[-1:] == self._old_child, 5)
+                extra += 0.8
+            self._while_stormy(lambda: self.record.written < self._quota - 4 * WINDOW, 3)
+            self._spend(extra)
+        self._check_alive()
+        self._gateway.kill()
+        self.record.faults["SIGKILL"] += 1
+        self.record.cuts.update(CHANNELS)
+        self._household.heal()
+        self._orphans.sweep()
+        self._start()
+        if number % 25 == 0:
+            self._say(f"{number} kills, {self.record.written} messages")
+
+    def _last_life(self):
+        self._until(lambda: self._is_up, "the last start")
+        self._rest()
+        names = list(self._faults.kinds) * self._options.rounds
+        self._kills.shuffle(names)
+        begun, left = self.record.written, self._options.messages - self.record.written
+        for count, name in enumerate(names, 1):
+            self._quota = begun + left * count / len(names)
+            if not self._options.unaided:
+                self._household.heal()
+            self._faults.inject(name)
+            self._spend(0.5 if self._options.unaided else 0.1, stormy=False)
+        self._quota = self._options.messages
+        self._faults.end()
+        self._until(lambda: self.record.written >= self._options.messages, "room for the last messages")
+        self._rest()
+
+    def _rest(self):
+        """Until every message has met its fate, or nothing has moved for `patience`."""
+        self._quota, progress, moved_at = 0, None, time.monotonic()
+        self._faults.end()
+        while time.monotonic() - moved_at < self._options.patience:
+            if not self._options.unaided:
+                self._household.heal()
+            self._spend(0.25, stormy=False)
+            turns, is_busy = self.record.turns(), True
+            fates = (checker.fates(chat, self.record, turns).items() for chat in self.record.chats)
+            owed = {tag for each in fates for tag, fate in each if fate == "lost"}
+            with suppress(*callers.UNREACHABLE):
+                if not (is_busy := callers.read_queue(self._gateway, self.record)):
+                    callers.ask_after(self._gateway, self.record, owed)
+            if not (owed or is_busy):
+                break
+            now = len(owed), len(self.record.prompts)
+            if now != progress:
+                progress, moved_at = now, time.monotonic()
+        self._household.docker.heal()
+        self._spend(0.3, stormy=False)
+        self.record.rests.append(processes.at_rest(self._gateway.process.pid))
+
+    def _finish(self):
+        self._done.set()
+        self._caller.join()
+        if status := self._gateway.stop():
+            self.record.crashes.append(f"SIGTERM ended the gateway with status {status}")
+        while self._orphans.sweep():
+            time.sleep(0.1)
+        self._household.read_chats()
+        self.record.tool_runs = tags_in(self._household.tool_log.read_text())
+        self.record.faults["docker: hung"] = self._household.docker.connections
+        for after in self._gateway.log.split("Traceback (most recent call last)")[1:]:
+            self.record.crashes.append(f"a traceback in gateway.log{after[:200]}")
+
+    def _start(self):
+        self._is_up, self._old_child = False, self._household.phone.pids[-1:]
+        self._gateway.start(wait=False)
+
+    def _check_alive(self):
+        if (status := self._gateway.process.poll()) is not None:
+            raise RuntimeError(f"the gateway exited by itself with status {status}")
+
+    def _is_connected(self):
+        return self._household.discord_bot.is_online and self._household.slack_app.open_sockets
+
+    def _until(self, condition, what):
+        deadline = time.monotonic() + max(60, self._options.patience)
+        while not condition():
+            if time.monotonic() > deadline:
+                raise RuntimeError(f"gave up waiting for {what}")
+            if self._is_up and not self._options.unaided:
+                self._household.heal()
+            self._tick(stormy=False)
+
+    def _while_stormy(self, condition, seconds):
+        deadline = time.monotonic() + seconds
+        while condition() and time.monotonic() < deadline:
+            self._tick(stormy=True)
+
+    def _spend(self, seconds, *, stormy=True):
+        deadline = time.monotonic() + seconds
+        while time.monotonic() < deadline:
+            self._tick(stormy=stormy)
+
+    def _tick(self, *, stormy):
+        time.sleep(TICK_SECONDS)
+        self._check_alive()
+        now = time.monotonic()
+        elapsed, self._ticked_at = now - self._ticked_at, now
+        if not self._is_up:
+            with suppress(OSError), socket.create_connection(("127.0.0.1", self._gateway.port)):
+                self._is_up = True
+        if now - self._read_at > 0.2:
+            self._read_at = now
+            self._household.read_chats()
+        if now - self._retried_at > SLACK_RETRY_SECONDS:
+            self._retried_at = now
+            self._household.slack_app.retry()
+        # A broken config is a fault for a running gateway; a starting one would rightly refuse it.
+        if stormy and self._is_up and self._timing.random() < FAULTS_A_SECOND * elapsed:
+            self._faults.any()
+        for _ in range(round(MESSAGES_A_SECOND * elapsed)):
+            line = self._traffic.choice(self._lines)
+            if self.record.written < self._quota and self._has_room(line.chat):
+                self._write(line, self._wish())
+
+    def _has_room(self, chat):
+        told = 0
+        for text in reversed(chat.shown):
+            if tags := tags_in(text):
+                return chat.written - tags[-1].number < WINDOW + told
+            told += 1
+        return chat.written < WINDOW + told
+
+    def _wish(self):
+        return self._traffic.choices(("", "quick", "slow"), (94, 5, 1))[0]
+
+    def _write(self, line, wish):
+        line.chat.written += 1
+        line.write(f"{Tag(line.chat.id, line.chat.written)} {wish}".strip())
+
+    def _call_in(self):
+        """In a thread, since a call may be under way at the moment of a kill."""
+        hook, cron = (line for line in self._household.lines if not line.write)
+        gateway, record, random = self._gateway, self.record, Random(f"{self._options.seed}/calls")
+        while not self._done.wait(random.uniform(0, 0.25)):
+            if not (self._is_up and self._quota):
+                continue
+            chance, wish = random.random(), random.choice(("", "", "quick"))
+            with suppress(*callers.UNREACHABLE):
+                if chance < 0.6:
+                    callers.post_hook(gateway, record, hook, wish)
+                elif chance < 0.95:
+                    due_ms = int((time.time() + self._clock.offset + random.uniform(0.3, 1)) * 1000)
+                    callers.add_job(gateway, record, cron, due_ms)
+                else:
+                    callers.read_queue(gateway, record)

@@ -1,0 +1,85 @@
+"""Ways to break the gateway on purpose, which the checker has to notice. Each runs inside its process."""
+
+import itertools
+import os
+import subprocess
+
+
+def _every(count):
+    calls = itertools.count(1)
+    return lambda: next(calls) % count == 0
+
+
+def acknowledge_unstored():
+    """Some messages are acknowledged to the service, and never reach the inbox."""
+    from clawtrio.runtime.inbound.ingress import Ingress
+
+    accept, is_due = Ingress.accept, _every(5)
+
+    async def careless(self, messages, cursor=None):
+        await accept(self, [m for m in messages if m.text.endswith("n1") or not is_due()], cursor)
+
+    Ingress.accept = careless
+
+
+def commit_late():
+    """The service hears of a message a second before the inbox does, which only a kill brings to light."""
+    import trio
+
+    from clawtrio.runtime.inbound.ingress import Ingress
+
+    accept = Ingress.accept
+
+    async def later(*arguments):
+        await trio.sleep(1)
+        await accept(*arguments)
+
+    async def hasty(self, messages, cursor=None):
+        trio.lowlevel.spawn_system_task(later, self, messages, cursor)
+
+    Ingress.accept = hasty
+
+
+def answer_backwards():
+    from clawtrio.runtime.queue import claim as claims
+
+    claims.next_batch = lambda queued, rules: list(queued[-1:])
+
+
+def repeat_tools():
+    from clawtrio.runtime.turn.metering import TracedTools
+
+    call = TracedTools.call
+
+    async def twice(self, asked):
+        await call(self, asked)
+        return await call(self, asked)
+
+    TracedTools.call = twice
+
+
+def share_a_transcript():
+    from clawtrio.runtime.queue import claim as claims
+
+    name = claims.transcript_name
+    claims.transcript_name = lambda key, entry: "shared.jsonl" if ":slack:" in key else name(key, entry)
+
+
+def leak():
+    """A descriptor for each turn, and from each start a process that ends by itself."""
+    from clawtrio.runtime.queue.lanes import Lane
+
+    end = Lane.end
+
+    def leaky(self):
+        os.open(os.devnull, os.O_RDONLY)
+        end(self)
+
+    Lane.end = leaky
+    subprocess.Popen(["sleep", "30"])
+
+
+SABOTAGE = {
+    each.__name__.replace("_", "-"): each
+    for each in (acknowledge_unstored, commit_late, answer_backwards, repeat_tools, share_a_transcript, leak)
+}

@@ -1,0 +1,3 @@
+from tests.system.e2e.conftest import gateway, model
+
+__all__ = ["gateway", "model"]

@@ -1,0 +1,51 @@
+"""What a user installs holds everything: source tree -> sdist -> wheel -> a folder far from the checkout."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import sysconfig
+from pathlib import Path
+
+import pytest
+
+from tests.support.cli import clean_env
+
+ROOT = Path(__file__).parents[2]
+LEFTOVERS = shutil.ignore_patterns(".*", "__pycache__", "*.egg-info", "*.so", "_fastroute.c")
+
+
+def run(*command, **options):
+    done = subprocess.run([sys.executable, *command], capture_output=True, text=True, **options)
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def files_in(folder):
+    return {path.relative_to(folder) for path in folder.rglob("*") if path.is_file()}
+
+
+@pytest.mark.timeout(600)
+def test_a_wheel_built_from_the_sdist_routes_a_message(tmp_path):
+    source, dist, site = tmp_path / "source", tmp_path / "dist", tmp_path / "site"
+    shutil.copytree(ROOT / "clawtrio", source / "clawtrio", ignore=LEFTOVERS)
+    for path in ROOT.iterdir():
+        if path.is_file():
+            shutil.copy(path, source)
+    expected = files_in(source / "clawtrio")
+
+    # With no other option, `build` makes the sdist and then the wheel from that sdist.
+    run("-m", "build", "--no-isolation", "--outdir", dist, source, env={**os.environ, "CFLAGS": "-O0"})
+    (wheel,) = dist.glob("*.whl")
+    run("-m", "pip", "install", "--no-deps", "--no-index", "--no-compile", "--target", site, wheel)
+    assert expected - files_in(site / "clawtrio") == set()
+    assert list(site.glob("clawtrio-*.dist-info/licenses/LICENSE"))
+
+    # -S leaves out the editable install, through which the checkout would fill any gap.
+    search_path = os.pathsep.join([str(site), sysconfig.get_path("purelib"), sysconfig.get_path("platlib")])
+    arguments = ["route", "--channel", "slack", "--peer", "channel:C1", "--json"]
+    output = run(
+        "-S", site / "bin/clawtrio", *arguments, cwd=tmp_path, env=clean_env(tmp_path, PYTHONPATH=search_path)
+    )
+    assert json.loads(output)["sessionKey"] == "agent:main:slack:channel:c1"
