@@ -22,7 +22,7 @@ from clawtrio.providers import local_models
 from clawtrio.providers.notices import announce
 from clawtrio.runtime.budget import check_prices
 from clawtrio.runtime.inbound.accounts import Accounts
-from clawtrio.runtime.queue.housekeeping import keep_house
+from clawtrio.runtime.queue.housekeeping import run_housekeeping
 from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.reload import Reloader
 from clawtrio.runtime.snapshot import Snapshot
@@ -47,7 +47,7 @@ async def running_core(config: Config) -> AsyncIterator[tuple[Hub, trio.Nursery]
     ):
         hub = Hub(Snapshot(config, http, local), journal, http)
         directory = Directory(hub)
-        hub.equipment.add(
+        hub.tool_services.add(
             [*directory.tools, *Delegation(hub, directory).tools, *Messenger(hub).tools, tts_tool(hub)]
         )
         await check_prices(hub.snapshot)
@@ -56,7 +56,7 @@ async def running_core(config: Config) -> AsyncIterator[tuple[Hub, trio.Nursery]
             # Outside the others, so that its last write holds what they stored as they ended.
             outlasting.start_soon(hub.mirror.run)
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(hub.equipment.run)
+                nursery.start_soon(hub.tool_services.run)
                 nursery.start_soon(hub.slow_turns.run)
                 nursery.start_soon(hub.lanes.run, partial(dispatch.step, hub))
                 yield hub, nursery
@@ -91,7 +91,7 @@ async def serve(config: Config, chosen: Listening | None = None) -> None:
             await hub.recover()
             if has_channels:
                 await accounts.reconcile()
-            nursery.start_soon(supervise, "Housekeeping", partial(keep_house, hub))
+            nursery.start_soon(supervise, "Housekeeping", partial(run_housekeeping, hub))
             nursery.start_soon(supervise, "Reloading", reloader.run)
             nursery.start_soon(manager.run, hub, accounts, reloader)
             while await anext(signals) == signal.SIGHUP:

@@ -103,7 +103,7 @@ def _batcher() -> _Batcher:
     return batcher
 
 
-def at_next_lull(callback: Callable[[], object]) -> None:
+def when_idle(callback: Callable[[], object]) -> None:
     """`callback` may wake a thread. It must not raise, nor wake a task."""
     _batcher().callbacks.append(callback)
 

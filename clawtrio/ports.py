@@ -13,7 +13,7 @@ from clawtrio.messages import Address, Attachment, Inbound, Origin, Outbound, Ri
 # Channels
 
 
-class Inbox(Protocol):
+class Ingress(Protocol):
     """The gateway, as one channel account sees it."""
 
     async def cursor(self) -> str | None:
@@ -44,7 +44,7 @@ class SendRefused(Exception):
 class Channel(Protocol):
     """One account on a chat service. It translates; access, chunking and retry are the gateway's."""
 
-    async def run(self, inbox: Inbox) -> None:
+    async def run(self, ingress: Ingress) -> None:
         """Receive until cancelled, on the same object after each failure.
 
         `UserError` parks the account. Any other error restarts it after a back-off, which lasts
@@ -91,8 +91,8 @@ class MarksRead(Protocol):
 
 
 @runtime_checkable
-class Mends(Protocol):
-    async def mended(self) -> None:
+class Recovers(Protocol):
+    async def wait_for_fix(self) -> None:
         """After `run` has parked the account: return once a person has done something worth another try."""
 
 

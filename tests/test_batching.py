@@ -3,7 +3,7 @@ import threading
 import pytest
 import trio
 
-from clawtrio.batching import at_next_lull, shared_read, write_in_line
+from clawtrio.batching import shared_read, when_idle, write_in_line
 
 
 class SlowFile:
@@ -73,7 +73,7 @@ async def test_everyone_hears_of_a_failure(tmp_path):
 
 async def test_a_loop_that_never_rests_still_hands_work_over():
     handed = threading.Event()
-    at_next_lull(handed.set)
+    when_idle(handed.set)
     for _ in range(100):
         await trio.lowlevel.checkpoint()
     assert handed.is_set()

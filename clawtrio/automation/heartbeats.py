@@ -12,7 +12,7 @@ import trio
 from msgspec.structs import replace
 
 from clawtrio.automation import heartbeat_plan as plan
-from clawtrio.automation.system_events import BEAT, aside, attend_to_wakes
+from clawtrio.automation.system_events import BEAT, attend_to_wakes, context_work
 from clawtrio.automation.targets import heartbeat_target, tell_once
 from clawtrio.clock import now_ms
 from clawtrio.errors import UserError
@@ -21,7 +21,7 @@ from clawtrio.journal.records import Options, Work
 from clawtrio.messages import Rights
 from clawtrio.routing import agent_of_key, canonical_key
 from clawtrio.runtime.queue.events import Event, Finished
-from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.sandbox.settings import writes_workspace
 from clawtrio.supervise import supervise
@@ -160,18 +160,18 @@ class Heartbeats:
         return None
 
 
-def _session(ledger: Ledger, agent_id: str) -> str:
-    config = ledger.snapshot.config
+def _session(tx: Transaction, agent_id: str) -> str:
+    config = tx.snapshot.config
     key = canonical_key(config, plan.settings_of(config, agent_id).session or "main", agent_id)
     if agent_of_key(key) != agent_id:
         raise UserError(f"heartbeat.session is {key}, which is another agent's. Name one of {agent_id}.")
     return key
 
 
-def _begin_check(ledger: Ledger, agent_id: str) -> Work | None:
+def _begin_check(tx: Transaction, agent_id: str) -> Work | None:
     """None while the session has other work."""
-    config, key = ledger.snapshot.config, _session(ledger, agent_id)
-    if inbox.count(ledger.db, key, "queued"):
+    config, key = tx.snapshot.config, _session(tx, agent_id)
+    if inbox.count(tx.db, key, "queued"):
         return None
     summary, model = plan.describe(config, agent_id), plan.settings_of(config, agent_id).model
     work = Work(
@@ -180,16 +180,16 @@ def _begin_check(ledger: Ledger, agent_id: str) -> Work | None:
         key,
         "heartbeat",
         summary.prompt,
-        reply_to=heartbeat_target(ledger, key),
+        reply_to=heartbeat_target(tx, key),
         rights=Rights(owner=True),
         options=Options(model=model, unattended=True, ack_max_chars=summary.ack_max_chars),
     )
-    ledger.take(work)
+    tx.enqueue(work)
     return work
 
 
-def _record(ledger: Ledger, agent_id: str, pulse: Pulse, beat: Beat) -> None:
-    _store(ledger.db, agent_id, pulse)
+def _record(tx: Transaction, agent_id: str, pulse: Pulse, beat: Beat) -> None:
+    _store(tx.db, agent_id, pulse)
     if pulse.failures != MAX_FAILURES:
         return
     text = (
@@ -198,11 +198,11 @@ def _record(ledger: Ledger, agent_id: str, pulse: Pulse, beat: Beat) -> None:
     )
     log.error("The heartbeat of %s is paused after %d failures: %s", agent_id, MAX_FAILURES, beat.reason)
     try:
-        key = _session(ledger, agent_id)
-        to = heartbeat_target(ledger, key)
+        key = _session(tx, agent_id)
+        to = heartbeat_target(tx, key)
     except UserError:
         return
-    tell_once(ledger, aside(f"{BEAT}{uuid.uuid4()}/paused", key, text), to, text)
+    tell_once(tx, context_work(f"{BEAT}{uuid.uuid4()}/paused", key, text), to, text)
 
 
 def _pulse(db: Connection, agent_id: str, now: int) -> Pulse:

@@ -15,8 +15,8 @@ from clawtrio.automation.system_events import (
     ATTEND,
     MAX_WAITING,
     Busy,
-    aside,
     attention,
+    context_work,
     new_id,
     protect_wakes,
 )
@@ -30,7 +30,7 @@ from clawtrio.journal import inbox
 from clawtrio.journal.records import Work
 from clawtrio.messages import Rights
 from clawtrio.routing import agent_of_key, canonical_key
-from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.transaction import Transaction
 
 T = TypeVar("T")
 Short = Annotated[str, msgspec.Meta(max_length=200)]
@@ -124,25 +124,25 @@ def _read(payload: Any, kind: type[T]) -> T:
         raise UserError(str(error)[:200]) from None
 
 
-def _take(ledger: Ledger, task: Task, run_id: str) -> None:
-    config = ledger.snapshot.config
+def _take(tx: Transaction, task: Task, run_id: str) -> None:
+    config = tx.snapshot.config
     main = canonical_key(config, "main")
     agent_id = agent_of_key(main)
     if task.agent_id and normalise_agent_id(task.agent_id) != agent_id:
         raise UserError(f"Hooks reach only the default agent, {agent_id}. Leave out agentId.")
     name = "-".join((task.session_key or "").lower().split()).removeprefix(f"agent:{agent_id}:")
     key = canonical_key(config, f"hook:{name.removeprefix('hook:') or run_id}")
-    if (waiting := inbox.count_under(ledger.db, f"agent:{agent_id}:hook", "queued")) >= MAX_WAITING:
+    if (waiting := inbox.count_under(tx.db, f"agent:{agent_id}:hook", "queued")) >= MAX_WAITING:
         raise Busy(f"{MAX_WAITING} hooks are waiting for their turn. Try again later.")
-    if inbox.count(ledger.db, main, "queued") >= MAX_WAITING:
+    if inbox.count(tx.db, main, "queued") >= MAX_WAITING:
         raise Busy(f"{MAX_WAITING} turns are waiting already. Try again later.")
-    to = target(ledger, main, task.channel, str(task.to or "")) if task.deliver else None
+    to = target(tx, main, task.channel, str(task.to or "")) if task.deliver else None
     label = " ".join(task.name[:100].split()) or "Hook"
-    report = aside(f"{run_id}/report", main, f"Hook {label}: ")
+    report = context_work(f"{run_id}/report", main, f"Hook {label}: ")
     if task.wake_mode == "now" and not to:
-        report = attention(ledger, report.id, main, "hook", Rights())
+        report = attention(tx, report.id, main, "hook", Rights())
         report = replace(report, text=f"{ATTEND}\nSystem: Hook {label}: ")
     options = turn_options(AgentTurn(task.message, task.model, task.thinking, task.timeout_seconds))
     text = f"[hook: {label}] {task.message.strip()}"
-    ledger.take(Work(run_id, agent_id, key, "hook", text, reply_to=to, options=options, then=report))
-    protect_wakes(ledger, main, waiting + 1)
+    tx.enqueue(Work(run_id, agent_id, key, "hook", text, reply_to=to, options=options, then=report))
+    protect_wakes(tx, main, waiting + 1)

@@ -32,7 +32,7 @@ class Automation:
         self.heartbeats = Heartbeats(hub, self._publish)
         self._nursery = nursery
         self._cron: Cron | None = None
-        hub.equipment.add([Tool("cron", tool.DESCRIPTION, tool.Request, self._use_tool)])
+        hub.tool_services.add([Tool("cron", tool.DESCRIPTION, tool.Request, self._use_tool)])
         nursery.start_soon(supervise, "Heartbeats", self.heartbeats.run)
         nursery.start_soon(supervise, "Cron", self._look_for_jobs)
 
@@ -61,7 +61,7 @@ class Automation:
         """Show `text` with the main session's next turn."""
         main = canonical_key(self.hub.snapshot.config, "main")
         await self.hub.commit(
-            system_events.note, system_events.aside(system_events.new_id(), main, _said(text))
+            system_events.note, system_events.context_work(system_events.new_id(), main, _said(text))
         )
 
     def _store_path(self) -> Path:

@@ -11,8 +11,8 @@ from clawtrio.journal import inbox
 from clawtrio.journal.records import Options, Outcome, Work
 from clawtrio.messages import Origin, Rights
 from clawtrio.routing import agent_of_key
-from clawtrio.runtime.queue.transaction import MAX_ASIDES, Ledger
-from clawtrio.runtime.turn.user_message import MAX_ASIDE_CHARS
+from clawtrio.runtime.queue.transaction import MAX_CONTEXT, Transaction
+from clawtrio.runtime.turn.user_message import MAX_CONTEXT_CHARS
 
 log = logging.getLogger(__name__)
 
@@ -31,14 +31,14 @@ def new_id() -> str:
     return str(uuid.uuid4())
 
 
-def aside(work_id: str, session_key: str, text: str) -> Work:
+def context_work(work_id: str, session_key: str, text: str) -> Work:
     return Work(work_id, agent_of_key(session_key), session_key, "system", text, handling="aside")
 
 
-def attention(ledger: Ledger, work_id: str, session_key: str, origin: Origin, rights: Rights) -> Work:
+def attention(tx: Transaction, work_id: str, session_key: str, origin: Origin, rights: Rights) -> Work:
     """A turn that answers to the heartbeat's chat. The caller gives it its text."""
     try:
-        to = heartbeat_target(ledger, session_key)
+        to = heartbeat_target(tx, session_key)
     except UserError as error:
         log.warning("heartbeat.target cannot be used, so the answer stays in %s. %s", session_key, error)
         to = None
@@ -46,49 +46,49 @@ def attention(ledger: Ledger, work_id: str, session_key: str, origin: Origin, ri
     return replace(work, reply_to=to, options=Options(unattended=True))
 
 
-def take_at_once(ledger: Ledger, work: Work) -> bool:
+def take_at_once(tx: Transaction, work: Work) -> bool:
     """A routine check that is waiting or running in the session gives way."""
-    if not ledger.take(work):
+    if not tx.enqueue(work):
         return False
-    for row in inbox.in_state(ledger.db, work.session_key, "queued", MAX_WAITING):
+    for row in inbox.in_state(tx.db, work.session_key, "queued", MAX_WAITING):
         if row.work.id.startswith(BEAT):
-            ledger.finish([row.work], Outcome("stopped", ended_at=ledger.now))
+            tx.finish([row.work], Outcome("stopped", ended_at=tx.now))
     return True
 
 
-def wake(ledger: Ledger, session_key: str, text: str, now: bool, origin: Origin, rights: Rights) -> None:
+def wake(tx: Transaction, session_key: str, text: str, now: bool, origin: Origin, rights: Rights) -> None:
     work_id = f"{WAKE}{new_id()}"
     # An aside is cut to length, and pushed out by newer ones.
-    fits = len(text) <= MAX_ASIDE_CHARS and inbox.count(ledger.db, session_key, "aside") < MAX_ASIDES // 2
+    fits = len(text) <= MAX_CONTEXT_CHARS and inbox.count(tx.db, session_key, "aside") < MAX_CONTEXT // 2
     if fits and not now:
-        ledger.take(replace(aside(work_id, session_key, text), origin=origin, rights=rights))
+        tx.enqueue(replace(context_work(work_id, session_key, text), origin=origin, rights=rights))
         return
-    if inbox.count(ledger.db, session_key, "queued") >= MAX_WAITING:
+    if inbox.count(tx.db, session_key, "queued") >= MAX_WAITING:
         raise Busy(f"{MAX_WAITING} turns are waiting in {session_key}. Try again later.")
-    work = attention(ledger, work_id, session_key, origin, rights)
-    take_at_once(ledger, replace(work, text=f"System: {text}\n{ATTEND}"))
+    work = attention(tx, work_id, session_key, origin, rights)
+    take_at_once(tx, replace(work, text=f"System: {text}\n{ATTEND}"))
 
 
-def note(ledger: Ledger, work: Work) -> None:
-    ledger.take(work)
-    protect_wakes(ledger, work.session_key)
+def note(tx: Transaction, work: Work) -> None:
+    tx.enqueue(work)
+    protect_wakes(tx, work.session_key)
 
 
-def protect_wakes(ledger: Ledger, session_key: str, asides_to_come: int = 0) -> None:
+def protect_wakes(tx: Transaction, session_key: str, context_to_come: int = 0) -> None:
     """Give waiting wakes their turn before a crowd of asides can push them out."""
-    if inbox.count(ledger.db, session_key, "aside") + asides_to_come >= MAX_ASIDES * 3 // 4:
-        attend_to_wakes(ledger, session_key)
+    if inbox.count(tx.db, session_key, "aside") + context_to_come >= MAX_CONTEXT * 3 // 4:
+        attend_to_wakes(tx, session_key)
 
 
-def attend_to_wakes(ledger: Ledger, session_key: str) -> Work | None:
+def attend_to_wakes(tx: Transaction, session_key: str) -> Work | None:
     """Start a turn for the wakes that wait in the session, with the least rights of any of them."""
-    rows = inbox.in_state(ledger.db, session_key, "aside")
+    rows = inbox.in_state(tx.db, session_key, "aside")
     if not (wakes := [row.work for row in rows if row.work.id.startswith(WAKE) and not row.pin]):
         return None
     rights = Rights(owner=all(each.rights.owner for each in wakes))
-    work = attention(ledger, f"{WAKE}{new_id()}", session_key, "heartbeat", rights)
+    work = attention(tx, f"{WAKE}{new_id()}", session_key, "heartbeat", rights)
     # Any turn that is still to start will show them.
-    if all(row.pin for row in inbox.in_state(ledger.db, session_key, "queued", MAX_WAITING)):
-        take_at_once(ledger, work)
+    if all(row.pin for row in inbox.in_state(tx.db, session_key, "queued", MAX_WAITING)):
+        take_at_once(tx, work)
         return work
     return None

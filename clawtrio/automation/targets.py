@@ -6,71 +6,71 @@ from clawtrio.journal.records import Work
 from clawtrio.messages import Address
 from clawtrio.routing import agent_of_key
 from clawtrio.runtime.queue.replies import may_send
-from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.turn.owner import owner_chat
 from clawtrio.sessions.entry import SessionEntry
 
 
-def target(ledger: Ledger, session_key: str, channel: str | None, to: str | None) -> Address | None:
+def target(tx: Transaction, session_key: str, channel: str | None, to: str | None) -> Address | None:
     """`to` on `channel`, or else the session's last chat, or else the owner's. Raises UserError."""
-    snapshot = ledger.snapshot
+    snapshot = tx.snapshot
     channel = (channel or "").strip().lower()
     if channel == "none":
         return None
     named = None if channel in ("", "last") else channel
-    entry = ledger.entry(agent_of_key(session_key), session_key)
+    entry = tx.entry(agent_of_key(session_key), session_key)
     last = entry.last_address if entry else None
     if last and (last.channel, last.account_id) not in snapshot.accounts:
         last = None
     if not (to and to.strip()):
         if named:
             snapshot.address(named, "any")
-        fits = last and named in (None, last.channel) and not _may_be_a_stranger(ledger, entry, last)
-        return last if fits else _owner(ledger, agent_of_key(session_key), named)
+        fits = last and named in (None, last.channel) and not _may_be_a_stranger(tx, entry, last)
+        return last if fits else _owner(tx, agent_of_key(session_key), named)
     prefix = to.strip().lower().partition(":")[0]
     named = named or next((name for name, _ in snapshot.accounts if name == prefix), None)
     if last and named in (None, last.channel):
         return snapshot.address(last.channel, to, last.account_id)
-    return snapshot.address(named, to, _own_account(ledger, agent_of_key(session_key), named, to))
+    return snapshot.address(named, to, _own_account(tx, agent_of_key(session_key), named, to))
 
 
-def heartbeat_target(ledger: Ledger, session_key: str) -> Address | None:
-    settings = settings_of(ledger.snapshot.config, agent_of_key(session_key))
-    return target(ledger, session_key, settings.target, settings.to)
+def heartbeat_target(tx: Transaction, session_key: str) -> Address | None:
+    settings = settings_of(tx.snapshot.config, agent_of_key(session_key))
+    return target(tx, session_key, settings.target, settings.to)
 
 
-def tell_once(ledger: Ledger, note: Work, to: Address | None, text: str) -> None:
+def tell_once(tx: Transaction, note: Work, to: Address | None, text: str) -> None:
     """Send `text`, and leave the aside `note` in the session. Its id keeps a repeat from being sent."""
-    entry = ledger.entry(note.agent_id, note.session_key) or SessionEntry("", 0)
-    policy = ledger.snapshot.config.session.send_policy
-    if ledger.take(note) and to and may_send(policy, note.session_key, entry, to):
-        ledger.say(to, text)
+    entry = tx.entry(note.agent_id, note.session_key) or SessionEntry("", 0)
+    policy = tx.snapshot.config.session.send_policy
+    if tx.enqueue(note) and to and may_send(policy, note.session_key, entry, to):
+        tx.say(to, text)
 
 
-def _owner(ledger: Ledger, agent_id: str, channel: str | None) -> Address | None:
+def _owner(tx: Transaction, agent_id: str, channel: str | None) -> Address | None:
     """Not where the owner talks to another agent: this one may be another person's."""
-    if not (chat := owner_chat(ledger.snapshot)) or channel not in (None, chat.channel):
+    if not (chat := owner_chat(tx.snapshot)) or channel not in (None, chat.channel):
         return None
-    route = ledger.snapshot.router.resolve(
+    route = tx.snapshot.router.resolve(
         chat.channel, chat.account_id, "dm", chat.chat_id.removeprefix("user:")
     )
     return chat if route.agent_id == agent_id else None
 
 
-def _own_account(ledger: Ledger, agent_id: str, channel: str | None, to: str) -> str | None:
+def _own_account(tx: Transaction, agent_id: str, channel: str | None, to: str) -> str | None:
     """The one account on which that chat would reach this agent, if there is just one."""
-    router = ledger.snapshot.router
+    router = tx.snapshot.router
     own = [
         account_id
-        for name, account_id in ledger.snapshot.accounts
+        for name, account_id in tx.snapshot.accounts
         if channel in (None, name) and router.resolve(name, account_id, "dm", to).agent_id == agent_id
     ]
     return own[0] if len(own) == 1 else None
 
 
-def _may_be_a_stranger(ledger: Ledger, entry: SessionEntry | None, last: Address) -> bool:
+def _may_be_a_stranger(tx: Transaction, entry: SessionEntry | None, last: Address) -> bool:
     """Where anyone may write, writing last must not make one the reader of the owner's reports."""
-    account = ledger.snapshot.account(last)
+    account = tx.snapshot.account(last)
     listed = {canonical_id(last.channel, each) for each in account.allow_from}
     is_group = entry is not None and entry.chat_type in ("group", "channel")
     is_open = account.dm_policy == "open" or "*" in listed

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from clawtrio.automation import system_events
 from clawtrio.automation.jobs import AgentTurn, Isolation, Job
 from clawtrio.automation.schedule import MAX_FAILURES
-from clawtrio.automation.system_events import ATTEND, aside, attention, take_at_once
+from clawtrio.automation.system_events import ATTEND, attention, context_work, take_at_once
 from clawtrio.automation.targets import heartbeat_target, target, tell_once
 from clawtrio.config import Config, default_agent_id, normalise_agent_id
 from clawtrio.conversation import ThinkingLevel
@@ -16,7 +16,7 @@ from clawtrio.journal import inbox
 from clawtrio.journal.records import Options, Outcome, Work
 from clawtrio.messages import Address, Rights
 from clawtrio.routing import canonical_key
-from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.transaction import Transaction
 
 SUMMARY_CHARS = 2000
 FULL_CHARS = 8000
@@ -43,25 +43,25 @@ def turn_options(turn: AgentTurn) -> Options:
     return Options(model=model, thinking=thinking, timeout_seconds=turn.timeout_seconds, unattended=True)
 
 
-def check(ledger: Ledger, job: Job) -> None:
+def check(tx: Transaction, job: Job) -> None:
     """Refuse now what would fail at every run."""
-    agent_id = ledger.snapshot.agent(agent_of(ledger.snapshot.config, job)).id
+    agent_id = tx.snapshot.agent(agent_of(tx.snapshot.config, job)).id
     if job.creator and not job.creator.session_key.startswith(f"agent:{agent_id}:"):
         raise UserError("A job that a chat asked for stays with its agent. Add a new job for the other.")
     if isinstance(turn := job.payload, AgentTurn):
         turn_options(turn)
         if turn.deliver is not False and turn.to and not turn.best_effort_deliver:
-            _chat(ledger, job)
+            _chat(tx, job)
 
 
-def begin(ledger: Ledger, job: Job, run_id: str) -> None:
+def begin(tx: Transaction, job: Job, run_id: str) -> None:
     """Does nothing for a run that was begun before. Raises UserError where it cannot run."""
-    if inbox.find(ledger.db, run_id) or inbox.outcome(ledger.db, run_id):
+    if inbox.find(tx.db, run_id) or inbox.outcome(tx.db, run_id):
         return
-    check(ledger, job)
-    config, label = ledger.snapshot.config, f"[cron:{job.id} {job.name}]"
+    check(tx, job)
+    config, label = tx.snapshot.config, f"[cron:{job.id} {job.name}]"
     if isinstance(job.payload, AgentTurn):
-        to = _chat(ledger, job)
+        to = _chat(tx, job)
         hint = "\nYour answer is sent to the chat as it is. If there is nothing to say, say NO_REPLY."
         work = Work(
             run_id,
@@ -73,43 +73,43 @@ def begin(ledger: Ledger, job: Job, run_id: str) -> None:
             rights=_rights(job),
             options=replace(turn_options(job.payload), new_session=True),
         )
-        ledger.take(work)
+        tx.enqueue(work)
         return
     ask = "This reminder is due now. Give it to the user." if job.creator else ATTEND
-    take_at_once(ledger, replace(_home_turn(ledger, job, run_id), text=f"System: {label} {job.text}\n{ask}"))
+    take_at_once(tx, replace(_home_turn(tx, job, run_id), text=f"System: {label} {job.text}\n{ask}"))
 
 
-def conclude(ledger: Ledger, job: Job, run_id: str, outcome: Outcome) -> Outcome:
+def conclude(tx: Transaction, job: Job, run_id: str, outcome: Outcome) -> Outcome:
     """Safe to repeat. Returns the outcome as the run log is to have it."""
-    home = home_session(ledger.snapshot.config, job)
-    if outcome.status == "stopped" or agent_of(ledger.snapshot.config, job) not in ledger.snapshot.agents:
+    home = home_session(tx.snapshot.config, job)
+    if outcome.status == "stopped" or agent_of(tx.snapshot.config, job) not in tx.snapshot.agents:
         return outcome
     if isinstance(job.payload, AgentTurn):
-        _report(ledger, job, f"{run_id}/report", outcome)
+        _report(tx, job, f"{run_id}/report", outcome)
     elif job.creator and job.creator.address and (outcome.status == "error" or not outcome.text):
         # A reminder needs no model.
         text = f"Reminder: {job.text}"
         tell_once(
-            ledger, aside(f"{run_id}/plain", home, f"Sent to the chat: {text}"), job.creator.address, text
+            tx, context_work(f"{run_id}/plain", home, f"Sent to the chat: {text}"), job.creator.address, text
         )
         return replace(outcome, status="ok", text=text)
     return outcome
 
 
-def announce_stop(ledger: Ledger, job: Job, run_id: str) -> None:
-    home = home_session(ledger.snapshot.config, job)
+def announce_stop(tx: Transaction, job: Job, run_id: str) -> None:
+    home = home_session(tx.snapshot.config, job)
     text = (
         f'The job "{job.name}" failed {MAX_FAILURES} times in a row, so I have switched it off. '
         f"The cause: {job.state.last_error}"
     )
     try:
-        to = job.creator.address if job.creator else heartbeat_target(ledger, home)
+        to = job.creator.address if job.creator else heartbeat_target(tx, home)
     except UserError:
         to = None
-    tell_once(ledger, aside(f"{run_id}/stopped", home, text), to, text)
+    tell_once(tx, context_work(f"{run_id}/stopped", home, text), to, text)
 
 
-def _report(ledger: Ledger, job: Job, work_id: str, outcome: Outcome) -> None:
+def _report(tx: Transaction, job: Job, work_id: str, outcome: Outcome) -> None:
     how = job.isolation or Isolation()
     limit = FULL_CHARS if how.post_to_main_max_chars is None else how.post_to_main_max_chars
     if not (result := outcome.text[: limit if how.post_to_main_mode == "full" else SUMMARY_CHARS]):
@@ -117,13 +117,13 @@ def _report(ledger: Ledger, job: Job, work_id: str, outcome: Outcome) -> None:
     failed = outcome.status == "error"
     text = f"{how.post_to_main_prefix or 'Cron'}{' (error)' if failed else ''}: {result}"
     if job.wake_mode == "now" and not (failed or _delivers(job)):
-        take_at_once(ledger, replace(_home_turn(ledger, job, work_id), text=f"System: {text}\n{ATTEND}"))
+        take_at_once(tx, replace(_home_turn(tx, job, work_id), text=f"System: {text}\n{ATTEND}"))
     else:
-        system_events.note(ledger, aside(work_id, home_session(ledger.snapshot.config, job), text))
+        system_events.note(tx, context_work(work_id, home_session(tx.snapshot.config, job), text))
 
 
-def _home_turn(ledger: Ledger, job: Job, work_id: str) -> Work:
-    work = attention(ledger, work_id, home_session(ledger.snapshot.config, job), "cron", _rights(job))
+def _home_turn(tx: Transaction, job: Job, work_id: str) -> Work:
+    work = attention(tx, work_id, home_session(tx.snapshot.config, job), "cron", _rights(job))
     return replace(work, reply_to=job.creator.address) if job.creator else work
 
 
@@ -136,14 +136,14 @@ def _delivers(job: Job) -> bool:
     return isinstance(turn, AgentTurn) and (bool(turn.to) if turn.deliver is None else turn.deliver)
 
 
-def _chat(ledger: Ledger, job: Job) -> Address | None:
+def _chat(tx: Transaction, job: Job) -> Address | None:
     turn = job.payload
     if not (isinstance(turn, AgentTurn) and _delivers(job)):
         return None
     if job.creator and not turn.to:
         return job.creator.address
     try:
-        if to := target(ledger, home_session(ledger.snapshot.config, job), turn.channel, turn.to):
+        if to := target(tx, home_session(tx.snapshot.config, job), turn.channel, turn.to):
             return to
         raise UserError("There is no chat to deliver to. Give the job --channel and --to.")
     except UserError:

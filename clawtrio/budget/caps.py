@@ -32,11 +32,11 @@ class Cap(msgspec.Struct, frozen=True, rename="camel"):
     def name(self) -> str:
         return f"{'monthly' if self.monthly else 'daily'} {'spending' if self.in_dollars else 'token'} budget"
 
-    def spell(self, amount: float) -> str:
+    def format(self, amount: float) -> str:
         return usage.dollars(amount) if self.in_dollars else f"{amount:,.0f} tokens"
 
 
-class Standing(msgspec.Struct, frozen=True, rename="camel"):
+class BudgetStatus(msgspec.Struct, frozen=True, rename="camel"):
     agent_id: str
     # Empty for a cap on the whole agent.
     sender: str
@@ -70,7 +70,9 @@ def caps_of(config: Config, agent: Agent) -> list[Cap]:
     return list(found.values())
 
 
-def standings(db: Connection, today: date, agent_id: str, sender: str, caps: list[Cap]) -> list[Standing]:
+def budget_statuses(
+    db: Connection, today: date, agent_id: str, sender: str, caps: list[Cap]
+) -> list[BudgetStatus]:
     """Work that no person asked for has no `sender`, and meets only the agent's own caps."""
     found = []
     for cap in caps:
@@ -80,5 +82,5 @@ def standings(db: Connection, today: date, agent_id: str, sender: str, caps: lis
         following = (first + timedelta(32)).replace(day=1) if cap.monthly else first + timedelta(1)
         whose = sender if cap.per_sender else ""
         tokens, usd = usage.total(db, first, following, agent_id, whose or None)
-        found.append(Standing(agent_id, whose, cap, usd if cap.in_dollars else tokens, following))
+        found.append(BudgetStatus(agent_id, whose, cap, usd if cap.in_dollars else tokens, following))
     return found

@@ -7,7 +7,7 @@ from sqlite3 import Connection
 
 import msgspec
 
-from clawtrio.budget.caps import Standing, caps_of, standings
+from clawtrio.budget.caps import BudgetStatus, budget_statuses, caps_of
 from clawtrio.config import Config, agent_ids, no_such_agent, resolve_agent
 from clawtrio.errors import UserError
 from clawtrio.journal import usage
@@ -30,7 +30,7 @@ class Report(msgspec.Struct, frozen=True, rename="camel"):
     # By each of GROUPS: days in order, the rest dearest first.
     by: dict[str, list[Sum]]
     # Of the caps for each sender, only that of whoever is nearest to it.
-    budgets: list[Standing]
+    budgets: list[BudgetStatus]
 
 
 def report(db: Connection, config: Config, today: date, days: int, agent_id: str | None = None) -> Report:
@@ -48,7 +48,7 @@ def report(db: Connection, config: Config, today: date, days: int, agent_id: str
         sums = [_sum(name, grouped[name]) for name in sorted(grouped)]
         by[group] = sums if group == "day" else sorted(sums, key=lambda each: (-each.usd, -each.tokens))
     agents = [each for each in agent_ids(config) if agent_id in (None, each)]
-    budgets = [standing for each in agents for standing in _budgets(db, config, today, each)]
+    budgets = [status for each in agents for status in _budgets(db, config, today, each)]
     return Report(first_day, _sum("total", rows), by, budgets)
 
 
@@ -58,10 +58,10 @@ def _sum(name: str, rows: list[usage.Spend]) -> Sum:
     )
 
 
-def _budgets(db: Connection, config: Config, today: date, agent_id: str) -> Iterable[Standing]:
+def _budgets(db: Connection, config: Config, today: date, agent_id: str) -> Iterable[BudgetStatus]:
     for cap in caps_of(config, resolve_agent(config, agent_id)):
         sender = ""
         if cap.per_sender:
             first = today.replace(day=1) if cap.monthly else today
             sender = usage.biggest_sender(db, first, agent_id, in_dollars=cap.in_dollars)
-        yield from standings(db, today, agent_id, sender, [cap])
+        yield from budget_statuses(db, today, agent_id, sender, [cap])

@@ -3,7 +3,7 @@
 import argparse
 from datetime import date
 
-from clawtrio.budget.caps import Standing
+from clawtrio.budget.caps import BudgetStatus
 from clawtrio.budget.report import DEFAULT_DAYS, GROUPS, report
 from clawtrio.cli.output import load, print_json, print_table
 from clawtrio.config import normalise_agent_id
@@ -43,8 +43,8 @@ def run(args: argparse.Namespace) -> None:
         print_table(("AGENT", "BUDGET", "USED", "OF", "RESETS", ""), map(_budget_row, found.budgets))
 
 
-def _budget_row(standing: Standing) -> tuple[object, ...]:
-    cap = standing.cap
-    name = f"{cap.kind} of {standing.sender}" if standing.sender else cap.kind
-    spent, limit = cap.spell(standing.spent), cap.spell(cap.limit)
-    return standing.agent_id, name, spent, limit, standing.resets_on, "spent" if standing.exhausted else ""
+def _budget_row(status: BudgetStatus) -> tuple[object, ...]:
+    cap = status.cap
+    name = f"{cap.kind} of {status.sender}" if status.sender else cap.kind
+    spent, limit = cap.format(status.spent), cap.format(cap.limit)
+    return status.agent_id, name, spent, limit, status.resets_on, "spent" if status.exhausted else ""

@@ -5,8 +5,8 @@ from datetime import datetime
 
 from clawtrio.cli.output import load, print_json, print_table, printable
 from clawtrio.journal.schema import reading
-from clawtrio.journal.trace import Source, Story
-from clawtrio.journal.why import DEFAULT_STORIES, stories
+from clawtrio.journal.trace import Source, Trace
+from clawtrio.journal.why import DEFAULT_TRACES, traces
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -14,13 +14,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--chat", metavar="ID", help="a chat's id")
     parser.add_argument("--channel", metavar="NAME")
     parser.add_argument("--agent", metavar="ID")
-    parser.add_argument("-n", "--limit", type=int, default=DEFAULT_STORIES, help="how many messages")
+    parser.add_argument("-n", "--limit", type=int, default=DEFAULT_TRACES, help="how many messages")
     parser.add_argument("--json", action="store_true")
 
 
 def run(args: argparse.Namespace) -> None:
     with reading(load().paths.state_dir) as db:
-        found = stories(db, args.limit, args.sender, args.chat, args.channel, args.agent)
+        found = traces(db, args.limit, args.sender, args.chat, args.channel, args.agent)
     if args.json:
         print_json({"messages": found})
     elif not found:
@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
             _print(story)
 
 
-def _print(story: Story) -> None:
+def _print(story: Trace) -> None:
     began = datetime.fromtimestamp(story.steps[0].at / 1000)
     print(printable(f"{began:%Y-%m-%d %H:%M:%S}  {_heading(story.source)}"))
     rows = []

@@ -32,7 +32,7 @@ class Gateway:
         self._started_at = trio.current_time()
         self.peers: list[Peer] = []
         self._parts: dict[object, object] = {}
-        approvals = hub.equipment.approvals
+        approvals = hub.tool_services.approvals
         approvals.on_requested.append(lambda asked: self.broadcast("exec.approval.requested", asked))
         approvals.on_resolved.append(lambda ended: self.broadcast("exec.approval.resolved", ended))
 

@@ -14,7 +14,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
 import trio
 
-from clawtrio.batching import at_next_lull
+from clawtrio.batching import when_idle
 from clawtrio.journal.damage import explained
 from clawtrio.journal.schema import open_for_writing
 
@@ -89,7 +89,7 @@ class Journal:
         self._waiting.append(job)
         if not self._busy:
             self._busy = True
-            at_next_lull(self._hand_over)
+            when_idle(self._hand_over)
 
     async def _perform(self, job: _Job) -> Any:
         self._queue(job)
@@ -118,7 +118,7 @@ class Journal:
                 log.error("A record was not stored in the journal: %s", job.error)
         self._busy = bool(self._waiting)
         if self._busy:
-            at_next_lull(self._hand_over)
+            when_idle(self._hand_over)
 
     def _serve(self, db: sqlite3.Connection, token: trio.lowlevel.TrioToken) -> None:
         while batch := self._batches.get():

@@ -126,7 +126,7 @@ def set_pin(db: Connection, ids: Iterable[str], pin: Pin | None, attempts: int =
     )
 
 
-def forgive(db: Connection, ids: Iterable[str]) -> None:
+def undo_attempt(db: Connection, ids: Iterable[str]) -> None:
     """Take back an attempt that was cut short through no fault of the message."""
     db.executemany("UPDATE inbox SET attempts = max(attempts - 1, 0) WHERE id = ?", [(id,) for id in ids])
 

@@ -57,7 +57,7 @@ def remove(db: Connection, seq: int) -> None:
     db.execute("DELETE FROM outbox WHERE seq = ?", (seq,))
 
 
-def hold(db: Connection, seq: int, seconds: float, now_ms: int) -> None:
+def delay(db: Connection, seq: int, seconds: float, now_ms: int) -> None:
     wait_ms = round(seconds * 1000)
     db.execute(
         "UPDATE outbox SET held_until = ?, held_for = ? WHERE seq = ?", (now_ms + wait_ms, wait_ms, seq)

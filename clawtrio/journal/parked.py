@@ -8,7 +8,7 @@ from typing import Literal
 import msgspec
 
 from clawtrio.errors import UserError
-from clawtrio.journal import held, inbox, outbox, trace
+from clawtrio.journal import inbox, outbox, trace, transcriptions
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.messages import Address
 
@@ -48,7 +48,7 @@ class Released(msgspec.Struct, frozen=True):
 def overview(db: Connection) -> Overview:
     parked = [*map(_message, inbox.parked(db, MAX_LISTED)), *map(_reply, outbox.parked(db, MAX_LISTED))]
     messages, replies = inbox.count_by_state(db), outbox.count_by_state(db)
-    unheard = held.total(db)
+    unheard = transcriptions.total(db)
     return Overview(
         sorted(parked, key=lambda each: each.at),
         messages.get("parked", 0) + replies.get("parked", 0),

@@ -35,7 +35,7 @@ class Step(msgspec.Struct, frozen=True):
     setting: str | None
 
 
-class Story(msgspec.Struct, frozen=True):
+class Trace(msgspec.Struct, frozen=True):
     id: str
     source: Source
     steps: list[Step]
@@ -72,7 +72,7 @@ def latest(
     chat_id: str | None = None,
     channel: str | None = None,
     agent_id: str | None = None,
-) -> list[Story]:
+) -> list[Trace]:
     """The newest stories that match, oldest first. `senders` are spellings of one id or user name."""
     query = """
         SELECT work_id, source, max(seq) FROM trace WHERE source IS NOT NULL
@@ -85,11 +85,11 @@ def latest(
     """
     values = (limit, _encode([each.lower() for each in senders]).decode(), chat_id, channel, agent_id)
     found = db.execute(query, values).fetchall()
-    stories = {work_id: Story(work_id, _decode(source), []) for work_id, source, _ in reversed(found)}
+    traces = {work_id: Trace(work_id, _decode(source), []) for work_id, source, _ in reversed(found)}
     query = """
         SELECT work_id, at, step, detail, setting FROM trace
         WHERE work_id IN (SELECT value FROM json_each(?)) ORDER BY seq
     """
-    for work_id, *step in db.execute(query, (_encode(list(stories)).decode(),)):
-        stories[work_id].steps.append(Step(*step))
-    return list(stories.values())
+    for work_id, *step in db.execute(query, (_encode(list(traces)).decode(),)):
+        traces[work_id].steps.append(Step(*step))
+    return list(traces.values())

@@ -8,20 +8,20 @@ from clawtrio.errors import UserError
 from clawtrio.journal import trace
 from clawtrio.sessions.entry import parse_target
 
-DEFAULT_STORIES = 10
-MAX_STORIES = 500
+DEFAULT_TRACES = 10
+MAX_TRACES = 500
 
 
-def stories(
+def traces(
     db: Connection,
-    limit: int = DEFAULT_STORIES,
+    limit: int = DEFAULT_TRACES,
     sender: str | None = None,
     chat: str | None = None,
     channel: str | None = None,
     agent: str | None = None,
-) -> list[trace.Story]:
-    if not 1 <= limit <= MAX_STORIES:
-        raise UserError(f"The limit is {limit}. Ask for between 1 and {MAX_STORIES} messages.")
+) -> list[trace.Trace]:
+    if not 1 <= limit <= MAX_TRACES:
+        raise UserError(f"The limit is {limit}. Ask for between 1 and {MAX_TRACES} messages.")
     channel = channel.strip().lower() if channel else _prefix(sender) or _prefix(chat)
     if channel and channel not in CHANNELS:
         raise UserError(f"There is no channel '{channel}'. The channels are: {', '.join(CHANNELS)}.")

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 
-from clawtrio.budget.caps import Standing, budgets_of, caps_of
+from clawtrio.budget.caps import BudgetStatus, budgets_of, caps_of
 from clawtrio.errors import CannotStart, UserError
 from clawtrio.journal.records import Work
 from clawtrio.messages import Address
@@ -19,12 +19,12 @@ WARN_AT = 0.8
 class BudgetSpent(UserError):
     """Not a ModelError, which a turn would try to work around by dropping history."""
 
-    def __init__(self, spent: Sequence[Standing]) -> None:
-        last = max(spent, key=lambda standing: standing.resets_on)
+    def __init__(self, spent: Sequence[BudgetStatus]) -> None:
+        last = max(spent, key=lambda status: status.resets_on)
         self.setting = last.cap.setting
         whose = "Your" if last.sender else "This assistant's"
         super().__init__(
-            f"{whose} {last.cap.name} of {last.cap.spell(last.cap.limit)} is spent. {_reset(last)}"
+            f"{whose} {last.cap.name} of {last.cap.format(last.cap.limit)} is spent. {_reset(last)}"
         )
 
 
@@ -59,7 +59,7 @@ async def require_prices(snapshot: Snapshot, agent_id: str, chosen: str | None) 
         )
 
 
-def warning(snapshot: Snapshot, before: Standing, after: Standing) -> str | None:
+def warning(snapshot: Snapshot, before: BudgetStatus, after: BudgetStatus) -> str | None:
     """Spend only grows within a period, so one call alone crosses the mark."""
     cap = after.cap
     if not before.spent < cap.limit * WARN_AT <= after.spent:
@@ -67,7 +67,7 @@ def warning(snapshot: Snapshot, before: Standing, after: Standing) -> str | None
     who = f"`{after.sender}`, with agent `{after.agent_id}`," if after.sender else f"Agent `{after.agent_id}`"
     cheaper = fallback_model(snapshot, after.agent_id)
     return (
-        f"{who} has used {cap.spell(after.spent)} of a {cap.name} of {cap.spell(cap.limit)} "
+        f"{who} has used {cap.format(after.spent)} of a {cap.name} of {cap.format(cap.limit)} "
         f"(`{cap.setting}`). At the cap, {f'`{cheaper}` takes over' if cheaper else 'answers stop'}. "
         f"{_reset(after)}"
     )
@@ -87,5 +87,5 @@ def _chosen_chat(snapshot: Snapshot, agent_id: str) -> Address | None:
     return None
 
 
-def _reset(standing: Standing) -> str:
-    return f"It resets on {standing.resets_on} at 00:00, the gateway's time."
+def _reset(status: BudgetStatus) -> str:
+    return f"It resets on {status.resets_on} at 00:00, the gateway's time."

@@ -124,5 +124,5 @@ async def test_a_parked_account_notices_its_first_login(
     with trio.fail_after(30):
         async with trio.open_nursery() as nursery:
             nursery.start_soon(log_in)
-            await channel.mended()
+            await channel.wait_for_fix()
             assert folder.link()

@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import pytest
 
 from clawtrio.budget import report as spending
-from clawtrio.budget.caps import caps_of, standings
+from clawtrio.budget.caps import budget_statuses, caps_of
 from clawtrio.config import config_from_dict, resolve_agent
 from clawtrio.conversation import Cost, Usage
 from clawtrio.errors import UserError
@@ -36,12 +36,12 @@ def test_an_agent_overrides_single_caps_and_each_counts_its_own_period(db, tmp_p
     ] * 10:
         usage.record(db, day, agent, "", "cron", "m", Usage(input=1, cost=Cost(total=0.1)))
 
-    found = standings(db, date(2027, 12, 31), "a", "", caps)
+    found = budget_statuses(db, date(2027, 12, 31), "a", "", caps)
     assert [(each.cap.kind, each.spent, each.exhausted, each.resets_on) for each in found] == [
         ("dailyUsd", 1, True, date(2028, 1, 1)),
         ("monthlyUsd", 2, False, date(2028, 1, 1)),
     ]
-    found = standings(db, date(2028, 2, 1), "a", "telegram:1", caps)
+    found = budget_statuses(db, date(2028, 2, 1), "a", "telegram:1", caps)
     assert [(each.exhausted, each.resets_on.day) for each in found] == [(False, 2), (False, 1), (True, 2)]
 
 
@@ -58,9 +58,9 @@ def test_only_the_newest_steps_are_kept(db):
 @pytest.mark.limit("Why: Stories of one request")
 def test_the_newest_stories_of_a_full_record(db):
     trace.add(db, 0, map(str, range(20_000)), "dropped", source=trace.Source("chat"))
-    assert [int(story.id) for story in why.stories(db, 500)] == list(range(19_500, 20_000))
+    assert [int(story.id) for story in why.traces(db, 500)] == list(range(19_500, 20_000))
     with pytest.raises(UserError, match="between 1 and 500"):
-        why.stories(db, 501)
+        why.traces(db, 501)
 
 
 @pytest.mark.limit("Why: Usage records")
@@ -95,4 +95,4 @@ def test_a_sender_is_found_however_it_was_typed(db, typed, expected):
         trace.add(
             db, 0, [name], "admitted", source=trace.Source("chat", channel, "a", "c", sender_id, username)
         )
-    assert [story.id for story in why.stories(db, sender=typed)] == expected
+    assert [story.id for story in why.traces(db, sender=typed)] == expected

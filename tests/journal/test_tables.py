@@ -52,7 +52,7 @@ def test_parked_replies_are_bounded_for_each_account(db):
 def test_a_clock_set_back_does_not_lengthen_a_hold(db):
     chat = Address("telegram", "default", "1")
     outbox.add(db, [Delivery(Outbound(chat, "key", "text"))], 0)
-    outbox.hold(db, 1, 45, now_ms=1_000_000)
+    outbox.delay(db, 1, 45, now_ms=1_000_000)
     assert [outbox.oldest(db, chat).seconds_to_wait(now) for now in (0, 1_040_000, 2_000_000)] == [45, 5, 0]
 
 

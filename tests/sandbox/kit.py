@@ -7,7 +7,7 @@ import msgspec
 import trio
 
 from clawtrio.config import config_from_dict, resolve_paths
-from clawtrio.runtime.turn.tool_services import Equipment
+from clawtrio.runtime.turn.tool_services import ToolServices
 from tests.support.gateway import merged
 from tests.tools.kit import Turn
 
@@ -29,16 +29,18 @@ class Workshop:
     def __init__(self, home, docker_host, data):
         self.home, self.docker_host, self.data = home, docker_host, data
         self.config = config_in(home, data, docker_host)
-        self.equipment = Equipment(self.config)
+        self.tool_services = ToolServices(self.config)
 
     def reload(self, data):
         self.data, self.config = data, config_in(self.home, data, self.docker_host)
-        self.equipment.sandboxes.reconfigure(self.config)
+        self.tool_services.sandboxes.reconfigure(self.config)
 
     def turn(self, agent="main", session="main"):
         key = f"agent:{agent}:{session}"
-        place = msgspec.structs.asdict(self.equipment.workplace(self.config, agent, key))
-        return Turn(self.home, self.equipment.tools, self.data, place=place, agent_id=agent, session_key=key)
+        place = msgspec.structs.asdict(self.tool_services.workplace(self.config, agent, key))
+        return Turn(
+            self.home, self.tool_services.tools, self.data, place=place, agent_id=agent, session_key=key
+        )
 
 
 @asynccontextmanager
@@ -46,8 +48,8 @@ async def running(home, docker_host, data):
     shop = Workshop(home, docker_host, data)
     async with trio.open_nursery() as nursery:
         # Unsupervised, so that a crash fails the test.
-        nursery.start_soon(shop.equipment.sandboxes.run)
-        nursery.start_soon(shop.equipment.shell.run)
+        nursery.start_soon(shop.tool_services.sandboxes.run)
+        nursery.start_soon(shop.tool_services.shell.run)
         yield shop
         nursery.cancel_scope.cancel()
 

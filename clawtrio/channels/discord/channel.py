@@ -21,7 +21,7 @@ from clawtrio.errors import UserError
 from clawtrio.messages import Address, Attachment, Inbound, Outbound, OutboundFile
 from clawtrio.net.http import HttpClient
 from clawtrio.net.multipart import FilePart, multipart
-from clawtrio.ports import DownloadFailed, Inbox, SendFailed, SendRefused
+from clawtrio.ports import DownloadFailed, Ingress, SendFailed, SendRefused
 
 Body = dict[str, object]
 
@@ -49,8 +49,8 @@ class Discord:
         self._tables = tables
         self._dm_of_user: Recent[str, str] = Recent(_MAX_OPEN_DMS)
 
-    async def run(self, inbox: Inbox) -> None:
-        await self._receiver.run(inbox)
+    async def run(self, ingress: Ingress) -> None:
+        await self._receiver.run(ingress)
 
     async def send(self, message: Outbound) -> str:
         content = await self._content(message.text)

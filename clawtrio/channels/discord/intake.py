@@ -8,19 +8,19 @@ from clawtrio.channels.discord.history import Marks, missed, with_members
 from clawtrio.channels.discord.inbound import from_command, from_message
 from clawtrio.channels.discord.rest import Rest
 from clawtrio.channels.discord.wire import Interaction, Message, User
-from clawtrio.ports import Inbox
+from clawtrio.ports import Ingress
 
 log = logging.getLogger(__name__)
 
 
 class Intake:
-    def __init__(self, account_id: str, rest: Rest, bot: User, inbox: Inbox, cursor: str | None) -> None:
+    def __init__(self, account_id: str, rest: Rest, bot: User, ingress: Ingress, cursor: str | None) -> None:
         self.directory = Directory(rest, bot.id)
         self._marks = Marks(bot.id, cursor)
         self._account_id = account_id
         self._rest = rest
         self._bot = bot
-        self._inbox = inbox
+        self._inbox = ingress
 
     async def message(self, message: Message) -> None:
         # The bot's own message matters only for making its chat known.

@@ -14,7 +14,7 @@ from clawtrio.channels.discord.menu import Menu
 from clawtrio.channels.discord.rest import DiscordError, Rest
 from clawtrio.channels.discord.wire import GuildCreate, Identified, InGuild, Interaction, Message, Ready, User
 from clawtrio.errors import UserError
-from clawtrio.ports import Inbox
+from clawtrio.ports import Ingress
 
 log = logging.getLogger(__name__)
 
@@ -59,19 +59,19 @@ class Receiver:
         self._first_refused_at = 0.0
         self._bot: User | None = None
 
-    async def run(self, inbox: Inbox) -> None:
+    async def run(self, ingress: Ingress) -> None:
         try:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._menu.publish, self._rest)
-                nursery.start_soon(self._work, inbox)
-                await self._link.run(partial(self._dispatch, inbox, nursery))
+                nursery.start_soon(self._work, ingress)
+                await self._link.run(partial(self._dispatch, ingress, nursery))
         except ExceptionGroup as group:
             errors = group.exceptions
             raise next((error for error in errors if isinstance(error, UserError)), errors[0]) from None
 
-    async def _dispatch(self, inbox: Inbox, nursery: trio.Nursery, name: str, body: msgspec.Raw) -> None:
+    async def _dispatch(self, ingress: Ingress, nursery: trio.Nursery, name: str, body: msgspec.Raw) -> None:
         if name in ("READY", "RESUMED"):
-            inbox.connected()
+            ingress.connected()
         try:
             event = _read_event(name, body)
         except ValueError as error:
@@ -93,7 +93,7 @@ class Receiver:
         except DiscordError as error:
             log.warning("discord/%s: cannot confirm a slash command: %s", self._account_id, error)
 
-    async def _work(self, inbox: Inbox) -> None:
+    async def _work(self, ingress: Ingress) -> None:
         intake = None
         while True:
             if self._current is None:
@@ -102,7 +102,7 @@ class Receiver:
                 self._bot, intake = self._current.user, None
             if self._bot:
                 intake = intake or Intake(
-                    self._account_id, self._rest, self._bot, inbox, await inbox.cursor()
+                    self._account_id, self._rest, self._bot, ingress, await ingress.cursor()
                 )
                 await self._try(self._current, intake)
             self._current = None

@@ -16,7 +16,7 @@ from clawtrio.channels.slack.typing_marks import TypingMarks
 from clawtrio.channels.slack.wire import TIMESTAMP, Identity, Posted
 from clawtrio.errors import UserError, first_cause
 from clawtrio.messages import Address, Attachment, Inbound, Outbound
-from clawtrio.ports import Inbox
+from clawtrio.ports import Ingress
 
 # Session keys hold ids in lower case, and Slack takes them only in capitals.
 _TARGET = re.compile(r"(?:user:|channel:|@)?([UWCGD][A-Z0-9]+)", re.IGNORECASE)
@@ -31,10 +31,10 @@ class Slack:
         self._app_api = app_api
         self._typing = TypingMarks(account.api)
 
-    async def run(self, inbox: Inbox) -> None:
+    async def run(self, ingress: Ingress) -> None:
         try:
             bot = await self._api.call("auth.test", Identity)
-            receiver = Receiver(self._account, bot, inbox, await inbox.cursor())
+            receiver = Receiver(self._account, bot, ingress, await ingress.cursor())
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._typing.run)
                 nursery.start_soon(listen, self._app_api, receiver, nursery)

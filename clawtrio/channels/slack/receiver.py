@@ -29,7 +29,7 @@ from clawtrio.channels.slack.wire import (
     decode,
 )
 from clawtrio.messages import Inbound
-from clawtrio.ports import Inbox
+from clawtrio.ports import Ingress
 
 log = logging.getLogger(__name__)
 
@@ -51,10 +51,10 @@ class Account(msgspec.Struct, frozen=True):
 
 
 class Receiver:
-    def __init__(self, account: Account, bot: Identity, inbox: Inbox, cursor: str | None) -> None:
+    def __init__(self, account: Account, bot: Identity, ingress: Ingress, cursor: str | None) -> None:
         self._account = account
         self._bot = bot
-        self._inbox = inbox
+        self._inbox = ingress
         self._latest: dict[str, str] = {}
         with contextlib.suppress(ValueError):
             self._latest = decode(cursor or "{}", dict[str, str])

@@ -20,8 +20,8 @@ def decode(data: str | bytes, shape: type[T]) -> T:
         raise
     except msgspec.DecodeError:
         # msgspec refuses half of a surrogate pair, which a shortened preview can end in.
-        mended = json.dumps(json.loads(data), ensure_ascii=False).encode(errors="replace")
-        return msgspec.json.decode(mended, type=shape)
+        wait_for_fix = json.dumps(json.loads(data), ensure_ascii=False).encode(errors="replace")
+        return msgspec.json.decode(wait_for_fix, type=shape)
 
 
 class Wire(msgspec.Struct, frozen=True):

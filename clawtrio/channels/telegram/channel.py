@@ -18,7 +18,7 @@ from clawtrio.channels.telegram.wire import File, Sent, User
 from clawtrio.errors import UserError
 from clawtrio.messages import Address, Attachment, Inbound, Outbound, OutboundFile
 from clawtrio.net.multipart import FilePart
-from clawtrio.ports import DownloadFailed, Inbox, SendFailed, SendRefused
+from clawtrio.ports import DownloadFailed, Ingress, SendFailed, SendRefused
 
 T = TypeVar("T")
 Params = dict[str, object]
@@ -41,12 +41,12 @@ class Telegram:
         self._tables = tables
         self._text_options: Params = {} if link_preview else {"link_preview_options": {"is_disabled": True}}
 
-    async def run(self, inbox: Inbox) -> None:
+    async def run(self, ingress: Ingress) -> None:
         bot = await self._api.call("getMe", {}, User)
         try:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._menu.publish, self._api)
-                await poll(self._api, bot, self._account_id, inbox)
+                await poll(self._api, bot, self._account_id, ingress)
         except ExceptionGroup as group:  # Only the poller fails, and callers look at its error.
             raise group.exceptions[0] from None
 

@@ -17,7 +17,7 @@ from clawtrio.channels.telegram.api import ApiError, BotApi
 from clawtrio.channels.telegram.inbound import to_inbound
 from clawtrio.channels.telegram.wire import Message, Update, User
 from clawtrio.messages import Inbound
-from clawtrio.ports import Inbox
+from clawtrio.ports import Ingress
 
 log = logging.getLogger(__name__)
 
@@ -30,15 +30,15 @@ _LEAST_SECONDS_BETWEEN_BUSY_POLLS = 0.03
 _decode_message = msgspec.json.Decoder(Message | None).decode
 
 
-async def poll(api: BotApi, bot: User, account_id: str, inbox: Inbox) -> NoReturn:
-    committed = _committed_ids(await inbox.cursor(), bot)
+async def poll(api: BotApi, bot: User, account_id: str, ingress: Ingress) -> NoReturn:
+    committed = _committed_ids(await ingress.cursor(), bot)
     updates = await _first_page(api)
-    inbox.connected()
+    ingress.connected()
     asked_at = trio.current_time()
     while True:
         if fresh := [update for update in updates if update.update_id not in committed]:
             messages = [message for update in fresh if (message := _read(update, bot, account_id))]
-            await inbox.accept(messages, f"{bot.id}:{updates[-1].update_id}")
+            await ingress.accept(messages, f"{bot.id}:{updates[-1].update_id}")
         if 1 < len(updates) < _PAGE:
             await trio.sleep_until(asked_at + _LEAST_SECONDS_BETWEEN_BUSY_POLLS)
         asked_at = trio.current_time()

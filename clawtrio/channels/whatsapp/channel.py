@@ -19,7 +19,7 @@ from clawtrio.config.schema.channels import WhatsAppAccount
 from clawtrio.config.watch import FileWatcher
 from clawtrio.errors import UserError
 from clawtrio.messages import Attachment, Inbound, Outbound
-from clawtrio.ports import DownloadFailed, Inbox, SendFailed, SendRefused
+from clawtrio.ports import DownloadFailed, Ingress, SendFailed, SendRefused
 
 CONNECT_WAIT_SECONDS: float = 30
 # whatsmeow gives up on the server after 75 s.
@@ -46,7 +46,7 @@ class WhatsApp:
         # neonize holds a file in memory several times over.
         self._one_transfer = trio.Lock()
 
-    async def run(self, inbox: Inbox) -> None:
+    async def run(self, ingress: Ingress) -> None:
         try:
             link = await trio.to_thread.run_sync(self._read_link)
             allowed = (canonical_id("whatsapp", entry) for entry in self._account.allow_from)
@@ -54,14 +54,14 @@ class WhatsApp:
             self._number = link.number
             async with self._folder.locked(2 * frames.EXIT_SECONDS) as lock:
                 try:
-                    await self._serve(inbox, link, lock)
+                    await self._serve(ingress, link, lock)
                 except LoggedOut:
                     await trio.to_thread.run_sync(self._folder.forget_link)
                     raise
         except PermissionError as error:
             raise UserError(f"{error.filename}: permission denied. Check its owner and mode.") from None
 
-    async def mended(self) -> None:
+    async def wait_for_fix(self) -> None:
         """Every `channels login` that succeeds writes the link anew."""
         try:
             with closing(FileWatcher()) as watcher:
@@ -84,7 +84,7 @@ class WhatsApp:
             return link
         raise not_linked(self._folder, self._folder.has_clawdbot_login())
 
-    async def _serve(self, inbox: Inbox, link: Link, lock: int) -> None:
+    async def _serve(self, ingress: Ingress, link: Link, lock: int) -> None:
         folder = self._folder
         start = frames.Start("run", folder.account_id, str(folder.path), link.linked_at_ms, self._personal)
         async with running(folder, lock, start) as child, trio.open_nursery() as nursery:
@@ -92,21 +92,21 @@ class WhatsApp:
                 async for news in child.news:
                     if isinstance(news, frames.Batch):
                         # The inbox may wait for a turn that needs this link for its download.
-                        nursery.start_soon(self._commit, inbox, child, news)
+                        nursery.start_soon(self._commit, ingress, child, news)
                     elif isinstance(news, frames.Online):
                         self._online = child
                         self._came_online.set()
                         self._came_online = trio.Event()
-                        inbox.connected()
+                        ingress.connected()
                     else:
                         self._online = None
             finally:
                 self._online = None
 
-    async def _commit(self, inbox: Inbox, child: Child, batch: frames.Batch) -> None:
+    async def _commit(self, ingress: Ingress, child: Child, batch: frames.Batch) -> None:
         # Two of our accounts that admit each other would otherwise answer each other for ever.
         ours = await trio.to_thread.run_sync(self._sibling_devices) if self._siblings else set()
-        await inbox.accept(
+        await ingress.accept(
             [
                 each.message
                 for each in batch.messages

@@ -10,9 +10,9 @@ from clawtrio.config import normalise_agent_id
 from clawtrio.errors import UserError
 from clawtrio.gateway.state import Call
 from clawtrio.journal import parked, why
-from clawtrio.journal.trace import Story
+from clawtrio.journal.trace import Trace
 from clawtrio.protocol import Params
-from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.transaction import Transaction
 
 
 class UsageParams(Params, frozen=True):
@@ -21,15 +21,15 @@ class UsageParams(Params, frozen=True):
 
 
 class WhyParams(Params, frozen=True):
-    limit: int = why.DEFAULT_STORIES
+    limit: int = why.DEFAULT_TRACES
     sender: str | None = None
     chat: str | None = None
     channel: str | None = None
     agent_id: str | None = None
 
 
-class Stories(msgspec.Struct, frozen=True):
-    messages: list[Story]
+class Traces(msgspec.Struct, frozen=True):
+    messages: list[Trace]
 
 
 class QueueParams(Params, frozen=True):
@@ -51,9 +51,9 @@ async def usage_report(call: Call, params: UsageParams) -> spending.Report:
     return await call.hub.journal.run(spending.report, call.config, date.today(), params.days, agent_id)
 
 
-async def why_list(call: Call, params: WhyParams) -> Stories:
+async def why_list(call: Call, params: WhyParams) -> Traces:
     filters = (params.sender, params.chat, params.channel, params.agent_id)
-    return Stories(await call.hub.journal.run(why.stories, params.limit, *filters))
+    return Traces(await call.hub.journal.run(why.traces, params.limit, *filters))
 
 
 async def queue_list(call: Call, params: Params) -> parked.Overview:
@@ -61,7 +61,7 @@ async def queue_list(call: Call, params: Params) -> parked.Overview:
 
 
 async def queue_retry(call: Call, params: QueueParams) -> Changed:
-    return Changed(await call.hub.commit(Ledger.retry, params.chosen()))
+    return Changed(await call.hub.commit(Transaction.retry, params.chosen()))
 
 
 async def queue_drop(call: Call, params: QueueParams) -> Changed:

@@ -26,7 +26,7 @@ from clawtrio.gateway.state import Call
 from clawtrio.gateway.transcripts import archive_name, newest_first, transcript_path
 from clawtrio.journal import session_index
 from clawtrio.protocol import Name, Params, Shape
-from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.sessions.entry import SessionEntry
 from clawtrio.sessions.transcript import Entry, without_images
 
@@ -208,6 +208,6 @@ def _keep_last(path: Path, max_lines: int) -> tuple[str | None, int]:
     return str(archived), len(last)
 
 
-def _forget_size(ledger: Ledger, session: _Stored) -> None:
-    if entry := ledger.entry(session.agent_id, session.key):
-        ledger.put_entry(session.agent_id, session.key, replace(entry, total_tokens=None))
+def _forget_size(tx: Transaction, session: _Stored) -> None:
+    if entry := tx.entry(session.agent_id, session.key):
+        tx.put_entry(session.agent_id, session.key, replace(entry, total_tokens=None))

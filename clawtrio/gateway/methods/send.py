@@ -15,7 +15,7 @@ from clawtrio.journal.records import Delivery, Outcome, Work
 from clawtrio.messages import Address, OutboundFile, Rights
 from clawtrio.protocol import ApiError, Name, Params, Shape
 from clawtrio.runtime.queue.replies import deliveries
-from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.turn.attachments import MAX_FILES, attach
 from clawtrio.runtime.turn.prepare import Preparation
 from clawtrio.sessions.entry import SessionEntry
@@ -126,9 +126,9 @@ async def _deliver(call: Call, work: Work, outgoing: list[Delivery], to: Address
     return None
 
 
-def _queue(ledger: Ledger, work: Work, outgoing: list[Delivery]) -> bool:
-    if inbox.outcome(ledger.db, work.id):
+def _queue(tx: Transaction, work: Work, outgoing: list[Delivery]) -> bool:
+    if inbox.outcome(tx.db, work.id):
         return False
-    inbox.finish(ledger.db, [work], Outcome("ok", outgoing[-1].message.key), ledger.now)
-    ledger.send(outgoing)
+    inbox.finish(tx.db, [work], Outcome("ok", outgoing[-1].message.key), tx.now)
+    tx.send(outgoing)
     return True

@@ -23,7 +23,7 @@ from clawtrio.ports import ModelError
 from clawtrio.protocol import Name, Params, Shape
 from clawtrio.routing import canonical_key
 from clawtrio.runtime.queue.claim import current_entry
-from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.turn.commands.parse import LEVELS
 from clawtrio.sessions.entry import SessionEntry, begin_session, session_kind
 from clawtrio.tools.exec.approvals_file import Ask, Security
@@ -262,27 +262,27 @@ def _row(agent: Agent, key: str, entry: SessionEntry, params: Listing) -> dict[s
     return row
 
 
-def _patch(ledger: Ledger, agent_id: str, key: str, changes: dict[str, str | None]) -> SessionEntry:
+def _patch(tx: Transaction, agent_id: str, key: str, changes: dict[str, str | None]) -> SessionEntry:
     if label := changes.get("label"):
-        others = session_index.newest(ledger.db, agent_id)
+        others = session_index.newest(tx.db, agent_id)
         if any(entry.label == label and other != key for other, entry in others):
             raise UserError(f"label already in use: {label}")
     # An expired session is begun anew first, or the next message would discard the change.
-    entry = current_entry(ledger, Work("", agent_id, key, "api", ""))
-    entry = replace(entry, updated_at=ledger.now, **changes)
-    ledger.put_entry(agent_id, key, entry)
+    entry = current_entry(tx, Work("", agent_id, key, "api", ""))
+    entry = replace(entry, updated_at=tx.now, **changes)
+    tx.put_entry(agent_id, key, entry)
     return entry
 
 
-def _reset(ledger: Ledger, agent_id: str, key: str) -> SessionEntry:
-    old = ledger.entry(agent_id, key)
+def _reset(tx: Transaction, agent_id: str, key: str) -> SessionEntry:
+    old = tx.entry(agent_id, key)
     kept = {field: getattr(old, field) for field in _KEPT_BY_RESET} if old else {}
-    entry = replace(begin_session(old, ledger.now), input_tokens=0, output_tokens=0, total_tokens=0, **kept)
-    ledger.put_entry(agent_id, key, entry)
+    entry = replace(begin_session(old, tx.now), input_tokens=0, output_tokens=0, total_tokens=0, **kept)
+    tx.put_entry(agent_id, key, entry)
     return entry
 
 
-def _delete(ledger: Ledger, agent_id: str, key: str) -> SessionEntry | None:
-    entry = ledger.entry(agent_id, key)
-    ledger.delete_entry(agent_id, key)
+def _delete(tx: Transaction, agent_id: str, key: str) -> SessionEntry | None:
+    entry = tx.entry(agent_id, key)
+    tx.delete_entry(agent_id, key)
     return entry

@@ -7,10 +7,10 @@ import trio
 
 from clawtrio.channels import open_channel
 from clawtrio.config.schema.channels import Account
-from clawtrio.ports import Mends
-from clawtrio.runtime.inbound.ingress import Ingress
-from clawtrio.runtime.inbound.receipts import Acknowledgements
-from clawtrio.runtime.queue.outbox_worker import Sender
+from clawtrio.ports import Recovers
+from clawtrio.runtime.inbound.ingress import AccountIngress
+from clawtrio.runtime.inbound.receipts import Receipts
+from clawtrio.runtime.queue.outbox_worker import OutboxWorker
 from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.turn.commands.parse import MENU
 from clawtrio.supervise import Health, supervise
@@ -29,7 +29,7 @@ class _Tree:
     def __init__(self, hub: Hub, account: tuple[str, str], settings: Account) -> None:
         self.settings = settings
         self.health = Health()
-        self.ingress = Ingress(hub, *account, self.health)
+        self.ingress = AccountIngress(hub, *account, self.health)
         self._hub = hub
         self._account = account
         self._name = "/".join(account)
@@ -51,20 +51,24 @@ class _Tree:
     async def _open(self) -> None:
         hub = self._hub
         channel = open_channel(hub.snapshot.config, *self._account, hub.http, MENU)
-        sender = hub.senders[self._account] = Sender(self._account, channel, self.settings.retry, hub.journal)
-        acknowledgements = Acknowledgements(hub, sender)
-        self.ingress.on_accepted = acknowledgements.accepted
+        sender = hub.senders[self._account] = OutboxWorker(
+            self._account, channel, self.settings.retry, hub.journal
+        )
+        receipts = Receipts(hub, sender)
+        self.ingress.on_accepted = receipts.accepted
         while True:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(supervise, f"The sender of {self._name}", sender.run)
-                nursery.start_soon(acknowledgements.run)
-                nursery.start_soon(supervise, f"The voice notes of {self._name}", self.ingress.holding.run)
+                nursery.start_soon(receipts.run)
+                nursery.start_soon(
+                    supervise, f"The voice notes of {self._name}", self.ingress.transcription_queue.run
+                )
                 # Returns only once the account is parked. Its replies then wait in the outbox.
                 await supervise(self._name, partial(channel.run, self.ingress), self.health)
                 nursery.cancel_scope.cancel()
-            if not isinstance(channel, Mends):
+            if not isinstance(channel, Recovers):
                 return
-            await channel.mended()
+            await channel.wait_for_fix()
             self.health.state = "starting"
 
 

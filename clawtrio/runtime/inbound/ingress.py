@@ -15,9 +15,9 @@ from clawtrio.journal import marks
 from clawtrio.journal.records import Work
 from clawtrio.journal.trace import Source
 from clawtrio.messages import Address, Inbound, Rights
-from clawtrio.runtime.inbound.transcription_queue import Heard, Holding, let_go
+from clawtrio.runtime.inbound.transcription_queue import Transcribed, TranscriptionQueue, release
 from clawtrio.runtime.queue.lanes import MAX_LANES_OF_A_SENDER
-from clawtrio.runtime.queue.transaction import Ledger, Note, source_of
+from clawtrio.runtime.queue.transaction import TraceStep, Transaction, source_of
 from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.runtime.turn.commands.parse import interpret
@@ -33,7 +33,7 @@ class Admitted(msgspec.Struct, frozen=True):
     addressed: bool
     verdict: Admit
     # By which rule it was admitted, and by which binding routed.
-    notes: tuple[Note, ...]
+    steps: tuple[TraceStep, ...]
     # What would become of it in a chat that wants a mention. None if it is addressed to the bot.
     unmentioned: Drop | None
     # Why it is parked at once, if it is.
@@ -54,14 +54,14 @@ class Screened(msgspec.Struct, frozen=True):
     notices: list[tuple[Address, str]] = []
 
 
-class Ingress:
+class AccountIngress:
     """One account's `Inbox`."""
 
     def __init__(self, hub: Hub, channel: str, account_id: str, health: Health) -> None:
         self.last_message_at_ms: int | None = None
         # Told each message that will be answered, once it is on disk.
         self.on_accepted: Callable[[Work, bool], None] = lambda work, addressed: None
-        self.holding = Holding(hub, (channel, account_id), self._release)
+        self.transcription_queue = TranscriptionQueue(hub, (channel, account_id), self._release)
         self._hub = hub
         self._account = (channel, account_id)
         self._health = health
@@ -74,7 +74,7 @@ class Ingress:
         if self._health.state != "running":
             self._health.state = "running"
             log.info("%s/%s is connected", *self._account)
-            self.holding.wake()
+            self.transcription_queue.wake()
 
     async def cursor(self) -> str | None:
         return await self._hub.journal.run(marks.get, self._cursor_name)
@@ -85,21 +85,21 @@ class Ingress:
         if screened.admitted or screened.notices or cursor is not None:
             for work, addressed in await self._hub.commit(self._store_new, screened, cursor):
                 self.on_accepted(work, addressed)
-            self.holding.committed()
+            self.transcription_queue.committed()
         elif screened.refused:
             # Nothing is owed, so a stranger costs no fsync.
             await self._hub.run(self._store, screened, None)
 
-    async def _release(self, held: Work, heard: Heard) -> None:
+    async def _release(self, held: Work, transcribed: Transcribed) -> None:
         """Screen a held message again: its words may name the agent, and the config may have changed."""
-        screened = await self._screen([heard.message])
+        screened = await self._screen([transcribed.message])
         # Its story has these notes already.
-        admitted = [replace(each, notes=()) for each in screened.admitted]
+        admitted = [replace(each, steps=()) for each in screened.admitted]
 
-        def store(ledger: Ledger) -> list[tuple[Work, bool]]:
-            if not let_go(ledger, held, heard, addressed=any(each.addressed for each in admitted)):
+        def store(tx: Transaction) -> list[tuple[Work, bool]]:
+            if not release(tx, held, transcribed, addressed=any(each.addressed for each in admitted)):
                 return []
-            return self._store(ledger, replace(screened, admitted=admitted), None)
+            return self._store(tx, replace(screened, admitted=admitted), None)
 
         for work, addressed in await self._hub.commit(store):
             self.on_accepted(work, addressed)
@@ -141,51 +141,55 @@ class Ingress:
             drop.reason,
             drop.setting,
         )
-        return Refused(_story_id(message), source_of(message), drop)
+        return Refused(_work_id(message), source_of(message), drop)
 
-    def _store_new(self, ledger: Ledger, screened: Screened, cursor: str | None) -> list[tuple[Work, bool]]:
-        ready = [each for each in screened.admitted if not self.holding.hold(ledger, each.works, each.notes)]
-        return self._store(ledger, replace(screened, admitted=ready), cursor)
+    def _store_new(self, tx: Transaction, screened: Screened, cursor: str | None) -> list[tuple[Work, bool]]:
+        ready = [
+            each
+            for each in screened.admitted
+            if not self.transcription_queue.hold(tx, each.works, each.steps)
+        ]
+        return self._store(tx, replace(screened, admitted=ready), cursor)
 
-    def _store(self, ledger: Ledger, screened: Screened, cursor: str | None) -> list[tuple[Work, bool]]:
-        accepted = [(each.works[0], each.addressed) for each in screened.admitted if _take(ledger, each)]
+    def _store(self, tx: Transaction, screened: Screened, cursor: str | None) -> list[tuple[Work, bool]]:
+        accepted = [(each.works[0], each.addressed) for each in screened.admitted if _take(tx, each)]
         for refused in screened.refused:
-            ledger.begin_story(
+            tx.start_trace(
                 refused.id, refused.source, [("dropped", refused.drop.reason, refused.drop.setting)]
             )
         for address, text in screened.notices:
-            ledger.say(address, text)
+            tx.say(address, text)
         if cursor is not None:
-            marks.put(ledger.db, self._cursor_name, cursor)
+            marks.put(tx.db, self._cursor_name, cursor)
         return accepted
 
 
-def _take(ledger: Ledger, admitted: Admitted) -> bool:
+def _take(tx: Transaction, admitted: Admitted) -> bool:
     """Whether the message is new, and will be answered."""
     first, limit = admitted.works[0], admitted.verdict.history_limit
-    if not (drop := admitted.unmentioned and _wants_mention(ledger, admitted)):
+    if not (drop := admitted.unmentioned and _wants_mention(tx, admitted)):
         taken = [
-            ledger.take(work, notes=admitted.notes, park_for=admitted.park_for) for work in admitted.works
+            tx.enqueue(work, steps=admitted.steps, park_for=admitted.park_for) for work in admitted.works
         ]
         return any(taken) and not admitted.park_for
     if not limit:
         assert first.message
-        ledger.begin_story(first.id, source_of(first.message), [*admitted.notes, ("dropped", *drop)])
+        tx.start_trace(first.id, source_of(first.message), [*admitted.steps, ("dropped", *drop)])
         return False
-    notes = [*admitted.notes, ("dropped", f"{drop[0]}, and is kept only as context", drop[1])]
+    steps = [*admitted.steps, ("dropped", f"{drop[0]}, and is kept only as context", drop[1])]
     works = list(admitted.works)
     while works[-1].then:  # The later agents of a sequential broadcast overhear it too.
         works.append(works[-1].then)
     for work in works:
-        ledger.take(replace(work, handling="aside", command=None, then=None), limit, notes)
+        tx.enqueue(replace(work, handling="aside", command=None, then=None), limit, steps)
     return False
 
 
-def _wants_mention(ledger: Ledger, admitted: Admitted) -> tuple[str, str | None] | None:
+def _wants_mention(tx: Transaction, admitted: Admitted) -> tuple[str, str | None] | None:
     """The reason, and the setting behind it."""
     work, drop = admitted.works[0], admitted.unmentioned
     assert drop
-    entry = ledger.entry(work.agent_id, work.session_key)
+    entry = tx.entry(work.agent_id, work.session_key)
     match entry and entry.group_activation:
         case "mention":
             return f"{drop.reason}, which `/activation mention` asked for in this chat", None
@@ -194,11 +198,11 @@ def _wants_mention(ledger: Ledger, admitted: Admitted) -> tuple[str, str | None]
     return (drop.reason, drop.setting) if admitted.verdict.require_mention else None
 
 
-def _story_id(message: Inbound, agent_id: str = "") -> str:
+def _work_id(message: Inbound, agent_id: str = "") -> str:
     to = message.address
-    story_id = f"{to.channel}/{to.account_id}/{to.chat_id}/{message.message_id}/{agent_id}"
+    trace_id = f"{to.channel}/{to.account_id}/{to.chat_id}/{message.message_id}/{agent_id}"
     # A new Telegram bot under the same account numbers its messages from 1 again.
-    return f"{story_id}/{message.sent_at_ms}" if to.channel == "telegram" else story_id
+    return f"{trace_id}/{message.sent_at_ms}" if to.channel == "telegram" else trace_id
 
 
 def admit(
@@ -215,7 +219,7 @@ def admit(
     destinations, routed = _destinations(snapshot, message)
     works = [
         Work(
-            _story_id(message, agent_id),
+            _work_id(message, agent_id),
             agent_id,
             session_key,
             "chat",
@@ -240,11 +244,11 @@ def admit(
             works[-1] = replace(works[-1], then=last)
     if (limit := snapshot.agent(works[0].agent_id).entry.group_chat.history_limit) is not None:
         verdict = replace(verdict, history_limit=limit)
-    notes = (("admitted", *gate.grounds(message, paired)), routed)
-    return Admitted(tuple(works), addressed, verdict, notes, None if addressed else gate.unmentioned(message))
+    steps = (("admitted", *gate.grounds(message, paired)), routed)
+    return Admitted(tuple(works), addressed, verdict, steps, None if addressed else gate.unmentioned(message))
 
 
-def _destinations(snapshot: Snapshot, message: Inbound) -> tuple[list[tuple[str, str]], Note]:
+def _destinations(snapshot: Snapshot, message: Inbound) -> tuple[list[tuple[str, str]], TraceStep]:
     """The agent and session that a message is routed to; for a broadcast group, several."""
     to, router = message.address, snapshot.router
     peer = (to.channel, to.account_id, message.peer_kind, message.peer_id)

@@ -11,7 +11,7 @@ from clawtrio.journal.records import Work
 from clawtrio.messages import Inbound
 from clawtrio.ports import MarksRead, Reacts
 from clawtrio.runtime.queue.events import Event, Finished
-from clawtrio.runtime.queue.outbox_worker import Sender
+from clawtrio.runtime.queue.outbox_worker import OutboxWorker
 from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.snapshot import Snapshot
 
@@ -29,8 +29,8 @@ def ack_emoji(snapshot: Snapshot, message: Inbound, addressed: bool) -> str | No
     return settings.ack_reaction if settings.ack_reaction_scope in scopes else None
 
 
-class Acknowledgements:
-    def __init__(self, hub: Hub, sender: Sender) -> None:
+class Receipts:
+    def __init__(self, hub: Hub, sender: OutboxWorker) -> None:
         self._hub = hub
         self._sender = sender
         self._reacted: dict[str, tuple[Inbound, str]] = {}
@@ -39,7 +39,7 @@ class Acknowledgements:
     async def run(self) -> None:
         with self._hub.events.listening(self._on_event):
             async for action in self._waiting:
-                await self._sender.courtesy(action)
+                await self._sender.best_effort(action)
 
     def accepted(self, work: Work, addressed: bool) -> None:
         assert work.message

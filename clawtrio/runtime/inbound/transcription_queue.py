@@ -10,27 +10,27 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from clawtrio.journal import held, inbox
+from clawtrio.journal import inbox, transcriptions
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.messages import Address, Inbound
-from clawtrio.runtime.queue.transaction import Ledger, Note, source_of
+from clawtrio.runtime.queue.transaction import TraceStep, Transaction, source_of
 from clawtrio.runtime.queue.work_queue import Hub
 
 # For each account. Further chats wait in the journal.
 MAX_CHATS = 100
 
 
-class Heard(msgspec.Struct, frozen=True):
+class Transcribed(msgspec.Struct, frozen=True):
     # With the words of its voice notes in its text.
     message: Inbound
-    notes: Sequence[Note] = ()
+    steps: Sequence[TraceStep] = ()
     # For the sender, if the message was addressed to the agent.
     apology: str | None = None
 
 
-class Holding:
+class TranscriptionQueue:
     def __init__(
-        self, hub: Hub, account: tuple[str, str], release: Callable[[Work, Heard], Awaitable[None]]
+        self, hub: Hub, account: tuple[str, str], release: Callable[[Work, Transcribed], Awaitable[None]]
     ) -> None:
         self._hub = hub
         self._account = account
@@ -38,24 +38,24 @@ class Holding:
         self._woken = trio.Event()
         self._has_news = False
 
-    def hold(self, ledger: Ledger, works: Sequence[Work], notes: Sequence[Note]) -> bool:
+    def hold(self, tx: Transaction, works: Sequence[Work], steps: Sequence[TraceStep]) -> bool:
         """Whether the message stays out of the inbox for now. Call `committed` after the transaction."""
         first, message = works[0], works[0].message
         assert message
         has_voice = _has_voice(first)
-        if not (has_voice or held.count(ledger.db, message.address)):
+        if not (has_voice or transcriptions.count(tx.db, message.address)):
             return False
-        if not held.is_new(ledger.db, first.id):
+        if not transcriptions.is_new(tx.db, first.id):
             return True
         if first.handling == "urgent":
             if first.command and first.command.name == "stop":
-                _stop(ledger, message.address)
+                _stop(tx, message.address)
             return False
-        held.add(ledger.db, message.address, first)
+        transcriptions.add(tx.db, message.address, first)
         why = "until its voice note is heard" if has_voice else "behind a voice note in its chat"
         for work in works:
             source = replace(source_of(message), agent_id=work.agent_id, session_key=work.session_key)
-            ledger.begin_story(work.id, source, [*notes, ("held", why, None)])
+            tx.start_trace(work.id, source, [*steps, ("held", why, None)])
         self._has_news = True
         return True
 
@@ -73,8 +73,8 @@ class Holding:
 
         async def work_off(chat: Address) -> None:
             try:
-                while next_up := await self._hub.journal.run(held.begin_next, chat):
-                    await self._release(next_up.work, await self._hear(next_up))
+                while next_up := await self._hub.journal.run(transcriptions.begin_next, chat):
+                    await self._release(next_up.work, await self._transcribe(next_up))
             finally:
                 busy.remove(chat)
                 self.wake()
@@ -83,30 +83,34 @@ class Holding:
             while True:
                 await self._woken.wait()
                 self._woken = trio.Event()
-                for chat in set(await self._hub.journal.run(held.chats, self._account, MAX_CHATS)) - busy:
+                for chat in (
+                    set(await self._hub.journal.run(transcriptions.chats, self._account, MAX_CHATS)) - busy
+                ):
                     busy.add(chat)
                     nursery.start_soon(work_off, chat)
 
-    async def _hear(self, waiting: held.Held) -> Heard:
+    async def _transcribe(self, waiting: transcriptions.Pending) -> Transcribed:
         assert waiting.work.message
         if not _has_voice(waiting.work):
-            return Heard(waiting.work.message)
-        from clawtrio.runtime.inbound.voice_notes import hear
+            return Transcribed(waiting.work.message)
+        from clawtrio.runtime.inbound.voice_notes import transcribe_voice_notes
 
-        return Heard(*await hear(self._hub, waiting))
+        return Transcribed(*await transcribe_voice_notes(self._hub, waiting))
 
 
-def let_go(ledger: Ledger, work: Work, heard: Heard, *, addressed: bool) -> bool:
+def release(tx: Transaction, work: Work, transcribed: Transcribed, *, addressed: bool) -> bool:
     """False if `/stop` came first."""
-    if not held.remove(ledger.db, work.id):
+    if not transcriptions.remove(tx.db, work.id):
         return False
-    for note in heard.notes:
-        ledger.note([work.id], *note)
-    if heard.apology and addressed:
+    for step in transcribed.steps:
+        tx.step([work.id], *step)
+    if transcribed.apology and addressed:
         from clawtrio.runtime.queue.muting import is_muted
 
-        if not is_muted(ledger, work.agent_id, work.session_key, heard.message.address, heard.message):
-            ledger.say(heard.message.address, heard.apology, [work])
+        if not is_muted(
+            tx, work.agent_id, work.session_key, transcribed.message.address, transcribed.message
+        ):
+            tx.say(transcribed.message.address, transcribed.apology, [work])
     return True
 
 
@@ -115,8 +119,8 @@ def _has_voice(work: Work) -> bool:
     return any(file.kind == "audio" for file in files)
 
 
-def _stop(ledger: Ledger, chat: Address) -> None:
-    for work in held.of_chat(ledger.db, chat):
-        held.remove(ledger.db, work.id)
-        inbox.finish(ledger.db, [work], Outcome("stopped"), ledger.now)
-        ledger.note([work.id], "stopped")
+def _stop(tx: Transaction, chat: Address) -> None:
+    for work in transcriptions.of_chat(tx.db, chat):
+        transcriptions.remove(tx.db, work.id)
+        inbox.finish(tx.db, [work], Outcome("stopped"), tx.now)
+        tx.step([work.id], "stopped")

@@ -8,12 +8,12 @@ from msgspec.structs import replace
 
 from clawtrio.config.schema.routing import SendPolicy
 from clawtrio.errors import UserError
-from clawtrio.journal.held import Held
 from clawtrio.journal.records import Work
+from clawtrio.journal.transcriptions import Pending
 from clawtrio.messages import Inbound
 from clawtrio.ports import DownloadFailed
 from clawtrio.runtime.queue.claim import MAX_ATTEMPTS
-from clawtrio.runtime.queue.transaction import Note
+from clawtrio.runtime.queue.transaction import TraceStep
 from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.turn.attachments import MAX_FILES, fetch
 from clawtrio.voice.transcribers import AUDIO, name_of, transcribe, transcribers
@@ -26,40 +26,40 @@ MAX_BACKLOG = 50
 _NOT_SET_UP = "I cannot listen to voice notes here. Please write it down."
 _FAILED = "I could not listen to your voice note. Please send it again, or write it down."
 _SILENT = "I heard no words in your voice note. Please send it again, or write it down."
-_HEARD_LABEL = "[transcribed from a voice note]"
-_UNHEARD_LABEL = "[a recording that was not transcribed]"
+_TRANSCRIBED_LABEL = "[transcribed from a voice note]"
+_UNTRANSCRIBED_LABEL = "[a recording that was not transcribed]"
 
 # Shared by all accounts.
 _slots = trio.lowlevel.RunVar[trio.CapacityLimiter | None]("transcription slots", default=None)
 
 
-async def hear(hub: Hub, waiting: Held) -> tuple[Inbound, list[Note], str | None]:
+async def transcribe_voice_notes(hub: Hub, waiting: Pending) -> tuple[Inbound, list[TraceStep], str | None]:
     """The message, the steps for `clawtrio why`, and the apology that is due."""
     work, message = waiting.work, waiting.work.message
     assert message
-    notes: list[Note] = []
+    steps: list[TraceStep] = []
     lines, apology = [message.text], None
     if obstacle := _obstacle(hub, waiting):
         reason, setting, apology = obstacle
-        notes.append(("not transcribed", reason, setting))
-        lines.append(_UNHEARD_LABEL)
+        steps.append(("not transcribed", reason, setting))
+        lines.append(_UNTRANSCRIBED_LABEL)
     for number in () if obstacle else _chosen(hub, message):
         try:
-            words = await _words(hub, work, await fetch(hub, work, number), notes)
+            words = await _words(hub, work, await fetch(hub, work, number), steps)
             apology = apology or {None: _FAILED, "": _SILENT}.get(words)
         except DownloadFailed as failure:
             # The turn tries again, and tells the sender why the file is missing.
-            notes.append(("not transcribed", f"the download failed: {failure}", None))
+            steps.append(("not transcribed", f"the download failed: {failure}", None))
             words = None
         except OSError as error:
-            notes.append(("not transcribed", f"the recording could not be saved: {error.strerror}", None))
+            steps.append(("not transcribed", f"the recording could not be saved: {error.strerror}", None))
             words, apology = None, _FAILED
         # The label comes last, so that a pattern such as ^name still finds the first word.
-        lines += [words, _HEARD_LABEL] if words else [_UNHEARD_LABEL]
-    return replace(message, text="\n".join(filter(None, lines))), notes, apology
+        lines += [words, _TRANSCRIBED_LABEL] if words else [_UNTRANSCRIBED_LABEL]
+    return replace(message, text="\n".join(filter(None, lines))), steps, apology
 
 
-def _obstacle(hub: Hub, waiting: Held) -> tuple[str, str | None, str] | None:
+def _obstacle(hub: Hub, waiting: Pending) -> tuple[str, str | None, str] | None:
     config, work = hub.snapshot.config, waiting.work
     if config.tools.media.audio.enabled is False:
         return "transcription is switched off", f"{AUDIO}.enabled", _NOT_SET_UP
@@ -94,7 +94,7 @@ def _chosen(hub: Hub, message: Inbound) -> list[int]:
     return numbers[: min(wanted.max_attachments or MAX_FILES, MAX_FILES) if wanted.mode == "all" else 1]
 
 
-async def _words(hub: Hub, work: Work, path: Path, notes: list[Note]) -> str | None:
+async def _words(hub: Hub, work: Work, path: Path, steps: list[TraceStep]) -> str | None:
     """From the first transcriber that works. None if none does."""
     snapshot = hub.snapshot
     slots = _slots.get() or trio.CapacityLimiter(1)
@@ -110,8 +110,8 @@ async def _words(hub: Hub, work: Work, path: Path, notes: list[Note]) -> str | N
                 log.warning(
                     "%s could not transcribe a voice note: %s (see %s)", name_of(entry), error, setting
                 )
-                notes.append(("not transcribed", f"{name_of(entry)}: {error}", setting))
+                steps.append(("not transcribed", f"{name_of(entry)}: {error}", setting))
             else:
-                notes.append(("transcribed", f"by {name_of(entry)}: {len(words)} characters", setting))
+                steps.append(("transcribed", f"by {name_of(entry)}: {len(words)} characters", setting))
                 return words
     return None

@@ -15,7 +15,7 @@ from clawtrio.journal.records import Pin, Work
 from clawtrio.messages import Address
 from clawtrio.runtime.queue.replies import may_send
 from clawtrio.runtime.queue.rules import QueueRules, joins, next_batch, queue_rules, sender_of
-from clawtrio.runtime.queue.transaction import FAIR_SHARE, Ledger
+from clawtrio.runtime.queue.transaction import FAIR_SHARE, Transaction
 from clawtrio.sessions.entry import SessionEntry, begin_session, heard_from, transcript_name
 from clawtrio.sessions.reset import is_fresh
 from clawtrio.sessions.transcript import new_entry_id
@@ -26,40 +26,40 @@ LOOKAHEAD = 200
 
 class Claim(msgspec.Struct, frozen=True):
     works: tuple[Work, ...]
-    asides: tuple[Work, ...]
+    context: tuple[Work, ...]
     entry: SessionEntry
     pin: Pin
     rules: QueueRules
     resumed: bool
 
 
-def claim_next(ledger: Ledger, session_key: str, state: str) -> Claim | Work | None:
+def claim_next(tx: Transaction, session_key: str, state: str) -> Claim | Work | None:
     """The session's next turn, or a command that needs none, or None when nothing waits."""
-    while queued := inbox.next_in_line(ledger.db, session_key, state, FAIR_SHARE, LOOKAHEAD):
+    while queued := inbox.next_in_line(tx.db, session_key, state, FAIR_SHARE, LOOKAHEAD):
         first = next((row for row in queued if row.pin), queued[0])
         if first.attempts >= MAX_ATTEMPTS:
             works = [row.work for row in queued if row is first or (row.pin and row.pin == first.pin)]
-            ledger.park(works, f"its turn was cut short {MAX_ATTEMPTS} times")
-            _tell_parked(ledger, works, f"I was interrupted {MAX_ATTEMPTS} times while answering")
-        elif (agent_id := first.work.agent_id) not in ledger.snapshot.agents:
+            tx.park(works, f"its turn was cut short {MAX_ATTEMPTS} times")
+            _tell_parked(tx, works, f"I was interrupted {MAX_ATTEMPTS} times while answering")
+        elif (agent_id := first.work.agent_id) not in tx.snapshot.agents:
             works = [row.work for row in queued if row.work.agent_id == agent_id]
-            ledger.park(works, f"the agent '{agent_id}' is no longer in the config")
-            _tell_parked(ledger, works, "The agent that was to answer has been removed")
+            tx.park(works, f"the agent '{agent_id}' is no longer in the config")
+            _tell_parked(tx, works, "The agent that was to answer has been removed")
         elif first.work.command:
-            inbox.set_pin(ledger.db, [first.work.id], None, attempts=1)
-            ledger.note([first.work.id], "command", f"/{first.work.command.name}")
+            inbox.set_pin(tx.db, [first.work.id], None, attempts=1)
+            tx.step([first.work.id], "command", f"/{first.work.command.name}")
             return first.work
         elif first.pin:
-            return _resume(ledger, queued, first.pin)
+            return _resume(tx, queued, first.pin)
         else:
-            return _begin(ledger, queued)
+            return _begin(tx, queued)
     return None
 
 
-def claim_steering(ledger: Ledger, claim: Claim, seen: frozenset[str]) -> list[tuple[str, Work]]:
+def claim_steering(tx: Transaction, claim: Claim, seen: frozenset[str]) -> list[tuple[str, Work]]:
     """Messages to feed into the running turn, each with the id of its transcript entry."""
     first, found = claim.works[0], []
-    for row in inbox.in_state(ledger.db, first.session_key, "queued", LOOKAHEAD):
+    for row in inbox.in_state(tx.db, first.session_key, "queued", LOOKAHEAD):
         if row.pin or row.work.id in seen or row.work.reply_to != first.reply_to:
             continue
         # Someone else's words must not run with the rights of this turn's sender.
@@ -67,66 +67,64 @@ def claim_steering(ledger: Ledger, claim: Claim, seen: frozenset[str]) -> list[t
             break
         # The same id after a crash, so that the resumed turn does not record the message twice.
         found.append((f"{zlib.crc32((claim.pin.entry_id + row.work.id).encode()):08x}", row.work))
-    ledger.note([work.id for _, work in found], "steered", "into the running turn")
+    tx.step([work.id for _, work in found], "steered", "into the running turn")
     return found
 
 
-def current_entry(ledger: Ledger, work: Work) -> SessionEntry:
+def current_entry(tx: Transaction, work: Work) -> SessionEntry:
     """The entry that `work` belongs to: a new one if the stored one has expired."""
-    entry = ledger.entry(work.agent_id, work.session_key)
+    entry = tx.entry(work.agent_id, work.session_key)
     if entry and not work.options.new_session:
         channel = work.message.address.channel if work.message else entry.last_channel
-        if is_fresh(ledger.snapshot.config.session, work.session_key, channel, entry.updated_at, ledger.now):
+        if is_fresh(tx.snapshot.config.session, work.session_key, channel, entry.updated_at, tx.now):
             return entry
-    return begin_session(entry, ledger.now)
+    return begin_session(entry, tx.now)
 
 
-def _begin(ledger: Ledger, queued: list[inbox.Row]) -> Claim:
+def _begin(tx: Transaction, queued: list[inbox.Row]) -> Claim:
     first = queued[0].work
-    entry = current_entry(ledger, first)
-    rules = queue_rules(ledger.snapshot, first, entry)
+    entry = current_entry(tx, first)
+    rules = queue_rules(tx.snapshot, first, entry)
     works = tuple(row.work for row in next_batch(queued, rules))
-    asides = tuple(row.work for row in inbox.in_state(ledger.db, first.session_key, "aside"))
+    context = tuple(row.work for row in inbox.in_state(tx.db, first.session_key, "aside"))
     name = transcript_name(first.session_key, entry)
     pin = Pin(entry.session_id, name, new_entry_id())
-    inbox.set_pin(ledger.db, [work.id for work in works + asides], pin, attempts=1)
-    ledger.note(
-        [work.id for work in works], "started", f"{len(works)} messages in one turn" if works[1:] else ""
-    )
+    inbox.set_pin(tx.db, [work.id for work in works + context], pin, attempts=1)
+    tx.step([work.id for work in works], "started", f"{len(works)} messages in one turn" if works[1:] else "")
 
     if message := works[-1].message:
         entry = heard_from(entry, message)
     entry = replace(
         entry,
         # A heartbeat must not keep an idle session from ending.
-        updated_at=entry.updated_at if first.origin == "heartbeat" else ledger.now,
+        updated_at=entry.updated_at if first.origin == "heartbeat" else tx.now,
         label=first.options.label or entry.label,
         spawned_by=first.options.spawned_by or entry.spawned_by,
     )
-    ledger.put_entry(first.agent_id, first.session_key, entry)
+    tx.put_entry(first.agent_id, first.session_key, entry)
     if first.options.new_session and first.origin == "chat":
-        ledger.say(first.reply_to, "New session started.")
-    return Claim(works, asides, entry, pin, rules, resumed=False)
+        tx.say(first.reply_to, "New session started.")
+    return Claim(works, context, entry, pin, rules, resumed=False)
 
 
-def _resume(ledger: Ledger, queued: list[inbox.Row], pin: Pin) -> Claim:
+def _resume(tx: Transaction, queued: list[inbox.Row], pin: Pin) -> Claim:
     works = tuple(row.work for row in queued if row.pin)
     first = works[0]
-    asides = tuple(row.work for row in inbox.in_state(ledger.db, first.session_key, "aside") if row.pin)
-    inbox.set_pin(ledger.db, [work.id for work in works], pin, attempts=1)
-    ledger.note([work.id for work in works], "started", "again, after an interruption")
-    entry = ledger.entry(first.agent_id, first.session_key) or SessionEntry(pin.session_id, ledger.now)
-    return Claim(works, asides, entry, pin, queue_rules(ledger.snapshot, first, entry), resumed=True)
+    context = tuple(row.work for row in inbox.in_state(tx.db, first.session_key, "aside") if row.pin)
+    inbox.set_pin(tx.db, [work.id for work in works], pin, attempts=1)
+    tx.step([work.id for work in works], "started", "again, after an interruption")
+    entry = tx.entry(first.agent_id, first.session_key) or SessionEntry(pin.session_id, tx.now)
+    return Claim(works, context, entry, pin, queue_rules(tx.snapshot, first, entry), resumed=True)
 
 
-def _tell_parked(ledger: Ledger, works: list[Work], cause: str) -> None:
+def _tell_parked(tx: Transaction, works: list[Work], cause: str) -> None:
     """Once in each chat that waits for an answer."""
     waiting: defaultdict[Address, list[Work]] = defaultdict(list)
     for work in works:
         if work.reply_to and not work.options.unattended:
             waiting[work.reply_to].append(work)
-    policy = ledger.snapshot.config.session.send_policy
+    policy = tx.snapshot.config.session.send_policy
     for to, theirs in waiting.items():
-        if may_send(policy, theirs[0].session_key, current_entry(ledger, theirs[0]), to):
+        if may_send(policy, theirs[0].session_key, current_entry(tx, theirs[0]), to):
             cure = "Send it again, or ask the owner to run `clawtrio queue list`."
-            ledger.say(to, f"{cause}, so I have set your message aside. {cure}", theirs)
+            tx.say(to, f"{cause}, so I have set your message aside. {cure}", theirs)

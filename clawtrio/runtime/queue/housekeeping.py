@@ -9,7 +9,7 @@ import trio
 from clawtrio.clock import now_ms
 from clawtrio.journal import inbox, outbox, session_index, usage
 from clawtrio.journal.schema import give_back_space
-from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.turn import attachments as media
 
@@ -31,7 +31,7 @@ _BUSY_FOLDERS = (
 )
 
 
-async def keep_house(hub: Hub) -> None:
+async def run_housekeeping(hub: Hub) -> None:
     while True:
         # Files go first: on a full disk, the journal needs room even to delete.
         owed = await hub.journal.run(outbox.file_paths)
@@ -43,11 +43,11 @@ async def keep_house(hub: Hub) -> None:
         await trio.sleep(DAY_SECONDS)
 
 
-def _forget(ledger: Ledger) -> None:
-    inbox.forget_before(ledger.db, _days_ago(FINISHED_DAYS))
-    usage.forget_before(ledger.db, (date.today() - timedelta(usage.KEPT_DAYS)).isoformat())
-    for agent_id, key in session_index.idle_one_offs(ledger.db, _days_ago(ONE_OFF_SESSION_DAYS)):
-        ledger.delete_entry(agent_id, key)
+def _forget(tx: Transaction) -> None:
+    inbox.forget_before(tx.db, _days_ago(FINISHED_DAYS))
+    usage.forget_before(tx.db, (date.today() - timedelta(usage.KEPT_DAYS)).isoformat())
+    for agent_id, key in session_index.idle_one_offs(tx.db, _days_ago(ONE_OFF_SESSION_DAYS)):
+        tx.delete_entry(agent_id, key)
 
 
 def _remove_scratch_files(state_dir: Path) -> None:

@@ -53,7 +53,7 @@ class Lane:
         self._place = place
         self._waiting_for_place: trio.CancelScope | None = None
 
-    def hear(self, work: Work, rules: QueueRules | None) -> None:
+    def wake(self, work: Work, rules: QueueRules | None) -> None:
         self.woken = True
         if self._place and _sender(work) != self.opened_by:
             # Someone else must not wait behind the opener's other lanes.
@@ -182,7 +182,7 @@ class Lanes:
             self._lanes[key] = Lane(work, slots, share.place if work.message else None)
             if self._start:
                 self._start(self._lanes[key])
-        self._lanes[key].hear(work, rules)
+        self._lanes[key].wake(work, rules)
 
     def of(self, session_key: str) -> Lane | None:
         return self._lanes.get((session_key, False))

@@ -24,7 +24,7 @@ log = logging.getLogger(__name__)
 
 MAX_CONCURRENT_SENDS = 16
 SEND_TIMEOUT_SECONDS = 300
-COURTESY_TIMEOUT_SECONDS = 10
+BEST_EFFORT_TIMEOUT_SECONDS = 10
 SHUTDOWN_GRACE_SECONDS = 3
 FIRST_SLOW_RETRY_SECONDS = 5
 
@@ -37,7 +37,7 @@ def retry_delay(retry: Retry, failures: int) -> float:
     return backoff(failures - retry.attempts + 1, FIRST_SLOW_RETRY_SECONDS, max(cap, 1), retry.jitter)
 
 
-class Sender:
+class OutboxWorker:
     def __init__(self, account: tuple[str, str], channel: Channel, retry: Retry, journal: Journal) -> None:
         self.channel = channel
         self.last_sent_at_ms: int | None = None
@@ -90,7 +90,7 @@ class Sender:
         self._drafting[chat_id] = done = trio.Event()
         try:
             # Shielded: a draft whose id we never learnt could not be overwritten by the reply.
-            with self._finishing(COURTESY_TIMEOUT_SECONDS):
+            with self._finishing(BEST_EFFORT_TIMEOUT_SECONDS):
                 if draft_id is None:
                     return await self.channel.send(message)
                 await self.channel.edit(message, draft_id)
@@ -100,9 +100,9 @@ class Sender:
             del self._drafting[chat_id]
             done.set()
 
-    async def courtesy(self, action: Callable[[], Awaitable[None]]) -> None:
+    async def best_effort(self, action: Callable[[], Awaitable[None]]) -> None:
         """Typing, a reaction or a read receipt: worth one attempt, and never worth failing a turn."""
-        with trio.move_on_after(COURTESY_TIMEOUT_SECONDS):
+        with trio.move_on_after(BEST_EFFORT_TIMEOUT_SECONDS):
             try:
                 await action()
             except Exception as error:
@@ -156,7 +156,7 @@ class Sender:
                     with suppress(StorageError):
                         await self._journal.run(trace.add, now_ms(), row.delivery.answers, "retried", detail)
                 if failure.retry_after:
-                    await self._journal.commit(outbox.hold, row.seq, failure.retry_after, now_ms())
+                    await self._journal.commit(outbox.delay, row.seq, failure.retry_after, now_ms())
             else:
                 self.last_sent_at_ms, self.last_error = now_ms(), None
                 following = await self._record(chat, row, None)

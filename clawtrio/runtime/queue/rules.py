@@ -61,7 +61,7 @@ def next_batch(queued: Sequence[Row], rules: QueueRules) -> list[Row]:
             break
         if row.work.reply_to != first.work.reply_to:
             continue
-        collects = rules.mode in ("collect", "interrupt") or _in_one_breath(batch[-1], row, rules)
+        collects = rules.mode in ("collect", "interrupt") or _within_debounce(batch[-1], row, rules)
         if not (collects and joins(first.work, row.work)):
             break
         if rules.one_sender and sender_of(row.work) != sender_of(first.work):
@@ -74,7 +74,7 @@ def sender_of(work: Work) -> str | None:
     return work.message.sender.id if work.message else None
 
 
-def _in_one_breath(earlier: Row, later: Row, rules: QueueRules) -> bool:
+def _within_debounce(earlier: Row, later: Row, rules: QueueRules) -> bool:
     before, after = earlier.work.message, later.work.message
     return bool(
         before

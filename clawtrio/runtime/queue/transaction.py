@@ -20,16 +20,16 @@ log = logging.getLogger(__name__)
 # For each session.
 MAX_WAITING = 1000
 MAX_PARKED = 1000
-MAX_ASIDES = 20
+MAX_CONTEXT = 20
 # Whoever has no more waiting than this is not the cause of a backlog: their chat goes first, and a full
 # session takes their messages until it holds twice MAX_WAITING.
 FAIR_SHARE = 20
 
 # A step for `clawtrio why`: its name, its detail, and the setting behind it.
-Note = tuple[str, str, str | None]
+TraceStep = tuple[str, str, str | None]
 
 
-class Ledger:
+class Transaction:
     """Used on the journal's thread, so it touches nothing but the database and its own lists."""
 
     def __init__(self, db: Connection, snapshot: Snapshot) -> None:
@@ -52,28 +52,28 @@ class Ledger:
         session_index.delete(self.db, agent_id, session_key)
         self.changed_agents.add(agent_id)
 
-    def note(self, work_ids: Iterable[str], step: str, detail: str = "", setting: str | None = None) -> None:
+    def step(self, work_ids: Iterable[str], step: str, detail: str = "", setting: str | None = None) -> None:
         trace.add(self.db, self.now, work_ids, step, detail, setting)
 
-    def begin_story(self, story_id: str, source: trace.Source, notes: Sequence[Note]) -> None:
-        for number, note in enumerate(notes):
-            trace.add(self.db, self.now, [story_id], *note, source=None if number else source)
+    def start_trace(self, trace_id: str, source: trace.Source, steps: Sequence[TraceStep]) -> None:
+        for number, step in enumerate(steps):
+            trace.add(self.db, self.now, [trace_id], *step, source=None if number else source)
 
-    def take(
-        self, work: Work, max_asides: int = MAX_ASIDES, notes: Sequence[Note] = (), park_for: str = ""
+    def enqueue(
+        self, work: Work, max_context: int = MAX_CONTEXT, steps: Sequence[TraceStep] = (), park_for: str = ""
     ) -> bool:
         """Put work in the inbox, with `notes` on how it got here. False if its id was taken before."""
         if not inbox.add(self.db, work, self.now):
             return False
         waiting = inbox.count(self.db, work.session_key, work.handling)
         if work.handling != "aside":
-            notes = [*notes, ("queued", f"behind {waiting - 1}" if waiting > 1 else "", None)]
+            steps = [*steps, ("queued", f"behind {waiting - 1}" if waiting > 1 else "", None)]
         source = source_of(work.message) if work.message else trace.Source(work.origin)
-        self.begin_story(
-            work.id, replace(source, agent_id=work.agent_id, session_key=work.session_key), notes
+        self.start_trace(
+            work.id, replace(source, agent_id=work.agent_id, session_key=work.session_key), steps
         )
         if work.handling == "aside":
-            inbox.keep_newest(self.db, work.session_key, "aside", max_asides)
+            inbox.keep_newest(self.db, work.session_key, "aside", max_context)
             return True
         if park_for:
             self.park([work], park_for)
@@ -105,14 +105,14 @@ class Ledger:
             return False
         ids = [work.id for work in works if work.handling != "aside"]
         step = {"ok": "answered", "error": "failed", "stopped": "stopped"}[outcome.status]
-        self.note(ids, step, outcome.text if outcome.status == "error" else "")
+        self.step(ids, step, outcome.text if outcome.status == "error" else "")
         self._end(works, outcome)
         return True
 
     def park(self, works: Sequence[Work], reason: str) -> None:
         inbox.park(self.db, [work.id for work in works], reason)
         inbox.keep_newest(self.db, works[0].session_key, "parked", MAX_PARKED)
-        self.note([work.id for work in works], "parked", reason)
+        self.step([work.id for work in works], "parked", reason)
         log.error("Parked %d message(s) of %s: %s", len(works), works[0].session_key, reason)
         self._end(works, Outcome("error", reason))
 
@@ -127,7 +127,7 @@ class Ledger:
             if work.handling != "aside":
                 self.ended.append((work, outcome))
             if work.then and (following := _following(work.then, outcome)):
-                self.take(following)
+                self.enqueue(following)
 
     def send(self, outgoing: Sequence[Delivery], answers: Sequence[Work] = ()) -> None:
         if ids := tuple(work.id for work in answers):

@@ -20,13 +20,13 @@ from clawtrio.ports import Caller
 from clawtrio.runtime.budget import check_prices
 from clawtrio.runtime.queue.events import Event, Events, Finished
 from clawtrio.runtime.queue.lanes import Lanes
-from clawtrio.runtime.queue.outbox_worker import Sender
+from clawtrio.runtime.queue.outbox_worker import OutboxWorker
 from clawtrio.runtime.queue.replies import may_send
 from clawtrio.runtime.queue.session_mirror import Mirror
-from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.snapshot import Snapshot
-from clawtrio.runtime.turn.shared_timer import Later
-from clawtrio.runtime.turn.tool_services import Equipment
+from clawtrio.runtime.turn.shared_timer import SharedTimer
+from clawtrio.runtime.turn.tool_services import ToolServices
 from clawtrio.sessions.transcript import Transcripts
 
 # Of each agent's sessions, the most recently used.
@@ -36,7 +36,7 @@ SLOW_TURN_SECONDS = 0.1
 
 P = ParamSpec("P")
 T = TypeVar("T")
-Step = Callable[Concatenate[Ledger, P], T]
+Step = Callable[Concatenate[Transaction, P], T]
 _NextReplies = dict[Address, outbox.Row | None]
 
 
@@ -47,11 +47,11 @@ class Hub:
         self.http = http
         self.events = Events()
         self.transcripts = Transcripts()
-        self.equipment = Equipment(snapshot.config)
+        self.tool_services = ToolServices(snapshot.config)
         self.lanes = Lanes(snapshot.config)
-        self.slow_turns = Later(SLOW_TURN_SECONDS)
+        self.slow_turns = SharedTimer(SLOW_TURN_SECONDS)
         self.mirror = Mirror(journal)
-        self.senders: dict[tuple[str, str], Sender] = {}
+        self.senders: dict[tuple[str, str], OutboxWorker] = {}
         self._reconfiguring = trio.Lock()
 
     async def reconfigure(self, config: Config) -> None:
@@ -62,45 +62,47 @@ class Hub:
             await self.mirror.import_newer(snapshot.agents)
             self.snapshot = snapshot
             self.lanes.resize(config)
-            self.equipment.reconfigure(config)
+            self.tool_services.reconfigure(config)
 
     async def commit(self, step: Step[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """Run `step` as one durable transaction, then wake whoever has more to do because of it."""
         return self._announce(
-            *await self.journal.commit(self._in_ledger, lambda ledger: step(ledger, *args, **kwargs))
+            *await self.journal.commit(self._in_transaction, lambda tx: step(tx, *args, **kwargs))
         )
 
     async def run(self, step: Step[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
         """As `commit`, with no fsync of its own."""
         return self._announce(
-            *await self.journal.run(self._in_ledger, lambda ledger: step(ledger, *args, **kwargs))
+            *await self.journal.run(self._in_transaction, lambda tx: step(tx, *args, **kwargs))
         )
 
-    def _in_ledger(self, db: Connection, step: Callable[[Ledger], T]) -> tuple[Ledger, _NextReplies, T]:
-        ledger = Ledger(db, self.snapshot)
-        result = step(ledger)
-        return ledger, {chat: _next_reply(db, chat) for chat in ledger.chats}, result
+    def _in_transaction(
+        self, db: Connection, step: Callable[[Transaction], T]
+    ) -> tuple[Transaction, _NextReplies, T]:
+        tx = Transaction(db, self.snapshot)
+        result = step(tx)
+        return tx, {chat: _next_reply(db, chat) for chat in tx.chats}, result
 
-    def _announce(self, ledger: Ledger, next_replies: _NextReplies, result: T) -> T:
-        for work, rules in ledger.taken:
+    def _announce(self, tx: Transaction, next_replies: _NextReplies, result: T) -> T:
+        for work, rules in tx.taken:
             self.lanes.wake(work, rules)
         for chat, oldest in next_replies.items():
             if sender := self.sender(chat):
                 sender.wake(chat, oldest)
-        for work, outcome in ledger.ended:
+        for work, outcome in tx.ended:
             if outcome.status == "stopped" and (lane := self.lanes.of(work.session_key)):
                 lane.stop([work.id])
             self.events.publish(Finished(work, outcome))
-        self.mirror.touch(ledger.changed_agents)
+        self.mirror.touch(tx.changed_agents)
         return result
 
-    def sender(self, address: Address) -> Sender | None:
+    def sender(self, address: Address) -> OutboxWorker | None:
         return self.senders.get((address.channel, address.account_id))
 
     async def submit(self, work: Work) -> bool:
         """Return once `work` is on disk. False if work with its id was taken before."""
         self.snapshot.agent(work.agent_id)
-        return await self.commit(Ledger.take, work)
+        return await self.commit(Transaction.enqueue, work)
 
     async def outcome(self, work_id: str) -> Outcome:
         """Wait until the work has ended, in this run of the gateway or an earlier one."""
@@ -129,7 +131,7 @@ class Hub:
         if only is None:
             children = await self.run(_children, session_key)
             for key in {session_key, *children, *(work.session_key for work in stopped)}:
-                self.equipment.shell.end_session(key)
+                self.tool_services.shell.end_session(key)
         return stopped
 
     def waiting(self, caller: Caller) -> AbstractAsyncContextManager[None]:
@@ -138,7 +140,7 @@ class Hub:
         return lane.without_slot() if lane and is_its_turn else nullcontext()
 
     async def say(self, caller: Caller, text: str) -> None:
-        await self.commit(Ledger.say, caller.address, text)
+        await self.commit(Transaction.say, caller.address, text)
 
     async def notify(self, caller: Caller, text: str) -> None:
         session = (caller.agent_id, caller.session_key)
@@ -151,41 +153,41 @@ class Hub:
             self.lanes.wake(work)
 
 
-def _children(ledger: Ledger, session_key: str) -> list[str]:
+def _children(tx: Transaction, session_key: str) -> list[str]:
     """Also those whose turn has ended, as they may have left a command running."""
     return [
         key
-        for agent_id in ledger.snapshot.agents
-        for key, entry in session_index.newest(ledger.db, agent_id, MAX_SEARCHED_FOR_CHILDREN)
+        for agent_id in tx.snapshot.agents
+        for key, entry in session_index.newest(tx.db, agent_id, MAX_SEARCHED_FOR_CHILDREN)
         if entry.spawned_by == session_key
     ]
 
 
 def _stop(
-    ledger: Ledger, session_key: str, by: Work | None, only: str | None, active: Sequence[str]
+    tx: Transaction, session_key: str, by: Work | None, only: str | None, active: Sequence[str]
 ) -> list[Work]:
-    rows = inbox.queued_before(ledger.db, session_key, by.id if by else "")
+    rows = inbox.queued_before(tx.db, session_key, by.id if by else "")
     if by and by.message:
         # People who share a session must not lose their messages to each other's "stop".
         elsewhere = {row.work.id for row in rows if row.work.message and row.work.reply_to != by.reply_to}
         rows = [row for row in rows if row.pin or row.work.id not in elsewhere]
         if cut_short := next((row.work for row in rows if row.work.id in elsewhere), None):
-            _tell_of_stop(ledger, cut_short)
+            _tell_of_stop(tx, cut_short)
     works = [row.work for row in rows if only in (None, row.work.id)]
     if only is None:
         for key in active:
             if ":subagent:" in key:
-                rows = inbox.in_state(ledger.db, key, "queued")
+                rows = inbox.in_state(tx.db, key, "queued")
                 works += [row.work for row in rows if row.work.options.spawned_by == session_key]
     for work in works:
-        ledger.finish([work], Outcome("stopped", ended_at=ledger.now))
+        tx.finish([work], Outcome("stopped", ended_at=tx.now))
     return works
 
 
-def _tell_of_stop(ledger: Ledger, work: Work) -> None:
-    entry, to = ledger.entry(work.agent_id, work.session_key), work.reply_to
-    if entry and to and may_send(ledger.snapshot.config.session.send_policy, work.session_key, entry, to):
-        ledger.say(to, "I was stopped from another chat before I could answer. Please ask again.", [work])
+def _tell_of_stop(tx: Transaction, work: Work) -> None:
+    entry, to = tx.entry(work.agent_id, work.session_key), work.reply_to
+    if entry and to and may_send(tx.snapshot.config.session.send_policy, work.session_key, entry, to):
+        tx.say(to, "I was stopped from another chat before I could answer. Please ask again.", [work])
 
 
 def _next_reply(db: Connection, chat: Address) -> outbox.Row | None:

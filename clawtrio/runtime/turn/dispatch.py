@@ -29,13 +29,13 @@ async def step(hub: Hub, lane: Lane) -> bool:
             return True
         return await take_turn(hub, lane, claimed)
     except* (trio.Cancelled, StorageError):
-        await _forgive(hub, [claimed] if isinstance(claimed, Work) else claimed.works)
+        await _undo_attempt(hub, [claimed] if isinstance(claimed, Work) else claimed.works)
         raise
 
 
-async def _forgive(hub: Hub, works: Sequence[Work]) -> None:
+async def _undo_attempt(hub: Hub, works: Sequence[Work]) -> None:
     """Neither a shutdown nor a full disk is the message's fault, so they must not get it parked."""
     for failures in count(1):
         with suppress(StorageError):
-            return await hub.journal.run(inbox.forgive, [work.id for work in works])
+            return await hub.journal.run(inbox.undo_attempt, [work.id for work in works])
         await trio.sleep(restart_delay(failures))

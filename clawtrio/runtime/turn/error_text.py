@@ -10,7 +10,7 @@ from clawtrio.runtime.budget import BudgetSpent
 NOT_SET_UP = "Something in my set-up needs mending. My owner can see what with `clawtrio why`."
 
 
-def words_for(error: ModelError | UserError, works: Sequence[Work]) -> str:
+def error_text_for(error: ModelError | UserError, works: Sequence[Work]) -> str:
     """Paths, keys' places and settings are the owner's business."""
     if isinstance(error, ModelError):
         tells_of_setup = error.fault in ("unconfigured", "auth", "billing")

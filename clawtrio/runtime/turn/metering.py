@@ -10,7 +10,7 @@ import trio
 from msgspec.structs import replace
 
 from clawtrio.agent.tokens import history_tokens, text_tokens, tool_tokens
-from clawtrio.budget.caps import caps_of, standings
+from clawtrio.budget.caps import budget_statuses, caps_of
 from clawtrio.clock import now_ms
 from clawtrio.conversation import (
     AssistantMessage,
@@ -27,7 +27,7 @@ from clawtrio.journal.database import StorageError
 from clawtrio.journal.records import Work
 from clawtrio.ports import Model, TextSink
 from clawtrio.runtime import budget
-from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.tools.toolbox import Toolbox
@@ -75,8 +75,10 @@ class MeteredModel:
         if not self._caps or self._is_fallback:
             return
         snapshot, agent_id = self._snapshot, self._work.agent_id
-        found = await self._hub.journal.run(standings, date.today(), agent_id, payer(self._work), self._caps)
-        if not (spent := [standing for standing in found if standing.exhausted]):
+        found = await self._hub.journal.run(
+            budget_statuses, date.today(), agent_id, payer(self._work), self._caps
+        )
+        if not (spent := [status for status in found if status.exhausted]):
             # A session, a job or models.json can name a model that the config's check never saw.
             await budget.require_prices(snapshot, agent_id, self._chosen)
             return
@@ -119,15 +121,15 @@ class MeteredModel:
         detail = f"{model}, {used.prompt_tokens:,} tokens in, {used.output:,} out, {remark}"
         trace.add(db, at, self._ids, "model", detail)
 
-    def _record_and_warn(self, ledger: Ledger, model: str, used: Usage, remark: str) -> None:
+    def _record_and_warn(self, tx: Transaction, model: str, used: Usage, remark: str) -> None:
         work, today = self._work, date.today()
         whose = (work.agent_id, payer(work))
-        before = standings(ledger.db, today, *whose, self._caps)
-        self._record(ledger.db, today, ledger.now, model, used, remark)
-        for change in zip(before, standings(ledger.db, today, *whose, self._caps), strict=True):
+        before = budget_statuses(tx.db, today, *whose, self._caps)
+        self._record(tx.db, today, tx.now, model, used, remark)
+        for change in zip(before, budget_statuses(tx.db, today, *whose, self._caps), strict=True):
             if text := budget.warning(self._snapshot, *change):
                 log.warning("%s", text)
-                ledger.say(budget.warned_chat(self._snapshot, work), text)
+                tx.say(budget.warned_chat(self._snapshot, work), text)
 
 
 class TracedTools:

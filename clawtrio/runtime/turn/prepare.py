@@ -84,7 +84,7 @@ class Preparation:
 
     async def look_for_edits(self) -> None:
         """One trip to a thread. Unless it finds an edit, `model` and `system` then need none of their own."""
-        sources = self.snapshot.models, self._workspace_files(), self.hub.equipment.skills
+        sources = self.snapshot.models, self._workspace_files(), self.hub.tool_services.skills
         self._unedited = await shared_read(_is_unedited, self.agent.id, *sources)
 
     async def model(self) -> MeteredModel:
@@ -112,17 +112,17 @@ class Preparation:
                 rights=replace(work.rights, owner=owner, payer=payer(work), approver=approver),
                 elevated=self.elevated,
             )
-            place = self.hub.equipment.workplace(config, work.agent_id, work.session_key)
+            place = self.hub.tool_services.workplace(config, work.agent_id, work.session_key)
             self._context = Context(
                 config, caller, place, self.hub, self.entry.exec_settings, self.show_output
             )
         return with_model(self._context, model)
 
     async def tools(self, model: ModelInfo) -> Toolbox:
-        context, equipment = self.context_for(model), self.hub.equipment
+        context, tool_services = self.context_for(model), self.hub.tool_services
         if model.chat_only:
             return Toolbox(context, ())
-        return Toolbox(context, [*equipment.tools, *await equipment.external.tools(context)])
+        return Toolbox(context, [*tool_services.tools, *await tool_services.external.tools(context)])
 
     async def system(self, tools: Toolbox) -> str:
         assert self._context
@@ -132,7 +132,7 @@ class Preparation:
         has_skills = "read" in names and not is_subagent
         await self.snapshot.seed_workspace(agent.id)
         files = await self._workspace_files().read(unedited=self._unedited)
-        skills = self.hub.equipment.skills
+        skills = self.hub.tool_services.skills
         extra = (work.rights.system_prompt, work.options.extra_prompt)
         return system_prompt(
             PromptFacts(

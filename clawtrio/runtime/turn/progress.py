@@ -19,9 +19,9 @@ from clawtrio.messages import Address, Outbound
 from clawtrio.ports import Edits, SendFailed, SendRefused, ShowsTyping
 from clawtrio.runtime.queue.claim import Claim, claim_steering
 from clawtrio.runtime.queue.events import Streamed, ToolOutput, ToolUsed, Waiting
-from clawtrio.runtime.queue.outbox_worker import Sender
+from clawtrio.runtime.queue.outbox_worker import OutboxWorker
 from clawtrio.runtime.queue.replies import chunks, new_key, quoted_id
-from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.turn.blocks import BlockRules, block_rules, ready_length
 from clawtrio.runtime.turn.prepare import Preparation
@@ -33,7 +33,7 @@ MAX_TOOL_NOTE_CHARS = 300
 MAX_REASONING_CHARS = 8000
 
 
-class Live:
+class Progress:
     """The agent loop's observer."""
 
     def __init__(self, hub: Hub, claim: Claim, preparation: Preparation, to: Address | None) -> None:
@@ -95,7 +95,7 @@ class Live:
         self._hub.events.publish(Streamed(self._work, progress))
         if self._to and self._work.message and not self._told_to_wait:
             self._told_to_wait = True
-            await self._hub.commit(Ledger.say, self._to, progress)
+            await self._hub.commit(Transaction.say, self._to, progress)
 
     def begin(self) -> None:
         self._parts, self.sent_chars = [], 0
@@ -156,7 +156,7 @@ class Live:
         self._grew = trio.Event()
         return "".join(self._parts)
 
-    async def _keep_typing(self, sender: Sender, channel: ShowsTyping) -> None:
+    async def _keep_typing(self, sender: OutboxWorker, channel: ShowsTyping) -> None:
         session, defaults = self._snapshot.config.session, self._snapshot.config.agents.defaults
         if self._typing_mode == "never" or not (message := self._claim.works[-1].message):
             return
@@ -165,10 +165,10 @@ class Live:
             await self._has_words.wait()
         interval = session.typing_interval_seconds or defaults.typing_interval_seconds
         while True:
-            await sender.courtesy(partial(channel.show_typing, message))
+            await sender.best_effort(partial(channel.show_typing, message))
             await trio.sleep(interval or channel.typing_seconds * 0.9)
 
-    async def _keep_draft(self, sender: Sender, to: Address, whole_paragraphs: bool) -> None:
+    async def _keep_draft(self, sender: OutboxWorker, to: Address, whole_paragraphs: bool) -> None:
         assert isinstance(sender.channel, Edits)
         await self._grew.wait()
         await trio.sleep(FIRST_DRAFT_SECONDS)
@@ -199,7 +199,7 @@ class Live:
         current = message.message_id if message and tags.reply_to_current else None
         return tags.reply_to or current or quoted_id(self._snapshot.account(to), self._claim.works)
 
-    async def _show(self, sender: Sender, draft: Outbound) -> bool:
+    async def _show(self, sender: OutboxWorker, draft: Outbound) -> bool:
         draft_id = await sender.show_draft(draft, self.draft_id)
         if draft_id and draft_id != self.draft_id:
             self.draft_id = draft_id
@@ -226,9 +226,9 @@ class Live:
         return [block.text for block in blocks if block.text]
 
 
-def _say_all(ledger: Ledger, to: Address | None, texts: list[str], answers: Sequence[Work]) -> None:
+def _say_all(tx: Transaction, to: Address | None, texts: list[str], answers: Sequence[Work]) -> None:
     for text in texts:
-        ledger.say(to, text, answers)
+        tx.say(to, text, answers)
 
 
 def _reasoning(message: AssistantMessage) -> str:

@@ -25,13 +25,13 @@ from clawtrio.runtime.queue.claim import Claim
 from clawtrio.runtime.queue.events import Started
 from clawtrio.runtime.queue.lanes import Lane
 from clawtrio.runtime.queue.replies import deliveries, may_send, quoted_id, reply_to_mode
-from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.turn.attachments import MAX_FILES, attach
-from clawtrio.runtime.turn.error_text import words_for
+from clawtrio.runtime.turn.error_text import error_text_for
 from clawtrio.runtime.turn.metering import author_of
 from clawtrio.runtime.turn.prepare import Preparation
-from clawtrio.runtime.turn.progress import Live
+from clawtrio.runtime.turn.progress import Progress
 from clawtrio.sessions.entry import SessionEntry
 from clawtrio.tools.tool import ToolError
 
@@ -55,17 +55,17 @@ async def take_turn(hub: Hub, lane: Lane, claim: Claim) -> bool:
     to = work.reply_to
     if to and not may_send(config.session.send_policy, work.session_key, claim.entry, to):
         to = None
-    live = Live(hub, claim, preparation, None if work.options.unattended else to)
+    progress = Progress(hub, claim, preparation, None if work.options.unattended else to)
     seconds = work.options.timeout_seconds or config.agents.defaults.timeout_seconds
     answer = _failure(f"The turn took longer than {seconds:g} s (agents.defaults.timeoutSeconds).")
     hub.events.publish(Started(work))
     try:
         with lane.begin(claim.works) as stoppable:
             async with trio.open_nursery() as nursery:
-                with live.showing(nursery):
-                    await preparation.wait_for_model(live.waiting)
+                with progress.showing(nursery):
+                    await preparation.wait_for_model(progress.waiting)
                     nursery.cancel_scope.relative_deadline = seconds
-                    answer = await _converse(claim, preparation, live, to, nursery.cancel_scope)
+                    answer = await _converse(claim, preparation, progress, to, nursery.cancel_scope)
     finally:
         lane.end()
     if stoppable.cancel_called:
@@ -75,14 +75,14 @@ async def take_turn(hub: Hub, lane: Lane, claim: Claim) -> bool:
     outcome = replace(
         answer.outcome, started_at=started_at, ended_at=now_ms(), session_id=claim.pin.session_id
     )
-    notes = live.unsent_notes() + preparation.problems
+    notes = progress.unsent_notes() + preparation.problems
     # Early, so that the next turn's claim shares this commit.
     lane.give_slot_back()
-    return await hub.commit(_settle, claim, replace(answer, outcome=outcome), live, notes, to)
+    return await hub.commit(_settle, claim, replace(answer, outcome=outcome), progress, notes, to)
 
 
 async def _converse(
-    claim: Claim, preparation: Preparation, live: Live, to: Address | None, limit: trio.CancelScope
+    claim: Claim, preparation: Preparation, progress: Progress, to: Address | None, limit: trio.CancelScope
 ) -> Answer:
     def extend_limit(seconds: float) -> None:
         limit.deadline += seconds
@@ -95,7 +95,7 @@ async def _converse(
         tools = await preparation.tools(model.info)
         turn = Turn(
             claim.pin.entry_id,
-            await preparation.user_message(claim.works, claim.asides),
+            await preparation.user_message(claim.works, claim.context),
             await preparation.system(tools),
             preparation.thinking,
             claim.resumed,
@@ -103,19 +103,21 @@ async def _converse(
         )
         transcript = await preparation.transcript(claim.pin.transcript, claim.pin.session_id)
         transcript.on_delay = extend_limit
-        result = await run_turn(transcript, turn, model, model.equip(tools), live)
+        result = await run_turn(transcript, turn, model, model.equip(tools), progress)
     except (ModelError, UserError) as error:
-        failed = _failure(str(error), words_for(error, claim.works))
+        failed = _failure(str(error), error_text_for(error, claim.works))
         return replace(failed, outcome=replace(failed.outcome, over_budget=isinstance(error, BudgetSpent)))
     except OSError as error:
         return _failure(f"A file could not be read or written ({error.strerror}). Check the disk.")
     whole, ack_chars = parse_reply(result.text), claim.works[0].options.ack_max_chars
     if whole.heartbeat_ok and ack_chars is not None and len(whole.text) <= ack_chars:
         whole = replace(whole, text="")
-    if not (result.text.strip() or live.sent_chars) and claim.works[0].origin == "chat":
+    if not (result.text.strip() or progress.sent_chars) and claim.works[0].origin == "chat":
         return _failure("The model's reply was empty. Ask again, or choose another model with /model.")
     unsent = (
-        replace(whole, text=parse_reply(result.text[live.sent_chars :]).text) if live.sent_chars else whole
+        replace(whole, text=parse_reply(result.text[progress.sent_chars :]).text)
+        if progress.sent_chars
+        else whole
     )
     provider, name = (result.last.provider, result.last.model) if result.last else (None, None)
     outcome = Outcome("ok", whole.text, whole.media, provider=provider, model=name, usage=result.usage)
@@ -137,50 +139,50 @@ def _failure(reason: str, told: str | None = None) -> Answer:
 
 
 def _settle(
-    ledger: Ledger, claim: Claim, answer: Answer, live: Live, notes: list[str], to: Address | None
+    tx: Transaction, claim: Claim, answer: Answer, progress: Progress, notes: list[str], to: Address | None
 ) -> bool:
     work = claim.works[0]
     answered = list(claim.works)
     if claim.rules.mode == "steer" and answer.outcome.status == "ok":
-        answered += live.steered
+        answered += progress.steered
     status = answer.outcome.status
     is_told = status == "ok" or (status == "error" and not work.options.unattended)
-    if ledger.finish(answered, answer.outcome) and work.reply_to and is_told:
+    if tx.finish(answered, answer.outcome) and work.reply_to and is_told:
         ids = [each.id for each in answered]
         if to:
             for note in notes:
-                ledger.say(to, note, answered)
-            _queue_reply(ledger, answered, claim.entry, answer, live.draft_id, to)
-            if not (answer.reply.text or answer.files or live.sent_chars):
-                ledger.note(ids, "silent", "the model chose to say nothing")
+                tx.say(to, note, answered)
+            _queue_reply(tx, answered, claim.entry, answer, progress.draft_id, to)
+            if not (answer.reply.text or answer.files or progress.sent_chars):
+                tx.step(ids, "silent", "the model chose to say nothing")
         elif claim.entry.send_policy == "deny":
-            ledger.note(ids, "withheld", "/send off was given in this session; /send on ends it")
+            tx.step(ids, "withheld", "/send off was given in this session; /send on ends it")
         else:
-            ledger.note(ids, "withheld", "replies to this chat are denied", "session.sendPolicy")
+            tx.step(ids, "withheld", "replies to this chat are denied", "session.sendPolicy")
     if status == "ok":
-        ledger.finish(claim.asides, answer.outcome)
+        tx.finish(claim.context, answer.outcome)
     else:
-        inbox.set_pin(ledger.db, [aside.id for aside in claim.asides], None)
-    entry = ledger.entry(work.agent_id, work.session_key)
+        inbox.set_pin(tx.db, [item.id for item in claim.context], None)
+    entry = tx.entry(work.agent_id, work.session_key)
     if entry and entry.session_id == claim.pin.session_id and answer.result and answer.model:
-        ledger.put_entry(work.agent_id, work.session_key, _with_usage(entry, answer.result, answer.model))
-    return inbox.count(ledger.db, work.session_key, "queued") > 0
+        tx.put_entry(work.agent_id, work.session_key, _with_usage(entry, answer.result, answer.model))
+    return inbox.count(tx.db, work.session_key, "queued") > 0
 
 
 def _queue_reply(
-    ledger: Ledger, works: list[Work], entry: SessionEntry, answer: Answer, draft_id: str | None, to: Address
+    tx: Transaction, works: list[Work], entry: SessionEntry, answer: Answer, draft_id: str | None, to: Address
 ) -> None:
-    config, account = ledger.snapshot.config, ledger.snapshot.account(to)
+    config, account = tx.snapshot.config, tx.snapshot.account(to)
     reply, message = answer.reply, works[-1].message
     text = reply.text
     if text and config.messages.response_prefix:
-        text = f"{_prefix(ledger, works[0], answer)} {text}"
+        text = f"{_prefix(tx, works[0], answer)} {text}"
     if text and entry.response_usage in ("tokens", "full", "on") and answer.result:
         text += _usage_footer(
             answer.outcome, works[0].session_key if entry.response_usage == "full" else None
         )
     current = message.message_id if message and reply.reply_to_current else None
-    ledger.send(
+    tx.send(
         deliveries(
             config,
             to,
@@ -194,9 +196,9 @@ def _queue_reply(
     )
 
 
-def _prefix(ledger: Ledger, work: Work, answer: Answer) -> str:
-    prefix = ledger.snapshot.config.messages.response_prefix or ""
-    agent = ledger.snapshot.agents.get(work.agent_id)
+def _prefix(tx: Transaction, work: Work, answer: Answer) -> str:
+    prefix = tx.snapshot.config.messages.response_prefix or ""
+    agent = tx.snapshot.agents.get(work.agent_id)
     name = agent.name if agent else work.agent_id
     provider, model = answer.outcome.provider or "", answer.outcome.model or ""
     values = {"identity.name": name, "provider": provider, "model": model, "modelFull": f"{provider}/{model}"}

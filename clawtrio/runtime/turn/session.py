@@ -4,7 +4,7 @@ from clawtrio import __version__
 from clawtrio.journal import inbox
 from clawtrio.ports import ModelError
 from clawtrio.runtime.queue.rules import queue_rules
-from clawtrio.runtime.turn.error_text import words_for
+from clawtrio.runtime.turn.error_text import error_text_for
 from clawtrio.runtime.turn.prepare import Preparation
 
 
@@ -16,7 +16,10 @@ async def status_card(session: Preparation) -> str:
         window = session.snapshot.config.agents.defaults.context_tokens or info.context_window
         context = f"{entry.total_tokens or 0:,} of {window:,} tokens"
     except ModelError as error:
-        model, context = f"none. {words_for(error, session.works)}", f"{entry.total_tokens or 0:,} tokens"
+        model, context = (
+            f"none. {error_text_for(error, session.works)}",
+            f"{entry.total_tokens or 0:,} tokens",
+        )
     lane = session.hub.lanes.of(key)
     running = len(lane.running) if lane else 0
     waiting = await session.hub.journal.run(inbox.count, key, "queued") - running

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import trio
 
 
-class Later:
+class SharedTimer:
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         # Soonest first, since all wait equally long.

@@ -20,7 +20,7 @@ from clawtrio.tools.tool import Tool
 from clawtrio.tools.web import Web
 
 
-class Equipment:
+class ToolServices:
     def __init__(self, config: Config) -> None:
         self.sandboxes = Sandboxes(config)
         self.external = ExternalTools(config)

@@ -7,12 +7,12 @@ from clawtrio.journal.records import Work
 from clawtrio.messages import Inbound
 
 MAX_QUOTE_CHARS = 1000
-MAX_ASIDE_CHARS = 8000
+MAX_CONTEXT_CHARS = 8000
 
 
-def turn_text(works: Sequence[Work], asides: Sequence[Work], now: datetime) -> str:
-    lines = [f"System: {aside.text[:MAX_ASIDE_CHARS]}" for aside in asides if not aside.message]
-    if overheard := [aside.message for aside in asides if aside.message]:
+def turn_text(works: Sequence[Work], context: Sequence[Work], now: datetime) -> str:
+    lines = [f"System: {item.text[:MAX_CONTEXT_CHARS]}" for item in context if not item.message]
+    if overheard := [item.message for item in context if item.message]:
         lines.append("[Said in this chat since your last reply, for context]")
         lines += [f"{_who(said)}: {_indented(said.text, MAX_QUOTE_CHARS)}" for said in overheard]
         lines.append("[Now, to you]")

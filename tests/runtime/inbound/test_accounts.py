@@ -80,7 +80,7 @@ class LoggedOut:
         inbox.connected()
         await trio.sleep_forever()
 
-    async def mended(self):
+    async def wait_for_fix(self):
         await self.logged_in.wait()
 
     async def send(self, message):

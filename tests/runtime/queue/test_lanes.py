@@ -52,7 +52,7 @@ async def test_when_turns_of_ten_seconds_start(configured, nursery, autojump_clo
 async def test_a_message_heard_of_late_does_not_interrupt_its_own_turn():
     lane = Lane(work("a"), None)
     scope = lane.begin((work("a"),))
-    lane.hear(work("a"), QueueRules("interrupt", 0, 0, 20, "summarize"))
+    lane.wake(work("a"), QueueRules("interrupt", 0, 0, 20, "summarize"))
     assert not scope.cancel_called
 
 

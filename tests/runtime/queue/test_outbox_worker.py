@@ -7,7 +7,7 @@ from clawtrio.journal.database import StorageError
 from clawtrio.journal.records import Delivery
 from clawtrio.messages import Address, Outbound
 from clawtrio.ports import SendFailed
-from clawtrio.runtime.queue.outbox_worker import Sender
+from clawtrio.runtime.queue.outbox_worker import OutboxWorker
 from clawtrio.supervise import supervise
 
 CHAT = Address("telegram", "default", "-5")
@@ -43,7 +43,7 @@ def service():
 
 @pytest.fixture
 def sender(service, journal):
-    return Sender(("telegram", "default"), service, Retry(jitter=0), journal)
+    return OutboxWorker(("telegram", "default"), service, Retry(jitter=0), journal)
 
 
 def owe(journal, *texts):

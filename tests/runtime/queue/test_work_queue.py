@@ -11,8 +11,8 @@ from clawtrio.errors import UserError
 from clawtrio.journal import outbox, why
 from clawtrio.journal.records import Delivery, Work
 from clawtrio.messages import Address, Inbound, Outbound, OutboundFile, Sender
-from clawtrio.runtime.inbound.ingress import Ingress
-from clawtrio.runtime.queue.housekeeping import keep_house
+from clawtrio.runtime.inbound.ingress import AccountIngress
+from clawtrio.runtime.queue.housekeeping import run_housekeeping
 from clawtrio.supervise import Health
 from tests.fakes.model import Call, FakeModel, Reply
 from tests.support.waiting import eventually
@@ -59,7 +59,7 @@ async def test_old_media_goes_unless_a_reply_still_needs_it(configured):
     file = OutboundFile(str(folder / "owed"), "owed", "text/plain")
     async with running_core(config) as (hub, nursery):
         await hub.journal.run(outbox.add, [Delivery(Outbound(Address("slack", "a", "C"), "k", file=file))], 0)
-        nursery.start_soon(keep_house, hub)
+        nursery.start_soon(run_housekeeping, hub)
         await eventually(lambda: not (folder / "old").exists())
     assert sorted(path.name for path in folder.iterdir()) == ["owed", "recent"]
 
@@ -75,13 +75,13 @@ async def test_the_record_of_a_message_costs_no_fsync_of_its_own(configured, mon
         async with running_core(config) as (hub, _):
             commits, commit = [], hub.journal.commit
             monkeypatch.setattr(hub.journal, "commit", lambda *step: commits.append(step) or commit(*step))
-            ingress = Ingress(hub, "discord", "default", Health())
+            ingress = AccountIngress(hub, "discord", "default", Health())
             for user, expected in (("2", 0), ("1", 3)):  # Accepted, begun and answered.
                 chat = Address("discord", "default", user)
                 await ingress.accept([Inbound(chat, "9", Sender(user), "hi", 0, "dm", user)])
                 await eventually(lambda: not hub.lanes.active())
                 assert len(commits) == expected
-            refused, answered = await hub.journal.run(why.stories)
+            refused, answered = await hub.journal.run(why.traces)
     assert refused.steps[0].setting == "channels.discord.dm.allowFrom"
     assert [step.step for step in answered.steps][-4:] == ["model", "tool", "model", "answered"]
 
@@ -89,9 +89,9 @@ async def test_the_record_of_a_message_costs_no_fsync_of_its_own(configured, mon
 async def test_a_reply_is_stored_even_behind_a_damaged_one(configured):
     chat = Address("slack", "a", "C")
 
-    def owe(ledger, text):
-        outbox.add(ledger.db, [Delivery(Outbound(chat, text, text))], 0)
-        ledger.chats.add(chat)
+    def owe(tx, text):
+        outbox.add(tx.db, [Delivery(Outbound(chat, text, text))], 0)
+        tx.chats.add(chat)
 
     async with running_core(configured()) as (hub, _):
         await hub.commit(owe, "first")

@@ -1,11 +1,11 @@
 import pytest
 import trio
 
-from clawtrio.runtime.turn.shared_timer import Later
+from clawtrio.runtime.turn.shared_timer import SharedTimer
 
 
 async def test_each_callback_comes_once_on_time_unless_withdrawn(autojump_clock):
-    later, called = Later(1), {}
+    later, called = SharedTimer(1), {}
 
     def noting(name):
         return lambda: called.setdefault(name, []).append(trio.current_time())

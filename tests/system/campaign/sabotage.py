@@ -12,23 +12,23 @@ def _every(count):
 
 def acknowledge_unstored():
     """Some messages are acknowledged to the service, and never reach the inbox."""
-    from clawtrio.runtime.inbound.ingress import Ingress
+    from clawtrio.runtime.inbound.ingress import AccountIngress
 
-    accept, is_due = Ingress.accept, _every(5)
+    accept, is_due = AccountIngress.accept, _every(5)
 
     async def careless(self, messages, cursor=None):
         await accept(self, [m for m in messages if m.text.endswith("n1") or not is_due()], cursor)
 
-    Ingress.accept = careless
+    AccountIngress.accept = careless
 
 
 def commit_late():
     """The service hears of a message a second before the inbox does, which only a kill brings to light."""
     import trio
 
-    from clawtrio.runtime.inbound.ingress import Ingress
+    from clawtrio.runtime.inbound.ingress import AccountIngress
 
-    accept = Ingress.accept
+    accept = AccountIngress.accept
 
     async def later(*arguments):
         await trio.sleep(1)
@@ -37,7 +37,7 @@ def commit_late():
     async def hasty(self, messages, cursor=None):
         trio.lowlevel.spawn_system_task(later, self, messages, cursor)
 
-    Ingress.accept = hasty
+    AccountIngress.accept = hasty
 
 
 def answer_backwards():

@@ -15,7 +15,7 @@ from clawtrio.config.schema.channels import Retry
 from clawtrio.messages import Address, Attachment, Outbound
 from clawtrio.net.http import HttpClient
 from clawtrio.ports import DownloadFailed
-from clawtrio.runtime.queue.outbox_worker import Sender
+from clawtrio.runtime.queue.outbox_worker import OutboxWorker
 from clawtrio.runtime.queue.replies import chunks
 from clawtrio.runtime.turn.attachments import fetch
 from tests.channels.slack_kit import ALICE, ALICE_DM, app_fixture  # noqa: F401
@@ -64,7 +64,9 @@ async def test_an_edit_that_comes_too_soon_waits(mock_clock, tmp_path, name, in_
         chat_id = (driver.group("hi", mention=True) if in_group else driver.dm("hi")).chat_id
         config = config_from_dict({"channels": {name: driver.section()}}, environ={})
         async with HttpClient() as http:
-            sender = Sender((name, "default"), open_channel(config, name, "default", http, ()), Retry(), None)
+            sender = OutboxWorker(
+                (name, "default"), open_channel(config, name, "default", http, ()), Retry(), None
+            )
             draft_id, shown = None, []
             for wait, text in zip([0, *[seconds - 0.01, 0.02] * 2], "abcde", strict=True):
                 mock_clock.jump(wait)

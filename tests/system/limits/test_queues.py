@@ -14,10 +14,10 @@ from clawtrio.journal import inbox, outbox, parked
 from clawtrio.journal.records import Delivery, Work
 from clawtrio.journal.schema import open_for_writing
 from clawtrio.messages import Address, Inbound, Outbound, Quote, Sender
-from clawtrio.runtime.inbound.ingress import Ingress
+from clawtrio.runtime.inbound.ingress import AccountIngress
 from clawtrio.runtime.queue.claim import claim_next
 from clawtrio.runtime.queue.lanes import Lanes
-from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.runtime.turn.user_message import turn_text
 from clawtrio.supervise import Health
@@ -39,74 +39,74 @@ def config(tmp_path):
 
 
 @pytest.fixture
-def ledger(config, tmp_path):
+def tx(config, tmp_path):
     with closing(open_for_writing(tmp_path / "journal")) as db:
         db.execute("BEGIN")
-        yield Ledger(db, Snapshot(config, None))
+        yield Transaction(db, Snapshot(config, None))
 
 
 @pytest.mark.limit(
     "Queue: Messages waiting in a session",
     "Queue: Parked messages of a session; parked replies of an account",
 )
-def test_one_sender_fills_a_session_and_then_its_parked_messages(ledger):
+def test_one_sender_fills_a_session_and_then_its_parked_messages(tx):
     for number in range(2001):
-        ledger.take(message("ann", number))
-    assert inbox.count_by_state(ledger.db) == {"queued": 1000, "parked": 1000}
+        tx.enqueue(message("ann", number))
+    assert inbox.count_by_state(tx.db) == {"queued": 1000, "parked": 1000}
     for number in range(21):
-        ledger.take(message("ben", number))
-    assert inbox.count(ledger.db, MAIN, "queued") == 1020
+        tx.enqueue(message("ben", number))
+    assert inbox.count(tx.db, MAIN, "queued") == 1020
     kept = [f"ann/{number}" for number in range(1002, 2001)]
-    assert [row.work.id for row in inbox.parked(ledger.db, -1)] == [*kept, "ben/20"]
+    assert [row.work.id for row in inbox.parked(tx.db, -1)] == [*kept, "ben/20"]
 
 
 @pytest.mark.limit("Queue: Messages waiting in a session")
-def test_many_senders_fill_a_session(ledger):
+def test_many_senders_fill_a_session(tx):
     for number in range(1999):
-        inbox.add(ledger.db, message(str(number), 0), 0)
-    ledger.take(message("ann", 0))
-    ledger.take(message("ben", 0))
-    assert inbox.count_by_state(ledger.db) == {"queued": 2000, "parked": 1}
+        inbox.add(tx.db, message(str(number), 0), 0)
+    tx.enqueue(message("ann", 0))
+    tx.enqueue(message("ben", 0))
+    assert inbox.count_by_state(tx.db) == {"queued": 2000, "parked": 1}
 
 
 @pytest.mark.limit("Queue: A chat's backlog in a session that it shares")
-def test_a_turn_from_the_back_of_a_flood_is_the_one_that_is_resumed(ledger):
+def test_a_turn_from_the_back_of_a_flood_is_the_one_that_is_resumed(tx):
     for number in range(500):
-        ledger.take(message("ann", number))
+        tx.enqueue(message("ann", number))
     for work in message("ben", 0), message("cem", 0), message("ben", 1):
-        ledger.take(work)
-    begun = claim_next(ledger, MAIN, "queued")
+        tx.enqueue(work)
+    begun = claim_next(tx, MAIN, "queued")
     for number in range(2, 30):
-        ledger.take(message("ben", number))
-    resumed = claim_next(ledger, MAIN, "queued")
+        tx.enqueue(message("ben", number))
+    resumed = claim_next(tx, MAIN, "queued")
     assert [work.id for work in begun.works] == ["ben/0", "ben/1"]
     assert (resumed.works, resumed.resumed) == (begun.works, True)
 
 
 @pytest.mark.limit("Queue: A chat's backlog in a session that it shares")
 @pytest.mark.parametrize(("backlog", "first"), [(20, "ann/0"), (21, "ben/0")])
-def test_who_goes_first(ledger, backlog, first):
+def test_who_goes_first(tx, backlog, first):
     for number in range(backlog):
-        ledger.take(message("ann", number))
-    ledger.take(message("ben", 0))
-    assert claim_next(ledger, MAIN, "queued").works[0].id == first
+        tx.enqueue(message("ann", number))
+    tx.enqueue(message("ben", 0))
+    assert claim_next(tx, MAIN, "queued").works[0].id == first
 
 
 @pytest.mark.limit("Queue: Listed by `queue list`, and changed by `--all`")
 @pytest.mark.parametrize("change", [parked.retry, parked.drop])
-def test_more_is_parked_than_is_listed(ledger, change):
+def test_more_is_parked_than_is_listed(tx, change):
     for number in range(1001):
         work = replace(message("ann", number, f"agent:main:{number}"), text=str(number))
-        inbox.add(ledger.db, work, number)
-        inbox.park(ledger.db, [work.id], "refused")
+        inbox.add(tx.db, work, number)
+        inbox.park(tx.db, [work.id], "refused")
         chat = Address("telegram", f"account{number % 2}", "ann")
-        outbox.add(ledger.db, [Delivery(Outbound(chat, work.id, work.text))], number)
-        outbox.park(ledger.db, number + 1, "refused")
+        outbox.add(tx.db, [Delivery(Outbound(chat, work.id, work.text))], number)
+        outbox.park(tx.db, number + 1, "refused")
     for numbers, total in (range(1000), 2002), ([1000], 2), ([], 0):
-        listed = parked.overview(ledger.db)
+        listed = parked.overview(tx.db)
         expected = [(kind, str(number)) for number in numbers for kind in ("message", "reply")]
         assert ([(each.kind, each.text) for each in listed.parked], listed.parked_count) == (expected, total)
-        assert set(change(ledger.db, None, 0).ids) == {each.id for each in listed.parked}
+        assert set(change(tx.db, None, 0).ids) == {each.id for each in listed.parked}
 
 
 @pytest.mark.limit("Queue: A quoted message in the prompt")
@@ -142,7 +142,7 @@ async def test_a_channel_waits_until_a_session_ends(home, monkeypatch):  # noqa:
     monkeypatch.setattr("clawtrio.runtime.queue.lanes.MAX_LANES", 1)
     home.model.script(Reply("Done.", hold=(hold := threading.Event())))
     async with home.running():
-        ingress = Ingress(home.hub, "telegram", "default", Health())
+        ingress = AccountIngress(home.hub, "telegram", "default", Health())
         await home.hub.submit(message("1001", 0))
         async with trio.open_nursery() as nursery:
             nursery.start_soon(ingress.accept, [message("1002", 0).message])
@@ -162,7 +162,7 @@ async def test_one_sender_in_ever_new_threads(home):  # noqa: F811
     hold = threading.Event()
     home.model.respond = lambda asked: Reply("Done.", hold=hold)
     async with home.running():
-        ingress = Ingress(home.hub, "telegram", "default", Health())
+        ingress = AccountIngress(home.hub, "telegram", "default", Health())
         await ingress.accept([said("1001", number, number) for number in range(199)])
         await ingress.accept([said("1001", 199, 199)])
         await ingress.accept([said("1001", 200, 200), said("1001", 201, 0), said("1002", 0, 201)])

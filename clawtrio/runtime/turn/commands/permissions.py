@@ -22,7 +22,7 @@ async def elevated(call: Call) -> Done:
 
 
 async def approve(call: Call) -> Done:
-    work, approvals = call.session.work, call.session.hub.equipment.approvals
+    work, approvals = call.session.work, call.session.hub.tool_services.approvals
     if not work.rights.owner:
         return Done("Only a sender named in allowFrom, or paired, may approve a command.")
     # Where each person has a session, nobody sees or decides another's commands unasked.

@@ -10,11 +10,11 @@ from clawtrio.journal.records import Outcome, Work
 from clawtrio.ports import ModelError
 from clawtrio.runtime.queue.claim import current_entry
 from clawtrio.runtime.queue.lanes import Lane
-from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.turn.commands import permissions, session, settings
 from clawtrio.runtime.turn.commands.call import Call, Done
-from clawtrio.runtime.turn.error_text import words_for
+from clawtrio.runtime.turn.error_text import error_text_for
 from clawtrio.runtime.turn.prepare import Preparation
 
 HANDLERS: dict[str, Callable[[Call], Awaitable[Done]]] = {
@@ -44,7 +44,7 @@ async def run_command(hub: Hub, lane: Lane, work: Work) -> None:
             call = Call(Preparation(hub, [work], await hub.run(current_entry, work)), work.command.argument)
             done = await HANDLERS[work.command.name](call)
     except (ModelError, UserError) as error:
-        done = Done(words_for(error, [work]), failure=str(error))
+        done = Done(error_text_for(error, [work]), failure=str(error))
     except OSError as error:
         done = Done(f"A file could not be read or written ({error.strerror}). Check the disk.")
     finally:
@@ -52,12 +52,12 @@ async def run_command(hub: Hub, lane: Lane, work: Work) -> None:
     await hub.commit(_settle, work, done)
 
 
-def _settle(ledger: Ledger, work: Work, done: Done) -> None:
-    if not ledger.finish([work], Outcome("ok", done.text, ended_at=ledger.now)):
+def _settle(tx: Transaction, work: Work, done: Done) -> None:
+    if not tx.finish([work], Outcome("ok", done.text, ended_at=tx.now)):
         return
     if done.failure:
-        ledger.note([work.id], "failed", done.failure)
-    ledger.say(work.reply_to, done.text, [work])
+        tx.step([work.id], "failed", done.failure)
+    tx.say(work.reply_to, done.text, [work])
     if done.changes:
-        entry = replace(current_entry(ledger, work), updated_at=ledger.now, **done.changes)
-        ledger.put_entry(work.agent_id, work.session_key, entry)
+        entry = replace(current_entry(tx, work), updated_at=tx.now, **done.changes)
+        tx.put_entry(work.agent_id, work.session_key, entry)

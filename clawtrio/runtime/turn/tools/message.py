@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from clawtrio.messages import Address, Inbound, Sender
 from clawtrio.ports import Reacts, SendFailed, SendRefused
 from clawtrio.runtime.queue.replies import deliveries
-from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.turn.attachments import attach
 from clawtrio.runtime.turn.tools.reach import send_refusal
@@ -54,7 +54,7 @@ class Messenger:
             file = await attach(self._hub, context, asked.media, to)
             files.append(replace(file, as_voice=asked.as_voice))
         await self._hub.commit(
-            Ledger.send, deliveries(context.config, to, asked.message, files=files, quote=asked.reply_to)
+            Transaction.send, deliveries(context.config, to, asked.message, files=files, quote=asked.reply_to)
         )
         return {"status": "queued", "channel": to.channel, "to": to.chat_id}
 

@@ -11,7 +11,7 @@ from clawtrio.conversation import AssistantMessage, Message, ToolResultMessage, 
 from clawtrio.journal import session_index
 from clawtrio.journal.records import Work
 from clawtrio.routing import agent_of_key, canonical_key
-from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.turn.prepare import Preparation
 from clawtrio.runtime.turn.session import status_card
@@ -180,11 +180,11 @@ class Directory:
 
 
 def _choose_model(
-    ledger: Ledger, agent_id: str, key: str, provider: str | None, model: str | None
+    tx: Transaction, agent_id: str, key: str, provider: str | None, model: str | None
 ) -> SessionEntry | None:
-    if entry := ledger.entry(agent_id, key):
+    if entry := tx.entry(agent_id, key):
         entry = replace(entry, provider_override=provider, model_override=model)
-        ledger.put_entry(agent_id, key, entry)
+        tx.put_entry(agent_id, key, entry)
     return entry
 
 

@@ -13,7 +13,7 @@ from clawtrio.messages import OutboundFile
 from clawtrio.providers import speech
 from clawtrio.runtime.queue.muting import is_muted
 from clawtrio.runtime.queue.replies import deliveries
-from clawtrio.runtime.queue.transaction import Ledger
+from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.tools.tool import Context, ToolError
 from clawtrio.voice import formats, programs
@@ -41,7 +41,7 @@ async def say_aloud(hub: Hub, context: Context, text: str) -> str:
     path = folder / f"{os.urandom(16).hex()}{Path(name).suffix}"
     await trio.to_thread.run_sync(write_atomic, path, audio)
     file = OutboundFile(str(path), name, mime_type, as_voice=True)
-    await hub.commit(Ledger.send, deliveries(context.config, to, "", files=[file]))
+    await hub.commit(Transaction.send, deliveries(context.config, to, "", files=[file]))
     return "Queued for this chat. If that is your whole answer, reply NO_REPLY."
 
 

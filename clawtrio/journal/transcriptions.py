@@ -10,7 +10,7 @@ from clawtrio.messages import Address
 _encode = msgspec.json.Encoder().encode
 
 
-class Held(msgspec.Struct, frozen=True):
+class Pending(msgspec.Struct, frozen=True):
     work: Work
     # How often its transcription has begun, this time included.
     attempts: int
@@ -51,11 +51,11 @@ def of_chat(db: Connection, chat: Address) -> list[Work]:
     return [msgspec.json.decode(work, type=Work) for (work,) in rows]
 
 
-def begin_next(db: Connection, chat: Address) -> Held | None:
+def begin_next(db: Connection, chat: Address) -> Pending | None:
     query = "SELECT seq, work, attempts FROM held WHERE chat = ? ORDER BY seq LIMIT 1"
     for seq, work, attempts in db.execute(query, (_encode(chat),)).fetchall():
         db.execute("UPDATE held SET attempts = attempts + 1 WHERE seq = ?", (seq,))
-        return Held(msgspec.json.decode(work, type=Work), attempts + 1, count(db, chat))
+        return Pending(msgspec.json.decode(work, type=Work), attempts + 1, count(db, chat))
     return None
 
 
