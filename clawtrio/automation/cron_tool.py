@@ -12,6 +12,7 @@ from clawtrio.automation.times import interval_ms, moment_ms, spell_duration, sp
 from clawtrio.automation.turns import agent_of, own_session
 from clawtrio.clock import now_ms
 from clawtrio.runtime.turn.tools.reach import sees_all_sessions
+from clawtrio.session_key import SessionKey
 from clawtrio.tools.tool import Context, ToolError
 
 MIN_INTERVAL_MS = 60_000
@@ -76,7 +77,7 @@ def _may_see(context: Context, me: Creator, job: Job) -> bool:
         return False
     if job.creator and (job.creator.session_key, job.creator.address) == (me.session_key, me.address):
         return True
-    in_group = ":group:" in me.session_key or ":channel:" in me.session_key
+    in_group = SessionKey.parse(me.session_key).is_group
     return caller.rights.owner and not in_group and sees_all_sessions(config, caller, context.place.sandboxed)
 
 

@@ -17,6 +17,7 @@ from clawtrio.journal.records import Options, Outcome, Work
 from clawtrio.messages import Address, Rights
 from clawtrio.routing import canonical_key
 from clawtrio.runtime.queue.transaction import Transaction
+from clawtrio.session_key import SessionKey
 
 SUMMARY_CHARS = 2000
 FULL_CHARS = 8000
@@ -46,7 +47,7 @@ def turn_options(turn: AgentTurn) -> Options:
 def check(tx: Transaction, job: Job) -> None:
     """Refuse now what would fail at every run."""
     agent_id = tx.snapshot.agent(agent_of(tx.snapshot.config, job)).id
-    if job.creator and not job.creator.session_key.startswith(f"agent:{agent_id}:"):
+    if job.creator and SessionKey.parse(job.creator.session_key).agent_id != agent_id:
         raise UserError("A job that a chat asked for stays with its agent. Add a new job for the other.")
     if isinstance(turn := job.payload, AgentTurn):
         turn_options(turn)

@@ -10,6 +10,7 @@ from clawtrio.cli import remote
 from clawtrio.cli.output import load, print_json, print_text, printable
 from clawtrio.conversation import ThinkingLevel
 from clawtrio.errors import UserError, first_cause
+from clawtrio.session_key import SessionKey
 from clawtrio.state_lock import AlreadyRunning, own_state
 
 if TYPE_CHECKING:
@@ -92,8 +93,8 @@ def _through_gateway(config: "Config", args: argparse.Namespace, run_id: str) ->
             client.response(request_id)
             return client.response(request_id, timeout=None)
         except KeyboardInterrupt:
-            named = not args.agent or args.session.lower().startswith("agent:")
-            key = args.session if named else f"agent:{args.agent}:{args.session}"
+            named = not args.agent or SessionKey.parse(args.session).agent_id
+            key = args.session if named else SessionKey.of(args.agent, args.session).text
             client.call("chat.abort", {"sessionKey": key, "runId": run_id})
             raise
 

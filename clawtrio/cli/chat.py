@@ -2,7 +2,6 @@
 
 import argparse
 import contextlib
-import re
 import signal
 import sys
 from collections.abc import Iterator
@@ -11,6 +10,7 @@ from clawtrio.cli.chat_turn import Turn, text_of
 from clawtrio.cli.output import load, print_error, print_text
 from clawtrio.errors import UserError
 from clawtrio.gateway.client import Client, connect
+from clawtrio.session_key import SessionKey
 
 HISTORY_MESSAGES = 10
 
@@ -56,8 +56,8 @@ def run(args: argparse.Namespace) -> int:
 
 def _stored_key(session: str, agent_id: str, main_key: str) -> str:
     """As events name it. The gateway may be another machine's, so this config cannot say."""
-    name = re.sub(r"\Aagent:[^:]*:?", "", session.strip().lower()).strip()
-    return f"agent:{agent_id}:{main_key if name in ('', 'main') else name}"
+    name = SessionKey.parse(session.strip()).name.strip()
+    return SessionKey.of(agent_id, main_key if name in ("", "main") else name).text
 
 
 def _print_history(client: Client, key: str) -> None:

@@ -13,7 +13,8 @@ from clawtrio.config import Config, agent_ids, existing_agent_id, resolve_agent
 from clawtrio.journal import session_index
 from clawtrio.journal.schema import journal_path, open_for_reading
 from clawtrio.journal.sessions_file import is_our_mirror, read_entries
-from clawtrio.sessions.entry import SessionEntry, session_kind
+from clawtrio.session_key import SessionKey
+from clawtrio.sessions.entry import SessionEntry
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -64,7 +65,12 @@ def _entries(config: Config, agent_id: str) -> dict[str, SessionEntry]:
 
 def _row(agent_id: str | None, key: str, entry: SessionEntry, now: int) -> dict[str, Any]:
     always = dict.fromkeys(("model", "contextTokens", "inputTokens", "outputTokens", "totalTokens"))
-    summary = {"key": key, "agentId": agent_id, "kind": session_kind(key), "ageMs": now - entry.updated_at}
+    summary = {
+        "key": key,
+        "agentId": agent_id,
+        "kind": SessionKey.parse(key).listed_kind,
+        "ageMs": now - entry.updated_at,
+    }
     return summary | always | dict(msgspec.to_builtins(entry))
 
 

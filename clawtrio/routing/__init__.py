@@ -8,6 +8,7 @@ from clawtrio._fastroute import TIERS, Route, Router, trim
 from clawtrio.config import Config, agent_ids, default_agent_id, normalise_agent_id
 from clawtrio.config.variables import required
 from clawtrio.errors import UserError
+from clawtrio.session_key import SessionKey
 
 __all__ = [
     "TIERS",
@@ -102,25 +103,16 @@ def canonical_key(config: Config, key: str, agent_id: str | None = None) -> str:
     `agent_id`, or else the default agent, owns a key that names no agent. A key that names one keeps
     it, so a caller that confines access must check `agent_of_key` of the result.
     """
-    owner, name = _split(key)
-    main_key = _main_key(config)
-    owner = normalise_agent_id(owner or agent_id or default_agent_id(config))
-    return f"agent:{owner}:{main_key if name in ('', 'main') else name}"
+    given = SessionKey.parse(trim(key))
+    owner = normalise_agent_id(trim(given.agent_id) or agent_id or default_agent_id(config))
+    name = trim(given.name)
+    return SessionKey.of(owner, _main_key(config) if name in ("", "main") else name).text
 
 
 def agent_of_key(key: str) -> str:
-    owner, _ = _split(key)
-    if not owner:
+    if not (owner := trim(SessionKey.parse(trim(key)).agent_id)):
         raise UserError(f"The session key {key!r} names no agent. Write it as agent:<agentId>:<name>.")
     return normalise_agent_id(owner)
-
-
-def _split(key: str) -> tuple[str, str]:
-    key = trim(key).lower()
-    if not key.startswith("agent:"):
-        return "", key
-    owner, _, name = key.removeprefix("agent:").partition(":")
-    return trim(owner), trim(name)
 
 
 def _main_key(config: Config) -> str:

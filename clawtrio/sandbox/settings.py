@@ -13,6 +13,7 @@ from clawtrio.config import Config, agent_ids, required, resolve_agent
 from clawtrio.config.derived import per_agent
 from clawtrio.config.schema.sandbox import Docker, Prune
 from clawtrio.errors import UserError
+from clawtrio.session_key import SessionKey
 
 DEFAULT_IMAGE = "clawdbot-sandbox:bookworm-slim"
 DEFAULT_WORKDIR = "/workspace"
@@ -111,7 +112,7 @@ def _mode(config: Config, agent_id: str) -> str:
 
 
 def _main_session_key(config: Config, agent_id: str) -> str:
-    return f"agent:{agent_id}:{config.session.main_key.strip().lower() or 'main'}"
+    return SessionKey.of(agent_id, config.session.main_key.strip().lower() or "main").text
 
 
 def is_sandboxed(config: Config, agent_id: str, session_key: str) -> bool:
@@ -132,8 +133,8 @@ def plan_for(config: Config, agent_id: str, session_key: str) -> Plan | None:
     elif settings.scope == "agent":
         key = f"agent:{agent.id}"
     else:
-        own_key = session_key.startswith(f"agent:{agent.id}:")
-        key = session_key if own_key else f"agent:{agent.id}:{session_key}"
+        own_key = SessionKey.parse(session_key).agent_id == agent.id
+        key = session_key if own_key else SessionKey.of(agent.id, session_key).text
     words = "shared" if shared else re.sub(r"[^a-z0-9._-]+", "-", key.lower()).strip("-")[:32]
     # The folder is named as Clawdbot names it, so that its files are found again.
     folder = key if key == "shared" else f"{words}-{hashlib.sha1(key.encode()).hexdigest()[:8]}"

@@ -129,12 +129,6 @@ def heard_from(entry: SessionEntry, message: Inbound) -> SessionEntry:
     )
 
 
-def session_kind(session_key: str) -> str:
-    if session_key in ("global", "unknown"):
-        return session_key
-    return "group" if ":group:" in session_key or ":channel:" in session_key else "direct"
-
-
 def transcript_name(session_key: str, entry: SessionEntry) -> str:
     """The file's name in the agent's own sessions folder.
 
@@ -143,6 +137,7 @@ def transcript_name(session_key: str, entry: SessionEntry) -> str:
     """
     if entry.session_file and (name := PurePath(entry.session_file).name).endswith(".jsonl"):
         return name
+    # The suffix is Clawdbot's, and part of the stored format: it depends on how the key's text ends.
     _, is_topic, topic = session_key.rpartition(":topic:")
     suffix = f"-topic-{topic}" if is_topic and topic.isdecimal() else ""
     return f"{PurePath(entry.session_id).name}{suffix}.jsonl"

@@ -3,6 +3,7 @@
 from datetime import datetime, time, timedelta, tzinfo
 
 from clawtrio.config.schema.routing import Reset, ResetByType, Session
+from clawtrio.session_key import SessionKey
 
 DEFAULT_HOUR = 4
 DEFAULT_IDLE_MINUTES = 60
@@ -32,7 +33,7 @@ def _rule(config: Session, session_key: str, channel: str | None) -> Reset:
             return rule
     if config.reset is None and config.reset_by_type is None:
         return Reset(mode="idle" if config.idle_minutes else "daily", idle_minutes=config.idle_minutes)
-    own = _rule_for_type(config.reset_by_type or ResetByType(), session_key.lower()) or Reset()
+    own = _rule_for_type(config.reset_by_type or ResetByType(), SessionKey.parse(session_key)) or Reset()
     general = config.reset or Reset()
     return Reset(
         mode=own.mode or general.mode,
@@ -41,12 +42,10 @@ def _rule(config: Session, session_key: str, channel: str | None) -> Reset:
     )
 
 
-def _rule_for_type(rules: ResetByType, session_key: str) -> Reset | None:
-    if ":thread:" in session_key or ":topic:" in session_key:
+def _rule_for_type(rules: ResetByType, key: SessionKey) -> Reset | None:
+    if key.thread is not None:
         return rules.thread
-    if ":group:" in session_key or ":channel:" in session_key:
-        return rules.group
-    return rules.dm
+    return rules.group if key.is_group else rules.dm
 
 
 def _last_boundary_ms(hour: int, now_ms: int, tz: tzinfo | None) -> int:

@@ -9,6 +9,7 @@ from clawtrio.config import CHANNELS, Config, normalise_agent_id
 from clawtrio.config.schema.tools import AgentTools, ToolLists, ToolPolicy
 from clawtrio.config.tool_names import GROUPS, OTHER_NAMES
 from clawtrio.messages import Rights
+from clawtrio.session_key import SessionKey
 
 _PROFILES = {
     "minimal": ("session_status",),
@@ -98,7 +99,7 @@ def policy_for(
         layers += _sandbox({f"{path}.sandbox.tools": tools.sandbox.tools for path, tools in scopes.items()})
         if workspace_access == "ro":
             layers.append(Layer('sandbox.workspaceAccess "ro"', GROUPS["group:fs"][1:], denies=True))
-    if _is_subagent(session_key):
+    if SessionKey.parse(session_key).kind == "subagent":
         layers += _lists("tools.subagents.tools", config.tools.subagents.tools)
         layers.append(Layer("the fixed rule for sub-agents", _SUBAGENT_DENY, denies=True))
     if provider == "embedded" and not config.models.embedded.host_exec:
@@ -140,8 +141,3 @@ def _sandbox(scopes: Mapping[str, ToolLists]) -> Iterator[Layer]:
             deny = Layer(f"{path}.deny", lists.deny, denies=True)
     yield allow
     yield deny
-
-
-def _is_subagent(session_key: str) -> bool:
-    parts = session_key.strip().lower().split(":")
-    return (parts[2:3] if parts[0] == "agent" else parts[:1]) == ["subagent"]

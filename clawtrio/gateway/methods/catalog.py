@@ -12,6 +12,7 @@ from clawtrio.ports import ModelError
 from clawtrio.protocol import Params, Shape
 from clawtrio.routing import canonical_key
 from clawtrio.runtime.snapshot import Snapshot
+from clawtrio.session_key import SessionKey
 from clawtrio.tools.skills import status as skills
 
 
@@ -67,7 +68,7 @@ async def agents_list(call: Call, params: Params) -> AgentList:
         identity = agent.entry.identity
         known = {name: value for name in identity.__struct_fields__ if (value := getattr(identity, name))}
         agents.append(ListedAgent(id=agent.id, name=agent.entry.name, identity=known or None))
-    main_key = canonical_key(call.config, "main").split(":", 2)[2]
+    main_key = SessionKey.parse(canonical_key(call.config, "main")).name
     return AgentList(
         default_id=default_agent_id(call.config), main_key=main_key, scope="per-sender", agents=agents
     )

@@ -25,7 +25,8 @@ from clawtrio.routing import canonical_key
 from clawtrio.runtime.queue.claim import current_entry
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.turn.commands.parse import LEVELS
-from clawtrio.sessions.entry import SessionEntry, begin_session, session_kind
+from clawtrio.session_key import SessionKey
+from clawtrio.sessions.entry import SessionEntry, begin_session
 from clawtrio.tools.exec.approvals_file import Ask, Security
 from clawtrio.tools.exec.gate import Host
 
@@ -245,7 +246,7 @@ def _matching(
 
 def _row(agent: Agent, key: str, entry: SessionEntry, params: Listing) -> dict[str, Any]:
     path = transcript_path(agent, key, entry)
-    row = {"key": key, "kind": session_kind(key), **msgspec.to_builtins(entry)}
+    row = {"key": key, "kind": SessionKey.parse(key).listed_kind, **msgspec.to_builtins(entry)}
     if name := entry.display_name or entry.label:
         row["displayName"] = name
     if entry.model_override:

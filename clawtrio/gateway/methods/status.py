@@ -22,7 +22,8 @@ from clawtrio.gateway.state import Call
 from clawtrio.journal import inbox, outbox
 from clawtrio.protocol import Milliseconds, Params, Shape
 from clawtrio.routing import canonical_key
-from clawtrio.sessions.entry import SessionEntry, session_kind
+from clawtrio.session_key import SessionKey
+from clawtrio.sessions.entry import SessionEntry
 
 RECENT_SESSIONS = 10
 
@@ -184,7 +185,7 @@ def _session(agent_id: str, key: str, entry: SessionEntry, defaults: Defaults) -
     return SessionStatus(
         agent_id=agent_id,
         key=key,
-        kind=session_kind(key),
+        kind=SessionKey.parse(key).listed_kind,
         session_id=entry.session_id,
         updated_at=entry.updated_at,
         age=now_ms() - entry.updated_at,

@@ -14,6 +14,7 @@ from clawtrio.config import Config
 from clawtrio.journal.records import Work
 from clawtrio.messages import Address
 from clawtrio.runtime.queue.rules import QueueRules
+from clawtrio.session_key import SessionKey
 from clawtrio.supervise import supervise
 
 # Past this, receivers stop taking messages, which then wait at the service.
@@ -178,7 +179,7 @@ class Lanes:
         if key not in self._lanes:
             share = self._shares[_sender(work)]
             share.lanes += 1
-            slots = None if key[1] else self._slots[_kind(work.session_key)]
+            slots = None if key[1] else self._slots[_slot_pool(work.session_key)]
             self._lanes[key] = Lane(work, slots, share.place if work.message else None)
             if self._start:
                 self._start(self._lanes[key])
@@ -232,6 +233,7 @@ def _sender(work: Work) -> tuple[str, str] | None:
     return (work.message.address.channel, work.message.sender.id) if work.message else None
 
 
-def _kind(session_key: str) -> str:
-    kind = [*session_key.split(":", 3), "", ""][2]
+def _slot_pool(session_key: str) -> str:
+    """Which limit on concurrent turns a session counts against."""
+    kind = SessionKey.parse(session_key).kind
     return {"subagent": "subagent", "cron": "cron", "hook": "cron"}.get(kind, "main")

@@ -27,6 +27,7 @@ from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.runtime.turn.shared_timer import SharedTimer
 from clawtrio.runtime.turn.tool_services import ToolServices
+from clawtrio.session_key import SessionKey
 from clawtrio.sessions.transcript import Transcripts
 
 # Of each agent's sessions, the most recently used.
@@ -176,7 +177,7 @@ def _stop(
     works = [row.work for row in rows if only in (None, row.work.id)]
     if only is None:
         for key in active:
-            if ":subagent:" in key:
+            if SessionKey.parse(key).kind == "subagent":
                 rows = inbox.in_state(tx.db, key, "queued")
                 works += [row.work for row in rows if row.work.options.spawned_by == session_key]
     for work in works:

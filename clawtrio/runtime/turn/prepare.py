@@ -30,6 +30,7 @@ from clawtrio.runtime.turn.metering import MeteredModel, payer
 from clawtrio.runtime.turn.owner import approver_chat
 from clawtrio.runtime.turn.user_message import local_time, turn_text
 from clawtrio.sandbox.settings import writes_workspace
+from clawtrio.session_key import SessionKey
 from clawtrio.sessions.entry import SessionEntry, transcript_name
 from clawtrio.sessions.transcript import Transcript
 from clawtrio.tools.skills import Skills
@@ -72,7 +73,7 @@ class Preparation:
 
     @property
     def context(self) -> ContextSettings:
-        return context_settings(self._defaults, private=":dm:" in self.work.session_key)
+        return context_settings(self._defaults, private=SessionKey.parse(self.work.session_key).kind == "dm")
 
     @property
     def chosen_model(self) -> str | None:
@@ -128,7 +129,7 @@ class Preparation:
         assert self._context
         work, agent, context = self.work, self.agent, self._context
         names = tuple(spec.name for spec in tools.specs)
-        is_subagent = ":subagent:" in work.session_key
+        is_subagent = SessionKey.parse(work.session_key).kind == "subagent"
         has_skills = "read" in names and not is_subagent
         await self.snapshot.seed_workspace(agent.id)
         files = await self._workspace_files().read(unedited=self._unedited)

@@ -14,6 +14,7 @@ from clawtrio.routing import agent_of_key, canonical_key
 from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.turn.tools.reach import may_reach_agent, may_spawn_as, sees_all_sessions
 from clawtrio.runtime.turn.tools.sessions import NOT_THIS_AGENT, Directory
+from clawtrio.session_key import SessionKey
 from clawtrio.tools.tool import Arguments, Context, Tool, ToolError
 
 MAX_WAIT_SECONDS = 600
@@ -108,7 +109,7 @@ class Delegation:
             if not may_reach_agent(config, caller, agent_id):
                 raise ToolError(NOT_THIS_AGENT)
             # Its main session would carry one person's words into its answer to another.
-            return f"agent:{agent_id}:for:{caller.session_key.removeprefix('agent:')}", True
+            return SessionKey.parse(caller.session_key).delegated_to(agent_id).text, True
         key, entry = await self._directory.find(context, name, agent_id if asked.agent_id else None)
         if not (entry or is_main):
             raise ToolError(f"There is no session {key}. sessions_list shows those that exist.")
@@ -130,7 +131,7 @@ class Delegation:
         if caller.rights.hops >= MAX_SPAWN_HOPS:
             raise ToolError(f"{MAX_SPAWN_HOPS} sub-agents have run in a row. Report to the user first.")
         active = (lane.session_key for lane in self._hub.lanes.active())
-        children = self._starting | {key for key in active if key.split(":")[2] == "subagent"}
+        children = self._starting | {key for key in active if SessionKey.parse(key).kind == "subagent"}
         if len(children) >= max(MAX_CHILDREN, config.agents.defaults.subagents.max_concurrent):
             raise ToolError(
                 f"{len(children)} sub-agents are running or waiting. Try again when some have finished."
@@ -142,7 +143,7 @@ class Delegation:
         if asked.model:
             model = snapshot.models.resolve_ref(agent_id, asked.model)
         run_id = str(uuid.uuid4())
-        key = f"agent:{agent_id}:subagent:{run_id}"
+        key = SessionKey.of(agent_id, f"subagent:{run_id}").text
         rights = replace(caller.rights, hops=caller.rights.hops + 1)
         report = Work(
             f"{run_id}/report",

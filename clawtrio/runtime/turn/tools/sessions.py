@@ -16,6 +16,7 @@ from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.turn.prepare import Preparation
 from clawtrio.runtime.turn.session import status_card
 from clawtrio.runtime.turn.tools.reach import in_own_tree, may_reach_agent, may_spawn_as, sees_all_sessions
+from clawtrio.session_key import SessionKey
 from clawtrio.sessions.entry import SessionEntry, transcript_name
 from clawtrio.sessions.transcript import read_recent
 from clawtrio.tools.tool import Arguments, Context, Tool, ToolError
@@ -188,10 +189,10 @@ def _choose_model(
     return entry
 
 
-def _kind(key: str) -> str:
-    if ":group:" in key or ":channel:" in key:
-        return "group"
-    return next((kind for kind in ("cron", "hook", "node") if f":{kind}:" in key), "other")
+def _kind(text: str) -> str:
+    """In the words of the `kinds` parameter."""
+    key = SessionKey.parse(text)
+    return "group" if key.is_group else key.kind if key.kind in ("cron", "hook", "node") else "other"
 
 
 def _shown(message: Message, with_tools: bool) -> dict[str, object]:

@@ -1,0 +1,89 @@
+"""Session keys, `agent:<agentId>:<name>`. Records store the text; this type is the one place that reads it.
+
+    kind       name
+    dm         dm:<peer>, <channel>:dm:<peer> or <channel>:<accountId>:dm:<peer>
+    group      <channel>:group:<peer>; for a forum topic, the peer ends in :topic:<n>
+    channel    <channel>:channel:<peer>
+    subagent   subagent:<run id>
+    cron       cron:<job id>
+    hook       hook:<name>
+    node       node:<name>
+    other      the main session, and any name that an API client chooses
+
+A chat's name may end in `:thread:<id>`. `for:<agentId>:<name>` is the session in which one agent answers
+another's session, and has the kind of that one's chat.
+"""
+
+from functools import lru_cache
+from typing import Literal, cast
+
+import msgspec
+
+Kind = Literal["dm", "group", "channel", "subagent", "cron", "hook", "node", "other"]
+
+_BY_FIRST_PART = ("subagent", "cron", "hook", "node")
+
+
+class SessionKey(msgspec.Struct, frozen=True):
+    text: str
+    # Empty in a key that names no agent, such as Clawdbot's `global`.
+    agent_id: str
+    name: str
+    kind: Kind
+    # The id of the thread or forum topic.
+    thread: str | None
+
+    def __str__(self) -> str:
+        return self.text
+
+    @staticmethod
+    @lru_cache(maxsize=256)
+    def parse(text: str) -> "SessionKey":
+        """Each part is known by its position, so an agent or an account may be called `group`."""
+        agent_id, name = "", text.lower()
+        if name.startswith("agent:"):
+            agent_id, _, name = name.removeprefix("agent:").partition(":")
+        return SessionKey(text, agent_id, name, *_kind_and_thread(name.split(":")))
+
+    @staticmethod
+    def of(agent_id: str, name: str) -> "SessionKey":
+        return SessionKey.parse(f"agent:{agent_id}:{name}")
+
+    @property
+    def is_group(self) -> bool:
+        """Whether several people write in it: a group or a server's channel."""
+        return self.kind in ("group", "channel")
+
+    @property
+    def listed_kind(self) -> str:
+        """`kind` as session lists show it: `direct`, `group`, `global` or `unknown`."""
+        if self.text in ("global", "unknown"):
+            return self.text
+        return "group" if self.is_group else "direct"
+
+    def delegated_to(self, agent_id: str) -> "SessionKey":
+        """The session that another agent keeps for this one alone."""
+        return SessionKey.of(agent_id, f"for:{self.agent_id}:{self.name}")
+
+
+def _kind_and_thread(parts: list[str]) -> tuple[Kind, str | None]:
+    if parts[0] in _BY_FIRST_PART:
+        return cast(Kind, parts[0]), None
+    while parts[2:] and parts[0] == "for":
+        parts = parts[2:]
+    kind, rest = _chat_kind(parts)
+    # The first of the rest is the peer's id, or the main session's name.
+    marks = (at for at in range(1, len(rest) - 1) if rest[at] in ("thread", "topic"))
+    return kind, next((":".join(rest[at + 1 :]) for at in marks), None)
+
+
+def _chat_kind(parts: list[str]) -> tuple[Kind, list[str]]:
+    """The kind, and the parts after the one that gives it."""
+    match parts:
+        case [_, _, "dm", _, *_]:
+            return "dm", parts[3:]
+        case [_, "dm" | "group" | "channel", _, *_]:
+            return cast(Kind, parts[1]), parts[2:]
+        case ["dm" | "group" | "channel", _, *_]:
+            return cast(Kind, parts[0]), parts[1:]
+    return "other", parts
