@@ -1,4 +1,7 @@
-"""Durable writes, locks and change stamps. They block: inside the gateway, call them in a thread."""
+"""Text decoding, durable writes, locks and change stamps.
+
+Whatever takes a path blocks: inside the gateway, call it in a thread.
+"""
 
 import errno
 import fcntl
@@ -7,6 +10,8 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+import webencodings
 
 _LOCK_SECONDS = 10
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
@@ -22,6 +27,14 @@ def file_stamp(path: Path | str) -> Stamp:
     except (OSError, ValueError):
         return None
     return status.st_ctime_ns, status.st_size, status.st_ino
+
+
+def decode_text(content: bytes, errors: str = "strict") -> str:
+    """The text of a file as editors save it: UTF-8, or what its byte-order mark says. Line ends stay.
+
+    `errors` is as for `bytes.decode`, so by default other bytes raise UnicodeDecodeError.
+    """
+    return webencodings.decode(content, webencodings.UTF8, errors)[0]
 
 
 def write_atomic(path: Path, content: bytes | Iterable[bytes], mode: int = 0o600) -> None:

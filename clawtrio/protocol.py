@@ -1,13 +1,14 @@
 """The frames of the WebSocket API, which is Clawdbot's protocol 3."""
 
-import json
 import re
 from itertools import accumulate
 from typing import Annotated, Any, Literal, TypeVar
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.errors import UserError
+from clawtrio.files import decode_text
 
 PROTOCOL = 3
 MAX_FRAME_BYTES = 512 * 1024
@@ -89,22 +90,14 @@ class ApiError(UserError):
         self.payload = payload
 
 
-def encode(value: object) -> bytes:
-    try:
-        return msgspec.json.encode(value)
-    except UnicodeEncodeError:  # Half of a surrogate pair, as in a file name that is not UTF-8.
-        return json.dumps(msgspec.to_builtins(value), ensure_ascii=False).encode(errors="replace")
-
-
 def decode(text: str | bytes, kind: type[T]) -> T:
     """Decode a client's JSON. Every fault is a DecodeError; one of shape is a ValidationError."""
     try:
-        if isinstance(text, bytes):
-            text = text.decode("utf-8-sig")
-        if text.count("[") + text.count("{") > MAX_DEPTH:
-            depths = accumulate(1 if mark in "[{" else -1 for mark in _ALL_BUT_BRACKETS.sub("", text))
-            if any(depth > MAX_DEPTH for depth in depths):
-                raise msgspec.ValidationError(f"JSON is nested more than {MAX_DEPTH} deep")
-        return msgspec.json.decode(text, type=kind)
-    except UnicodeError:
+        text = decode_text(text) if isinstance(text, bytes) else text
+    except UnicodeDecodeError:
         raise msgspec.DecodeError("JSON is not in UTF-8") from None
+    if text.count("[") + text.count("{") > MAX_DEPTH:
+        depths = accumulate(1 if mark in "[{" else -1 for mark in _ALL_BUT_BRACKETS.sub("", text))
+        if any(depth > MAX_DEPTH for depth in depths):
+            raise msgspec.ValidationError(f"JSON is nested more than {MAX_DEPTH} deep")
+    return jsonio.decode(text, kind)

@@ -15,6 +15,7 @@ from typing import Any
 import msgspec
 import pyjson5
 
+from clawtrio import jsonio
 from clawtrio.automation.editing import JOB_FIELDS, read_job
 from clawtrio.automation.jobs import Job
 from clawtrio.automation.schedule import adopted
@@ -26,7 +27,6 @@ MAX_NESTING = 16
 
 # A string that is never closed ends with its line, so that a tear does not spoil the lines after it.
 _TOKEN = re.compile(r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|//.*|[{}]""")
-_SURROGATE = re.compile(r"\\\\|\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|(\\u[dD][89a-fA-F]\w\w)")
 
 
 class Store:
@@ -70,7 +70,7 @@ class Store:
     def save(self, jobs: Iterable[Job]) -> None:
         records = [self._other_fields.get(job.id, {}) | msgspec.to_builtins(job) for job in jobs]
         content = self._top_fields | {"version": 1, "jobs": records + self._unusable}
-        encoded = msgspec.json.format(msgspec.json.encode(content), indent=2) + b"\n"
+        encoded = jsonio.dumps(content, indent=True) + b"\n"
         if len(encoded) > MAX_BYTES:
             raise UserError(f"The cron jobs would take over {MAX_BYTES // 2**20} MiB. Remove some.")
         try:
@@ -132,13 +132,8 @@ class Store:
 
 def _parsed(text: str) -> Any:
     with suppress(pyjson5.Json5DecoderException):
-        # A lone surrogate, which Clawdbot leaves where it cuts a text, could not be written back.
-        return pyjson5.decode(_SURROGATE.sub(_paired_only, text), maxdepth=MAX_NESTING)
+        return pyjson5.decode(jsonio.well_formed_json(text), maxdepth=MAX_NESTING)
     return None
-
-
-def _paired_only(escape: re.Match[str]) -> str:
-    return "\ufffd" if escape[1] else escape[0]
 
 
 def _whole_records(text: str) -> Iterator[dict[str, Any]]:

@@ -8,7 +8,8 @@ import msgspec
 from clawtrio.gateway.auth.logins import Logins, same_secret
 from clawtrio.gateway.source import Source
 from clawtrio.gateway.state import Gateway
-from clawtrio.protocol import decode, encode
+from clawtrio.jsonio import encode
+from clawtrio.protocol import decode
 
 T = TypeVar("T")
 Write = Callable[[bytes], Awaitable[None]]

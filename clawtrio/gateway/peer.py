@@ -12,7 +12,8 @@ from clawtrio.clock import now_ms
 from clawtrio.gateway.auth.hello import Connect
 from clawtrio.gateway.scopes import entitlements
 from clawtrio.gateway.source import Source
-from clawtrio.protocol import MAX_FRAME_BYTES, MAX_NODE_FRAME_BYTES, Event, Response, encode
+from clawtrio.jsonio import encode
+from clawtrio.protocol import MAX_FRAME_BYTES, MAX_NODE_FRAME_BYTES, Event, Response
 
 MAX_BUFFERED_BYTES = 1536 * 1024
 CLOSE_SECONDS = 5

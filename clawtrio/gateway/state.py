@@ -11,7 +11,7 @@ from clawtrio.config import Config
 from clawtrio.errors import UserError
 from clawtrio.gateway.scopes import EVENTS
 from clawtrio.gateway.secret import Secret
-from clawtrio.protocol import encode
+from clawtrio.jsonio import encode
 from clawtrio.runtime.queue.work_queue import Hub
 
 if TYPE_CHECKING:

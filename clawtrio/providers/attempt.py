@@ -7,6 +7,7 @@ import ipaddress
 import trio
 from msgspec.structs import replace
 
+from clawtrio import jsonio
 from clawtrio.conversation import AssistantMessage, Message, ModelRequest
 from clawtrio.net.backoff import retry_after
 from clawtrio.net.http import HttpClient, HttpError, StreamedResponse
@@ -16,7 +17,6 @@ from clawtrio.ports import ModelFault, TextSink
 from clawtrio.providers import faults, history
 from clawtrio.providers.apis import anthropic, openai
 from clawtrio.providers.apis.reply import Reader
-from clawtrio.providers.apis.wire import encode
 from clawtrio.providers.endpoint import ANTHROPIC, Endpoint, Key
 from clawtrio.providers.faults import Failure
 
@@ -67,7 +67,7 @@ async def _exchange(
 ) -> AssistantMessage:
     api = anthropic if endpoint.info.api == ANTHROPIC else openai
     headers = {"content-type": "application/json", **api.headers(endpoint, key), **endpoint.headers}
-    body = encode(api.body(endpoint, request))
+    body = jsonio.dumps(api.body(endpoint, request))
     reader: Reader = api.StreamReader(endpoint)
     stall = LOCAL_STALL_SECONDS if _is_local(endpoint.base_url) else STALL_SECONDS
     sink.begin()

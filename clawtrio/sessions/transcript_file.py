@@ -18,6 +18,7 @@ from pathlib import Path
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.conversation import Message
 from clawtrio.files import make_directory, sync_directory
 from clawtrio.sessions.transcript_lines import Header, Line, decode_line, decode_message
@@ -63,8 +64,8 @@ def append_lines(path: Path, lines: bytes, *, new: bool) -> Stamp | None:
 def read_header(path: Path) -> Header | None:
     try:
         with path.open("rb") as file:
-            return msgspec.json.decode(file.readline(_BLOCK_BYTES), type=Header)
-    except (OSError, ValueError, RecursionError):
+            return jsonio.decode(file.readline(_BLOCK_BYTES), Header)
+    except (OSError, ValueError):
         return None
 
 

@@ -1,11 +1,12 @@
 """One line of a transcript, to and from bytes, in the format that Clawdbot reads and writes."""
 
-import json
 import os
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.clock import iso, now_ms
 from clawtrio.conversation import Image, Message, Text, Thinking, ToolCall, Usage
 
@@ -35,8 +36,8 @@ class Header(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     session_key: str | None = None
 
 
-_line_decoder = msgspec.json.Decoder(Line)
-_message_decoder: msgspec.json.Decoder[Message] = msgspec.json.Decoder(Message)
+_decode_line = jsonio.decoder(Line)
+_decode_message: Callable[[msgspec.Raw], Message] = jsonio.decoder(Message)
 
 
 def new_entry_id() -> str:
@@ -45,32 +46,20 @@ def new_entry_id() -> str:
 
 def encode_header(header: Header) -> bytes:
     head = {"type": "session", "version": VERSION, "id": header.id, "timestamp": iso(now_ms())}
-    return _encode(head | msgspec.to_builtins(header))
+    return jsonio.dumps(head | msgspec.to_builtins(header)) + b"\n"
 
 
 def encode_line(fields: dict[str, Any], parent_id: str | None) -> bytes:
     """`fields` holds at least `type` and `id`."""
     head = {"type": fields["type"], "id": fields["id"], "parentId": parent_id, "timestamp": iso(now_ms())}
-    return _encode(head | fields)
-
-
-def _encode(value: object) -> bytes:
-    try:
-        return msgspec.json.encode(value) + b"\n"
-    except UnicodeEncodeError:  # Half of a surrogate pair.
-        return json.dumps(msgspec.to_builtins(value), ensure_ascii=False).encode(errors="replace") + b"\n"
+    return jsonio.encode(head | fields) + b"\n"
 
 
 def decode_line(raw: bytes) -> Line | None:
     """None for a blank or damaged line."""
     try:
-        return _line_decoder.decode(raw)
-    except (ValueError, RecursionError):
-        pass
-    # JavaScript writes half of an emoji where it cut a text, which only the standard parser takes.
-    try:
-        return _line_decoder.decode(_encode(json.loads(raw)))
-    except (ValueError, RecursionError):
+        return _decode_line(raw)
+    except ValueError:
         return None
 
 
@@ -79,11 +68,11 @@ def decode_message(line: Line) -> Message | None:
     if line.type != "message":
         return None
     try:
-        return _message_decoder.decode(line.message)
+        return _decode_message(line.message)
     except ValueError:
         pass
     try:
-        fields = msgspec.json.decode(line.message, type=dict[str, Any])
+        fields = jsonio.decode(line.message, dict[str, Any])
         message: Message = msgspec.convert(_completed(fields), Message)
     except ValueError:
         return None

@@ -1,31 +1,15 @@
-"""What CDP and MCP share: numbered requests on one connection, answered in JSON that JavaScript wrote."""
+"""What CDP and MCP share: numbered requests on one connection, and the wait for their replies."""
 
 import itertools
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Generic, TypeVar
 
-import msgspec
 import trio
 
 from clawtrio.tools.tool import ToolError
 
 T = TypeVar("T")
-
-_ESCAPE = re.compile(rb"\\\\|\\ud[89ab]..\\ud[c-f]..|(\\ud[89a-f]..)", re.IGNORECASE)
-
-
-def decode(data: bytes | msgspec.Raw, kind: type[T]) -> T:
-    """JavaScript strings may hold half of a surrogate pair, which becomes U+FFFD. Raises DecodeError."""
-    try:
-        try:
-            return msgspec.json.decode(data, type=kind)
-        except (msgspec.DecodeError, UnicodeDecodeError):
-            whole = _ESCAPE.sub(lambda found: rb"\ufffd" if found[1] else found[0], bytes(data))
-            return msgspec.json.decode(whole.decode(errors="replace"), type=kind)
-    except RecursionError:
-        raise msgspec.DecodeError("it is nested too deeply") from None
 
 
 class Awaited(Generic[T]):

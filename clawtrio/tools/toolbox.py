@@ -6,9 +6,9 @@ from functools import cached_property, lru_cache
 from typing import Any
 from weakref import WeakKeyDictionary
 
-import msgspec
 from msgspec.structs import replace
 
+from clawtrio import jsonio
 from clawtrio.conversation import ModelInfo, Text, ToolCall, ToolResult, ToolSpec
 from clawtrio.errors import UserError, first_cause
 from clawtrio.tools.arguments import decode_arguments, schema_of
@@ -108,7 +108,9 @@ def _arguments(tool: Tool[Any], call: ToolCall) -> object:
 def _as_result(value: object) -> ToolResult:
     if isinstance(value, ToolResult):
         return value
-    return ToolResult((Text(_encodable(value) or "(no output)" if isinstance(value, str) else _json(value)),))
+    return ToolResult(
+        (Text(jsonio.well_formed(value) or "(no output)" if isinstance(value, str) else _json(value)),)
+    )
 
 
 def _explain(call: ToolCall, error: BaseException) -> str:
@@ -120,13 +122,8 @@ def _explain(call: ToolCall, error: BaseException) -> str:
         # Nobody has checked this message for secrets, so the model does not get it.
         log.error("The tool %s failed", call.name, exc_info=error)
         text = f"The tool failed with {type(error).__name__}. The gateway's log has the details."
-    return _encodable(text)
-
-
-def _encodable(text: str) -> str:
-    """A file name that is not UTF-8 would otherwise make the transcript unwritable."""
-    return text.encode(errors="replace").decode()
+    return jsonio.well_formed(text)
 
 
 def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+    return jsonio.dumps(value).decode()

@@ -51,7 +51,7 @@ def test_a_file_as_people_save_it(load, saved):
 def test_half_an_emoji_does_not_block_saving(load):
     store, jobs = load(TEXT.replace("Water the", r"\ud83c\udf31 \\ud83c \ud83c"))
     store.save(jobs.values())
-    assert list(jobs.values())[1].text == "🌱 \\ud83c \ufffd plants"
+    assert list(jobs.values())[1].text == "🌱 \\ud83c ? plants"
 
 
 def test_a_file_cut_anywhere_loses_only_the_torn_job_and_is_kept(tmp_path, monkeypatch):

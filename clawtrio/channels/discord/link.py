@@ -10,10 +10,10 @@ from typing import NoReturn, TypeVar
 import msgspec
 import trio
 
-from clawtrio.channels.decoding import decode
 from clawtrio.channels.discord.rest import DiscordError, Rest
 from clawtrio.channels.discord.wire import Frame, GatewayInfo, Hello, Ready
 from clawtrio.errors import UserError
+from clawtrio.jsonio import decode
 from clawtrio.net.http import HttpClient, HttpError
 from clawtrio.net.websocket import SocketClosed, WebSocket, open_websocket
 

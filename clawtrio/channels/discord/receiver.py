@@ -7,13 +7,13 @@ from typing import NamedTuple
 import msgspec
 import trio
 
-from clawtrio.channels.decoding import decode
 from clawtrio.channels.discord.intake import Intake
 from clawtrio.channels.discord.link import Link
 from clawtrio.channels.discord.menu import Menu
 from clawtrio.channels.discord.rest import DiscordError, Rest
 from clawtrio.channels.discord.wire import GuildCreate, Identified, InGuild, Interaction, Message, Ready, User
 from clawtrio.errors import UserError
+from clawtrio.jsonio import decode
 from clawtrio.ports import Ingress
 
 log = logging.getLogger(__name__)

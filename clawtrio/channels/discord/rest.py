@@ -7,10 +7,10 @@ import msgspec
 import trio
 
 from clawtrio import __version__
-from clawtrio.channels.decoding import decode
 from clawtrio.channels.discord.limits import RateLimits, Route, route_of
 from clawtrio.channels.discord.wire import Interaction, Problem
 from clawtrio.errors import UserError
+from clawtrio.jsonio import decode
 from clawtrio.net.backoff import retry_after
 from clawtrio.net.http import HttpClient, HttpError, Response
 from clawtrio.net.multipart import Upload

@@ -9,8 +9,9 @@ from urllib.parse import urlencode
 
 import trio
 
-from clawtrio.channels.slack.wire import Wire, decode
+from clawtrio.channels.slack.wire import Wire
 from clawtrio.errors import UserError
+from clawtrio.jsonio import decode
 from clawtrio.net.backoff import retry_after
 from clawtrio.net.http import HttpClient, HttpError
 from clawtrio.ports import SendFailed, SendRefused

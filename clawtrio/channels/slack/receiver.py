@@ -26,8 +26,8 @@ from clawtrio.channels.slack.wire import (
     Identity,
     Message,
     SlashCommand,
-    decode,
 )
+from clawtrio.jsonio import decode
 from clawtrio.messages import Inbound
 from clawtrio.ports import Ingress
 

@@ -8,8 +8,9 @@ import trio
 
 from clawtrio.channels.slack.api import ApiError, WebApi
 from clawtrio.channels.slack.receiver import Receiver
-from clawtrio.channels.slack.wire import Envelope, Link, decode
+from clawtrio.channels.slack.wire import Envelope, Link
 from clawtrio.errors import UserError
+from clawtrio.jsonio import decode
 from clawtrio.net.http import HttpError
 from clawtrio.net.websocket import WebSocket, open_websocket
 

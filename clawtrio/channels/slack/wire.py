@@ -1,27 +1,11 @@
 """The parts of Slack's JSON that we read."""
 
-import json
 import re
-from typing import TypeVar
 
 import msgspec
 
-T = TypeVar("T")
-
 # A message's id within its chat: seconds, then six digits. Ids of one length sort as text.
 TIMESTAMP = re.compile(r"\d{10}\.\d{6}", re.ASCII)
-
-
-def decode(data: str | bytes, shape: type[T]) -> T:
-    """Raises ValueError."""
-    try:
-        return msgspec.json.decode(data, type=shape)
-    except msgspec.ValidationError:
-        raise
-    except msgspec.DecodeError:
-        # msgspec refuses half of a surrogate pair, which a shortened preview can end in.
-        wait_for_fix = json.dumps(json.loads(data), ensure_ascii=False).encode(errors="replace")
-        return msgspec.json.decode(wait_for_fix, type=shape)
 
 
 class Wire(msgspec.Struct, frozen=True):

@@ -9,8 +9,8 @@ from typing import TypeVar
 import msgspec
 import trio
 
-from clawtrio.channels.decoding import decode
 from clawtrio.errors import UserError
+from clawtrio.jsonio import decode
 from clawtrio.net.backoff import retry_after
 from clawtrio.net.http import HttpClient, HttpError, StreamedResponse
 from clawtrio.net.multipart import FilePart, Upload, multipart

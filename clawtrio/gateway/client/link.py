@@ -12,7 +12,7 @@ from wsproto import events
 from wsproto.utilities import ProtocolError
 
 from clawtrio.errors import UserError
-from clawtrio.protocol import encode
+from clawtrio.jsonio import encode
 
 MAX_FRAME_CHARACTERS = 25 * 1024 * 1024
 

@@ -13,7 +13,7 @@ from clawtrio.gateway.exchange import HttpRequest, HttpResponse, Refused, Write,
 from clawtrio.gateway.relay import RUN_PREFIX
 from clawtrio.gateway.routes.openai_request import Completion, work_of
 from clawtrio.journal.records import Outcome, Work
-from clawtrio.protocol import encode
+from clawtrio.jsonio import encode
 from clawtrio.runtime.queue.events import Event, Finished, Streamed
 from clawtrio.runtime.queue.work_queue import Hub
 

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
+from clawtrio import jsonio
 from clawtrio.conversation import (
     AssistantMessage,
     Image,
@@ -19,7 +20,7 @@ from clawtrio.conversation import (
 )
 from clawtrio.providers import faults, history, sampling
 from clawtrio.providers.apis.reply import Draft, Reader
-from clawtrio.providers.apis.wire import Json, Wire, encode
+from clawtrio.providers.apis.wire import Json, Wire
 from clawtrio.providers.endpoint import Dialect, Endpoint, Key
 
 # In a transcript, the signature of thinking from this API is the name of the field that carried it.
@@ -120,7 +121,7 @@ def _assistant(message: AssistantMessage, dialect: Dialect) -> Json:
         return result
     result["tool_calls"] = []
     for call in calls:
-        function = {"name": call.name, "arguments": encode(call.arguments).decode()}
+        function = {"name": call.name, "arguments": jsonio.dumps(call.arguments).decode()}
         written: Json = {"id": call.id, "type": "function", "function": function}
         signature: Json = {}
         if call.thought_signature:
@@ -232,7 +233,7 @@ class StreamReader(Reader):
             self._add_to_call(piece)
         for detail in delta.reasoning_details or ():
             if detail.get("type") == "reasoning.encrypted":
-                self._signatures[str(detail.get("id"))] = encode(detail).decode()
+                self._signatures[str(detail.get("id"))] = jsonio.dumps(detail).decode()
         content = delta.content or delta.refusal or ""
         text = content if isinstance(content, str) else "".join(piece.text for piece in content)
         self._text.pieces.append(text)
@@ -254,11 +255,11 @@ class StreamReader(Reader):
         call.id = call.id or piece.id or ""
         call.name = call.name or function.name or ""
         if isinstance(function.arguments, dict):
-            call.pieces.append(encode(function.arguments).decode())
+            call.pieces.append(jsonio.dumps(function.arguments).decode())
         elif function.arguments:
             call.pieces.append(function.arguments)
         if piece.extra_content:
-            call.signature = encode(piece.extra_content).decode()
+            call.signature = jsonio.dumps(piece.extra_content).decode()
 
     def message(self) -> AssistantMessage:
         for draft in self._drafts:

@@ -7,9 +7,10 @@ from typing import Any, TypeVar
 import msgspec
 import trio
 
+from clawtrio import jsonio
 from clawtrio.net.http import HttpClient
 from clawtrio.net.websocket import WebSocket, open_websocket
-from clawtrio.tools.replies import Replies, decode
+from clawtrio.tools.replies import Replies
 from clawtrio.tools.tool import ToolError
 
 MAX_MESSAGE_BYTES = 32 * 1024 * 1024
@@ -43,7 +44,7 @@ class Message(Wire, frozen=True):
     error: _Error | None = None
 
     def details(self) -> Json:
-        return decode(self.params, Json)
+        return jsonio.decode(self.params, Json)
 
 
 class Connection:
@@ -69,7 +70,7 @@ class Connection:
     async def read(self) -> None:
         while True:
             data = await self._socket.receive()
-            message = decode(data.encode() if isinstance(data, str) else data, Message)
+            message = jsonio.decode(data, Message)
             if message.method:
                 self.on_event(message)
             else:
@@ -90,7 +91,7 @@ class Session(msgspec.Struct, frozen=True):
     id: str | None = None
 
     async def __call__(self, method: str, /, **params: object) -> Json:
-        return decode(await self.raw(method, **params), Json)
+        return jsonio.decode(await self.raw(method, **params), Json)
 
     async def raw(self, method: str, /, **params: object) -> msgspec.Raw:
         return await self.connection.call(self.id, method, params)

@@ -5,8 +5,8 @@ from typing import Any
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.tools.browser.cdp import Wire
-from clawtrio.tools.replies import decode
 
 MAX_URL_CHARS = 200
 _MAX_INDENT = 20
@@ -63,7 +63,7 @@ class Line(msgspec.Struct, frozen=True):
 
 def outline(tree: msgspec.Raw) -> list[Line]:
     """`tree` is the reply to `Accessibility.getFullAXTree`."""
-    return list(_lines(decode(tree, _Tree).nodes))
+    return list(_lines(jsonio.decode(tree, _Tree).nodes))
 
 
 def _lines(nodes: list[_Node]) -> Iterator[Line]:

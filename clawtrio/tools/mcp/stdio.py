@@ -19,7 +19,7 @@ from clawtrio.tools.host import harmless_environment
 from clawtrio.tools.host_process import run_on_host
 from clawtrio.tools.mcp import wire
 from clawtrio.tools.mcp.wire import Json, Message
-from clawtrio.tools.replies import Replies, decode
+from clawtrio.tools.replies import Replies
 from clawtrio.tools.tool import ToolError
 
 MAX_UNSENT = 100
@@ -84,7 +84,7 @@ class Stdio:
 
     def _take(self, line: bytes) -> None:
         try:
-            message = decode(line, Message)
+            message = wire.decode(line)
         except msgspec.DecodeError:
             # Many servers print a banner, though the protocol forbids it.
             return

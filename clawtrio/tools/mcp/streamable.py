@@ -14,7 +14,6 @@ from clawtrio.net.http import HttpClient, HttpError, StreamedResponse
 from clawtrio.net.sse import EventStream
 from clawtrio.tools.mcp import wire
 from clawtrio.tools.mcp.wire import Json, Message, Refused, SessionExpired
-from clawtrio.tools.replies import decode
 from clawtrio.tools.tool import ToolError
 
 _SESSION = "mcp-session-id"
@@ -54,7 +53,7 @@ class Streamable:
                     self._session = {_SESSION: response.headers[_SESSION]}
                 if response.headers.get("content-type", "").lower().startswith("text/event-stream"):
                     return (await self._reply_among_events(response, number, headers)).unwrap()
-                return decode(await response.read(wire.MAX_MESSAGE_BYTES), Message).unwrap()
+                return wire.decode(await response.read(wire.MAX_MESSAGE_BYTES)).unwrap()
         except HttpError as error:
             raise (UserError if error.fault == "request" else ToolError)(str(error)) from None
         except msgspec.DecodeError:
@@ -78,7 +77,7 @@ class Streamable:
         events = EventStream(wire.MAX_MESSAGE_BYTES)
         while chunk := await response.receive_some():
             for event in filter(bytes.strip, events.feed(chunk)):
-                message = decode(event, Message)
+                message = wire.decode(event)
                 if message.method is None:
                     if message.id in (number, None):
                         return message
@@ -118,7 +117,7 @@ async def _failure(response: StreamedResponse, in_session: bool) -> Exception:
     if 300 <= status < 400:
         return UserError(f"it redirects (HTTP {status}). Set url to the final address; check its last '/'.")
     try:
-        error = decode(await response.read(wire.MAX_MESSAGE_BYTES), Message).error
+        error = wire.decode(await response.read(wire.MAX_MESSAGE_BYTES)).error
     except msgspec.DecodeError:
         error = None
     said = f"it answered HTTP {status}" + (f": {error.message[:2000]}" if error else "")

@@ -5,6 +5,7 @@ from typing import Any, Protocol
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.tools.tool import ToolError
 
 MAX_MESSAGE_BYTES = 16 * 1024 * 1024
@@ -101,3 +102,8 @@ def answer(request: Message) -> bytes:
     if request.method == "ping":
         return encode(id=request.id, result={})
     return encode(id=request.id, error={"code": _METHOD_NOT_FOUND, "message": "Method not found"})
+
+
+def decode(data: bytes) -> Message:
+    """Raises DecodeError. Bytes that are not UTF-8, as in a file that a tool quotes, become U+FFFD."""
+    return jsonio.decode(data.decode(errors="replace"), Message)

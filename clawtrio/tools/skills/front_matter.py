@@ -11,6 +11,8 @@ import msgspec
 import pyjson5
 import webencodings
 
+from clawtrio import jsonio
+
 MAX_HEAD_BYTES = 32 * 1024
 MAX_NAME_CHARACTERS = 100
 MAX_DESCRIPTION_CHARACTERS = 1024
@@ -141,9 +143,8 @@ def _mapping(value: object, key: str) -> dict[str, Any]:
 def _text(value: object) -> str | None:
     if not isinstance(value, str):
         return None
-    # YAML reads the two escapes of an emoji as two halves.
-    whole = value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
-    return " ".join(re.sub(r"[\x00-\x1f]", " ", whole).split()) or None
+    # YAML reads the two escapes of an emoji as two surrogates, which `well_formed` joins.
+    return " ".join(re.sub(r"[\x00-\x1f]", " ", jsonio.well_formed(value)).split()) or None
 
 
 def _words(value: object, key: str) -> tuple[str, ...]:

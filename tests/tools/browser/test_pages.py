@@ -109,7 +109,7 @@ async def scripts(browser, site):
     assert "did not happen" in await browser.error("wait", text="Ready", timeoutMs=200)
     await browser.value("() => { setTimeout(() => late.innerText = 'Ready \\ud83d', 700) }")
     await browser.act("wait", text="Ready", textGone="Loading")
-    assert 'text "Ready \ufffd' in await browser("snapshot")
+    assert 'text "Ready ?' in await browser("snapshot")
     assert "nope is not defined" in await browser.error("evaluate", fn="() => nope")
 
 

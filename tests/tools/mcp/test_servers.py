@@ -107,7 +107,7 @@ async def test_odd_names_and_answers_are_made_fit(tmp_path):
         shown = [spec.name for spec in turn.toolbox.specs if spec.name.startswith("x__")]
         assert all(re.fullmatch(r"[A-Za-z0-9_-]{1,64}", name) for name in shown)
         assert sorted([await turn.ok(name) for name in shown]) == sorted(names)
-        assert await turn.ok("y__half") == "a\ufffd"
+        assert await turn.ok("y__half") == "a?"
         assert (await turn.ok("y__long")).endswith("x\n[Cut at 50,000 of 60,000 characters.]")
         assert json.loads(await turn.ok("y__ping")) == {"jsonrpc": "2.0", "id": "p", "result": {}}
 
