@@ -3,15 +3,15 @@
 A file is replaced whole, so reading needs no lock. Everything here blocks.
 """
 
-import json
 import logging
 import os
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from clawtrio import jsonio
 from clawtrio.access.torn_list import whole_entries
-from clawtrio.files import file_stamp, write_atomic
+from clawtrio.files import decode_text, file_stamp, write_atomic
 
 log = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ class ListFile:
     def _remains(self) -> list[Any]:
         with suppress(OSError):
             if self.path.stat().st_size <= MAX_FILE_BYTES:
-                return list(whole_entries(self.path.read_text("utf-8-sig", "replace"), self._key))
+                return list(whole_entries(decode_text(self.path.read_bytes(), "replace"), self._key))
         return []
 
     def write(self, entries: list[Any]) -> None:
@@ -55,17 +55,16 @@ class ListFile:
                 write_atomic(aside, damaged)
             log.warning("%s was damaged. It is kept as %s, and written anew.", self.path, aside.name)
             document = {"version": 1}
-        write_atomic(self.path, json.dumps(document | {self._key: entries}, indent=2).encode() + b"\n")
+        content = jsonio.dumps(document | {self._key: entries}, indent=True, ascii_only=True)
+        write_atomic(self.path, content + b"\n")
 
     def _document(self) -> dict[str, Any]:
         try:
             if self.path.stat().st_size > MAX_FILE_BYTES:
                 raise ValueError(f"it is larger than {MAX_FILE_BYTES:,} bytes")
-            document = json.loads(self.path.read_text(encoding="utf-8-sig"))
+            document = jsonio.loads(decode_text(self.path.read_bytes()))
         except FileNotFoundError:
             return {"version": 1, self._key: []}
-        except RecursionError:
-            raise ValueError("it is nested too deeply") from None
         if not isinstance(document, dict) or not isinstance(document.setdefault(self._key, []), list):
             raise ValueError(f'it should be an object with a list named "{self._key}"')
         return document

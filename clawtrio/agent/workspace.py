@@ -13,11 +13,11 @@ from contextlib import suppress
 from pathlib import Path
 
 import msgspec
-import webencodings
 
 from clawtrio.batching import shared_read
 from clawtrio.config.agents import PROMPT_FILES
 from clawtrio.errors import UserError
+from clawtrio.files import decode_text
 
 log = logging.getLogger(__name__)
 
@@ -140,21 +140,17 @@ class WorkspaceFiles:
                 raise OSError(errno.EINVAL, "it is not a regular file")
             enough = 4 * (self._max_chars + 1)  # One more for a byte-order mark.
             whole = status.st_size <= enough
-            start = os.pread(descriptor, min(enough, status.st_size), 0)
-            end = start if whole else os.pread(descriptor, enough, status.st_size - enough)
+            content = os.pread(descriptor, min(enough, status.st_size), 0)
+            if not whole:  # Only the start and the end are shown, so the middle is not read.
+                content += os.pread(descriptor, enough, status.st_size - enough)
         finally:
             os.close(descriptor)
-        head, encoding = webencodings.decode(start, "utf-8")
-        head, tail = _tidy(head), _tidy(webencodings.decode(end, encoding)[0])
-        if re.search("[\0\ufffd]", head[: self._max_chars]):
+        text = re.sub("\r\n?", "\n", decode_text(content, "replace")).strip()
+        if re.search("[\0\ufffd]", text[: self._max_chars]):
             log.warning(
                 "%s is not UTF-8 text, so the model misreads it. Save it as UTF-8.", self._paths[name]
             )
-        if whole and len(head) <= self._max_chars:
-            return WorkspaceFile(name, head) if head else None
-        head, tail = head[: self._max_chars * 7 // 10], tail[max(0, len(tail) - self._max_chars // 5) :]
+        if whole and len(text) <= self._max_chars:
+            return WorkspaceFile(name, text) if text else None
+        head, tail = text[: self._max_chars * 7 // 10], text[max(0, len(text) - self._max_chars // 5) :]
         return WorkspaceFile(name, f"{head}\n[... cut here; {name} has the rest ...]\n{tail}", cut=True)
-
-
-def _tidy(text: str) -> str:
-    return re.sub("\r\n?", "\n", text).strip()

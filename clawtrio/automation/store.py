@@ -20,7 +20,7 @@ from clawtrio.automation.editing import JOB_FIELDS, read_job
 from clawtrio.automation.jobs import Job
 from clawtrio.automation.schedule import adopted
 from clawtrio.errors import UserError
-from clawtrio.files import write_atomic
+from clawtrio.files import decode_text, write_atomic
 
 MAX_BYTES = 16 * 2**20
 MAX_NESTING = 16
@@ -92,7 +92,7 @@ class Store:
             raw = file.read(MAX_BYTES + 1)
         if len(raw) > MAX_BYTES:
             raise UserError(f"{self.path} is over {MAX_BYTES // 2**20} MiB, so no job runs. Shorten it.")
-        text = raw.decode("utf-16" if raw[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig", "replace")
+        text = decode_text(raw, "replace")
         content = _parsed(text)
         if isinstance(content, dict) and content.get("version", 1) not in (1, "1"):
             raise UserError(f"{self.path} is not of version 1, so no job runs. Upgrade clawtrio.")

@@ -14,7 +14,7 @@ from typing import Any
 
 import msgspec
 
-from clawtrio.files import write_atomic
+from clawtrio.files import decode_text, write_atomic
 from clawtrio.journal import marks, session_index
 from clawtrio.sessions.entry import SessionEntry
 
@@ -26,7 +26,7 @@ _SESSION_KEY = re.compile(r'("(?:[^"\\\n]|\\.){1,512}")\s*:\s*(?=\{)')
 
 def read_entries(path: Path) -> dict[str, tuple[SessionEntry, dict[str, Any]]]:
     """Each key's entry, and the fields that we do not know. A damaged file gives what is left of it."""
-    text = path.read_text(encoding="utf-8-sig", errors="replace")
+    text = decode_text(path.read_bytes(), "replace")
     return {key: split for key, fields in _objects(text) if (split := _split(fields))}
 
 

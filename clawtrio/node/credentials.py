@@ -5,8 +5,9 @@ from typing import Any
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.clock import now_ms
-from clawtrio.files import write_atomic
+from clawtrio.files import decode_text, write_atomic
 
 
 class _Held(msgspec.Struct, frozen=True, rename="camel"):
@@ -29,11 +30,11 @@ class Credentials:
         held = self._read()
         others = held.tokens if held.device_id == device_id else {}
         own = {"token": token, "role": "node", "scopes": [], "updatedAtMs": now_ms()}
-        write_atomic(self._tokens_file, msgspec.json.encode(_Held(1, device_id, {**others, "node": own})))
+        write_atomic(self._tokens_file, jsonio.encode(_Held(1, device_id, {**others, "node": own})))
 
     def _read(self) -> _Held:
         # A lost token costs nothing but a login with the gateway's secret.
         try:
-            return msgspec.json.decode(self._tokens_file.read_text("utf-8-sig"), type=_Held)
-        except (FileNotFoundError, ValueError, msgspec.DecodeError):
+            return jsonio.decode(decode_text(self._tokens_file.read_bytes()), _Held)
+        except (FileNotFoundError, ValueError):
             return _Held()

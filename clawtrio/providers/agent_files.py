@@ -6,8 +6,9 @@ from typing import Any, TypeVar
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.config.schema.models import Provider
-from clawtrio.files import Stamp, file_stamp, write_atomic
+from clawtrio.files import Stamp, decode_text, file_stamp, write_atomic
 from clawtrio.ports import ModelError
 
 PROFILES = "auth-profiles.json"
@@ -104,15 +105,13 @@ def save_key(agent_id: str, folder: Path, profile_id: str, provider: str, key: s
 
 
 def _write(folder: Path, document: dict[str, Any]) -> None:
-    write_atomic((folder / PROFILES).resolve(), msgspec.json.format(msgspec.json.encode(document)) + b"\n")
+    write_atomic((folder / PROFILES).resolve(), jsonio.dumps(document, indent=True) + b"\n")
 
 
 def _read(agent_id: str, path: Path, shape: type[T]) -> T:
     try:
         if path.stat().st_size <= MAX_FILE_BYTES:
-            return msgspec.json.decode(
-                path.read_text(encoding="utf-8-sig").strip() or "{}", type=shape, strict=False
-            )
+            return jsonio.decode(decode_text(path.read_bytes()).strip() or "{}", shape, strict=False)
         reason = f"it is over {MAX_FILE_BYTES:,} bytes"
     except FileNotFoundError:
         return shape()
@@ -120,7 +119,7 @@ def _read(agent_id: str, path: Path, shape: type[T]) -> T:
         reason = str(error.strerror)
     except UnicodeError:
         reason = "it is not UTF-8 text"
-    except (msgspec.DecodeError, RecursionError) as error:
+    except msgspec.DecodeError as error:
         reason = str(error)
     raise ModelError(
         "unconfigured", f'Cannot read {path.name} of agent "{agent_id}": {reason}. Mend the file.'

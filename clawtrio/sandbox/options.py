@@ -11,6 +11,7 @@ import msgspec
 from clawtrio.config import required
 from clawtrio.config.schema.sandbox import Docker, Ulimit
 from clawtrio.errors import UserError
+from clawtrio.files import decode_text
 from clawtrio.sandbox.container import KEEPER
 from clawtrio.sandbox.settings import AGENT_MOUNT, SHARED_MOUNT, Plan
 
@@ -132,7 +133,7 @@ def _security(docker: Docker) -> list[str]:
     if profile := docker.seccomp_profile:
         try:
             # The engine takes the profile's text, not its path.
-            text = profile if profile == "unconfined" else Path(profile).read_text(encoding="utf-8-sig")
+            text = profile if profile == "unconfined" else decode_text(Path(profile).read_bytes())
         except (OSError, UnicodeError) as error:
             raise _bad("seccompProfile", profile, "the path of a JSON file that can be read") from error
         options.append(f"seccomp={text}")

@@ -1,7 +1,6 @@
 """`read`, `write`, `edit` and `apply_patch`. They touch files only through the turn's executor."""
 
 import base64
-import codecs
 import posixpath
 import re
 from collections.abc import AsyncIterator, Iterable
@@ -15,6 +14,7 @@ from msgspec import Meta
 from clawtrio.config.paths import expand_home
 from clawtrio.conversation import Image, Text, ToolResult
 from clawtrio.errors import UserError
+from clawtrio.files import decode_text
 from clawtrio.ports import Executor
 from clawtrio.tools.patch import Change, apply_hunks, parse_patch, replace_once
 from clawtrio.tools.policy import agent_tools
@@ -81,11 +81,14 @@ async def _read(context: Context, arguments: Read) -> str | ToolResult:
     if mime_type := image_type(data):
         return await _read_image(context, path, mime_type)
     first, limit = max(arguments.offset, 1), min(arguments.limit or MAX_LINES, MAX_LINES)
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = (await _whole(executor, path)).decode("utf-16", "replace")
+    if b"\0" in data:
+        if "\0" in decode_text(data, "replace"):
+            raise ToolError(
+                f"{path} is neither UTF-8 text nor a PNG, JPEG, GIF or WebP image. Convert it first."
+            )
+        # It is UTF-16, whose lines cannot be found in its bytes.
+        text = decode_text(await _whole(executor, path), "replace")
         data = "".join(text.split("\n", min(first, len(text) + 1) - 1)[first - 1 :]).encode()
-    elif b"\0" in data:
-        raise ToolError(f"{path} is neither UTF-8 text nor a PNG, JPEG, GIF or WebP image. Convert it first.")
     elif first > 1:
         data = await executor.read(path, MAX_TEXT_BYTES + 1, await _start_of_line(executor, path, first))
     if not data:
@@ -126,7 +129,7 @@ def _page(data: bytes, first: int, limit: int) -> str:
             rest,
             f"\n\n[Line {first} is cut at {MAX_TEXT_BYTES} bytes. The next is offset={first + 1}.]",
         )
-    return shown.decode("utf-8-sig", "replace").replace("\r\n", "\n").removesuffix("\r") + note
+    return decode_text(shown, "replace").replace("\r\n", "\n").removesuffix("\r") + note
 
 
 async def _write(context: Context, arguments: Write) -> str:

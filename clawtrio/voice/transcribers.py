@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from clawtrio.config import Agent, Config
 from clawtrio.config.schema.voice import Transcriber, Transcribing
 from clawtrio.errors import UserError
+from clawtrio.files import decode_text
 from clawtrio.net.http import HttpClient
 from clawtrio.net.multipart import FilePart
 from clawtrio.providers import speech
@@ -96,7 +97,7 @@ async def _by_command(entry: Transcriber, path: Path) -> str:
         # Whisper's own commands print time stamps, and write the bare words to a file.
         for written in sorted(await trio.Path(folder).glob("*.txt"))[:1]:
             output = await programs.read_output(Path(written))
-    return output.decode("utf-8-sig", errors="replace")
+    return decode_text(output, "replace")
 
 
 async def _by_server(config: Config, http: HttpClient, agent: Agent, entry: Transcriber, path: Path) -> str:

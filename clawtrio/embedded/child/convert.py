@@ -11,9 +11,11 @@ import gguf
 import msgspec
 import numpy as np
 
+from clawtrio import jsonio
 from clawtrio.embedded.child.safetensors import Tensor, tensors_in
 from clawtrio.embedded.child.vocabulary import add_vocabulary
 from clawtrio.errors import UserError
+from clawtrio.files import decode_text
 
 _KINDS = ("llama", "mistral")
 _EIGHT_BIT = gguf.GGMLQuantizationType.Q8_0
@@ -106,7 +108,7 @@ def _as_refusal() -> Iterator[None]:
 
 
 def _describe(writer: Any, folder: Path) -> Network:
-    config = msgspec.json.decode((folder / "config.json").read_text("utf-8-sig"), type=dict[str, Any])
+    config = jsonio.decode(decode_text((folder / "config.json").read_bytes()), dict[str, Any])
     if config.get("model_type") not in _KINDS:
         raise ValueError(f"it is of the kind {str(config.get('model_type'))[:40]}, not llama or mistral")
     network = msgspec.convert(config, Network)

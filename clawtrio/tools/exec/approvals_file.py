@@ -9,8 +9,9 @@ from typing import Any, Literal
 import msgspec
 import trio
 
+from clawtrio import jsonio
 from clawtrio.errors import UserError
-from clawtrio.files import write_atomic
+from clawtrio.files import decode_text, write_atomic
 
 Security = Literal["deny", "allowlist", "full"]
 Ask = Literal["off", "on-miss", "always"]
@@ -105,8 +106,8 @@ class ApprovalsFile:
         if raw and len(raw) > MAX_BYTES:
             raise UserError(f"{self.path} is larger than {MAX_BYTES >> 20} MiB. Shorten it.")
         try:
-            file = msgspec.json.decode((raw or b"").decode("utf-8-sig").strip() or "{}", type=dict[str, Any])
-        except (ValueError, msgspec.DecodeError, RecursionError) as error:
+            file = jsonio.decode(decode_text(raw or b"").strip() or "{}", dict[str, Any])
+        except ValueError as error:
             raise UserError(f"{self.path} is not a JSON object ({error}). Mend or remove it.") from None
         self._checked(file)
         return raw, {"version": 1, "defaults": {}, "agents": {}, **file}
@@ -118,7 +119,7 @@ class ApprovalsFile:
             raise UserError(f"The exec approvals for {self.path} are not valid: {error}.") from None
 
     async def _save(self, file: Mapping[str, Any]) -> None:
-        content = msgspec.json.format(msgspec.json.encode(file)) + b"\n"
+        content = jsonio.dumps(file, indent=True) + b"\n"
         if len(content) > MAX_BYTES:
             raise UserError(f"The exec approvals would be larger than {MAX_BYTES >> 20} MiB. Shorten them.")
         await trio.to_thread.run_sync(lambda: write_atomic(self.path.resolve(), content))

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Iterator
 
-import webencodings
+from clawtrio.files import decode_text
 
 PASSAGE_CHARACTERS = 700
 # Lets a word on the cut through a long line be found whole.
@@ -22,7 +22,7 @@ def _unspaced() -> re.Pattern[str]:
 
 
 def note_lines(content: bytes) -> list[str]:
-    text = webencodings.decode(content, "utf-8")[0].replace("\r\n", "\n")
+    text = decode_text(content, "replace").replace("\r\n", "\n")
     return text.removesuffix("\n").split("\n")
 
 

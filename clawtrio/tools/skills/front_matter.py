@@ -9,9 +9,9 @@ from typing import Any
 
 import msgspec
 import pyjson5
-import webencodings
 
 from clawtrio import jsonio
+from clawtrio.files import decode_text
 
 MAX_HEAD_BYTES = 32 * 1024
 MAX_NAME_CHARACTERS = 100
@@ -48,7 +48,7 @@ class FrontMatter(msgspec.Struct, frozen=True, kw_only=True):
 
 
 def parse_front_matter(head: bytes, folder_name: str) -> FrontMatter:
-    entries = _entries(webencodings.decode(head, "utf-8")[0])
+    entries = _entries(decode_text(head, "replace"))
     name = _scalar(entries.get("name", "")) or folder_name
     description = _scalar(entries.get("description", ""))
     if not description:
