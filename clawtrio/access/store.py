@@ -10,8 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from clawtrio import jsonio
-from clawtrio.access.torn_list import whole_entries
 from clawtrio.files import decode_text, file_stamp, write_atomic
+from clawtrio.json_salvage import whole_entries
 
 log = logging.getLogger(__name__)
 

@@ -5,9 +5,8 @@ anything overwrites it. Records and fields that we cannot use are written back a
 """
 
 import glob
-import re
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,12 +20,10 @@ from clawtrio.automation.jobs import Job
 from clawtrio.automation.schedule import adopted
 from clawtrio.errors import UserError
 from clawtrio.files import decode_text, write_atomic
+from clawtrio.json_salvage import whole_objects
 
 MAX_BYTES = 16 * 2**20
 MAX_NESTING = 16
-
-# A string that is never closed ends with its line, so that a tear does not spoil the lines after it.
-_TOKEN = re.compile(r""""(?:[^"\\\n]++|\\.)*+"?|'(?:[^'\\\n]++|\\.)*+'?|//.*|[{}]""")
 
 
 class Store:
@@ -99,7 +96,8 @@ class Store:
         if isinstance(content, dict) and isinstance(content.get("jobs"), list):
             self._top_fields = {key: value for key, value in content.items() if key != "jobs"}
             return content["jobs"], True
-        if not (records := list(_whole_records(text))):
+        records = [job.fields for job in whole_objects(text, {"id", "schedule", "payload"}, _parsed)]
+        if not records:
             raise UserError(
                 f"{self.path} is damaged, and no job in it can be read. It has been left as it is. "
                 "Mend it, or delete it to start with no jobs."
@@ -134,20 +132,3 @@ def _parsed(text: str) -> Any:
     with suppress(pyjson5.Json5DecoderException):
         return pyjson5.decode(jsonio.well_formed_json(text), maxdepth=MAX_NESTING)
     return None
-
-
-def _whole_records(text: str) -> Iterator[dict[str, Any]]:
-    """The jobs whose braces still balance."""
-    # Where each open object starts, and how deep what it holds goes.
-    opened: list[list[int]] = []
-    for token in _TOKEN.finditer(text):
-        if token[0] == "{":
-            opened.append([token.start(), 0])
-            del opened[: -2 * MAX_NESTING]
-        elif token[0] == "}" and opened:
-            start, depth = opened.pop()
-            if opened:
-                opened[-1][1] = max(opened[-1][1], depth + 1)
-            record = _parsed(text[start : token.end()]) if 0 < depth < MAX_NESTING else None
-            if isinstance(record, dict) and {"id", "schedule", "payload"} <= record.keys():
-                yield record

@@ -3,9 +3,7 @@
 The journal is the truth. A crash can leave the mirror a few seconds behind, never torn.
 """
 
-import json
 import logging
-import re
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
@@ -14,35 +12,28 @@ from typing import Any
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.files import decode_text, write_atomic
 from clawtrio.journal import marks, session_index
+from clawtrio.json_salvage import Record, whole_objects
 from clawtrio.sessions.entry import SessionEntry
 
 log = logging.getLogger(__name__)
 
 _KNOWN_FIELDS = frozenset(SessionEntry.__struct_encode_fields__)
-_SESSION_KEY = re.compile(r'("(?:[^"\\\n]|\\.){1,512}")\s*:\s*(?=\{)')
 
 
 def read_entries(path: Path) -> dict[str, tuple[SessionEntry, dict[str, Any]]]:
     """Each key's entry, and the fields that we do not know. A damaged file gives what is left of it."""
     text = decode_text(path.read_bytes(), "replace")
-    return {key: split for key, fields in _objects(text) if (split := _split(fields))}
+    return {key: split for key, fields in _records(text) if key and (split := _split(fields))}
 
 
-def _objects(text: str) -> Iterator[tuple[str, dict[str, Any]]]:
-    """Read entry by entry, so that damage costs only the entry that it touches."""
-    decoder = json.JSONDecoder()
-    position = 0
-    while found := _SESSION_KEY.search(text, position):
-        try:
-            fields, position = decoder.raw_decode(text, found.end())
-            # JavaScript writes half of a surrogate pair where it cut a name short; UTF-8 has no such thing.
-            pair = json.dumps([json.loads(found[1]), fields], ensure_ascii=False).encode(errors="replace")
-            key, fields = json.loads(pair)
-            yield key, fields
-        except (ValueError, RecursionError):
-            position = found.end()
+def _records(text: str) -> list[Record]:
+    with suppress(ValueError):
+        if isinstance(document := jsonio.loads(text), dict):
+            return [Record(key, fields) for key, fields in document.items() if isinstance(fields, dict)]
+    return whole_objects(text, {"sessionId", "updatedAt"})
 
 
 def _split(fields: dict[str, Any]) -> tuple[SessionEntry, dict[str, Any]] | None:
@@ -91,8 +82,8 @@ def is_our_mirror(db: Connection, agent_id: str, path: Path) -> bool:
 
 
 def is_whole(path: Path, usable_entries: int) -> bool:
-    with suppress(ValueError, TypeError, RecursionError):
-        return len(json.loads(path.read_bytes())) == usable_entries
+    with suppress(ValueError, TypeError):
+        return len(jsonio.loads(decode_text(path.read_bytes()))) == usable_entries
     return False
 
 
@@ -112,7 +103,7 @@ def write_mirror(db: Connection, agent_id: str, path: Path) -> str:
     def pieces() -> Iterator[bytes]:
         yield b"{"
         for number, (key, entry) in enumerate(session_index.whole_entries(db, agent_id)):
-            yield b"%s\n  %s: %s" % (b"," if number else b"", msgspec.json.encode(key), entry)
+            yield b"%s\n  %s: %s" % (b"," if number else b"", jsonio.dumps(key), entry)
         yield b"\n}\n"
 
     write_atomic(path, pieces())
