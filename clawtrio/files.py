@@ -10,23 +10,37 @@ import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import NamedTuple
 
 import webencodings
 
 _LOCK_SECONDS = 10
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
-# When it last changed, in nanoseconds; its size; its inode.
-Stamp = tuple[int, int, int] | None
+
+class Stamp(NamedTuple):
+    """What `stat` says of a file. Two stamps differ if the file was written, replaced or changed mode."""
+
+    inode: int
+    size: int
+    mtime_ns: int
+    ctime_ns: int
 
 
-def file_stamp(path: Path | str) -> Stamp:
-    """Changes whenever the file does. None if it cannot be seen."""
+def file_stamp(file: Path | str | int, *, strict: bool = False, follow_symlinks: bool = True) -> Stamp | None:
+    """The stamp of a path or a descriptor. None if the file is missing, or cannot be reached.
+
+    With `strict` the latter raises, for a caller that would create a missing file.
+    """
     try:
-        status = os.stat(path)  # noqa: PTH116 (making a Path costs more than the call)
-    except (OSError, ValueError):
+        status = os.stat(file, follow_symlinks=follow_symlinks)  # noqa: PTH116 (a Path costs more than the call)
+    except FileNotFoundError:
         return None
-    return status.st_ctime_ns, status.st_size, status.st_ino
+    except (OSError, ValueError):
+        if strict:
+            raise
+        return None
+    return Stamp(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
 
 
 def decode_text(content: bytes, errors: str = "strict") -> str:

@@ -17,7 +17,7 @@ import msgspec
 from clawtrio.batching import shared_read
 from clawtrio.config.agents import PROMPT_FILES
 from clawtrio.errors import UserError
-from clawtrio.files import decode_text
+from clawtrio.files import Stamp, decode_text, file_stamp
 
 log = logging.getLogger(__name__)
 
@@ -94,7 +94,7 @@ class WorkspaceFiles:
         self._paths = {name: str(path / name) for name in PROMPT_FILES}
         self._max_chars = max_chars
         self._confined = confined
-        self._cache: dict[str, tuple[tuple[int, ...], WorkspaceFile | None]] = {}
+        self._cache: dict[str, tuple[Stamp, WorkspaceFile | None]] = {}
         self._last_read: tuple[WorkspaceFile, ...] | None = None
 
     def is_unedited(self) -> bool:
@@ -111,11 +111,8 @@ class WorkspaceFiles:
         return tuple(file for name in PROMPT_FILES if (file := self._current(name)))
 
     def _current(self, name: str) -> WorkspaceFile | None:
-        try:
-            status = os.stat(self._paths[name], follow_symlinks=not self._confined)  # noqa: PTH116
-        except OSError:
+        if not (stamp := file_stamp(self._paths[name], follow_symlinks=not self._confined)):
             return None
-        stamp = (status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
         cached = self._cache.get(name)
         if cached is None or cached[0] != stamp:
             try:

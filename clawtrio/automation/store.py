@@ -19,7 +19,7 @@ from clawtrio.automation.editing import JOB_FIELDS, read_job
 from clawtrio.automation.jobs import Job
 from clawtrio.automation.schedule import adopted
 from clawtrio.errors import UserError
-from clawtrio.files import decode_text, write_atomic
+from clawtrio.files import decode_text, file_stamp, write_atomic
 from clawtrio.json_salvage import whole_objects
 
 MAX_BYTES = 16 * 2**20
@@ -49,7 +49,7 @@ class Store:
         """Raises UserError where the file must be neither believed nor overwritten."""
         try:
             self._copies = [copy for copy in self._copies if copy.exists()]
-            if (stamp := self._current_stamp()) == self._stamp:
+            if (stamp := file_stamp(self.path, strict=True)) == self._stamp:
                 return None
             records, whole = self._records() if stamp else ([], True)
         except OSError as error:
@@ -72,16 +72,9 @@ class Store:
             raise UserError(f"The cron jobs would take over {MAX_BYTES // 2**20} MiB. Remove some.")
         try:
             write_atomic(self.path.resolve(), encoded)
-            self._stamp = self._current_stamp()
+            self._stamp = file_stamp(self.path, strict=True)
         except OSError as error:
             raise UserError(f"Cannot write {self.path}: {error.strerror}. Check the disk.") from None
-
-    def _current_stamp(self) -> tuple[int, ...] | None:
-        try:
-            status = self.path.stat()
-        except FileNotFoundError:
-            return None
-        return status.st_ino, status.st_size, status.st_ctime_ns
 
     def _records(self) -> tuple[list[Any], bool]:
         """And whether they are all that the file held."""

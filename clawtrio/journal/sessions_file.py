@@ -13,7 +13,7 @@ from typing import Any
 import msgspec
 
 from clawtrio import jsonio
-from clawtrio.files import decode_text, write_atomic
+from clawtrio.files import decode_text, file_stamp, write_atomic
 from clawtrio.journal import marks, session_index
 from clawtrio.json_salvage import Record, whole_objects
 from clawtrio.sessions.entry import SessionEntry
@@ -119,5 +119,6 @@ def _mark(agent_id: str) -> str:
 
 
 def _stamp(path: Path) -> str:
-    status = path.stat()
-    return f"{status.st_mtime_ns}/{status.st_size}"
+    """As the journal stores it: without the inode and ctime, which change when the state is copied."""
+    stamp = file_stamp(path, strict=True)
+    return f"{stamp.mtime_ns}/{stamp.size}" if stamp else "missing"

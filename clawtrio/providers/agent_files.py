@@ -54,14 +54,14 @@ class _Providers(msgspec.Struct, frozen=True):
 
 
 class AgentFiles(msgspec.Struct, frozen=True):
-    stamps: tuple[Stamp, Stamp]
+    stamps: tuple[Stamp | None, Stamp | None]
     profiles: Profiles
     providers: dict[str, Provider]
     # A broken models.json stops only the models that it might have described.
     providers_problem: str | None = None
 
 
-def stamps_in(folder: Path) -> tuple[Stamp, Stamp]:
+def stamps_in(folder: Path) -> tuple[Stamp | None, Stamp | None]:
     return file_stamp(f"{folder}/{PROFILES}"), file_stamp(f"{folder}/{MODELS}")
 
 

@@ -18,14 +18,12 @@ from msgspec.structs import replace
 
 from clawtrio.batching import write_in_line
 from clawtrio.conversation import Image, Message, Text, UserMessage
-from clawtrio.files import is_disk_fault, sync_directory, sync_file
+from clawtrio.files import Stamp, file_stamp, is_disk_fault, sync_directory, sync_file
 from clawtrio.sessions.transcript_file import (
-    Stamp,
     append_lines,
     mend_tail,
     read_chain,
     read_recent,
-    stamp_of,
 )
 from clawtrio.sessions.transcript_lines import (
     Header,
@@ -184,14 +182,14 @@ class Transcript:
         return self._held
 
     def _write_blocking(self, held: _Held, records: Sequence[dict[str, Any]]) -> _Held:
-        if stamp_of(self.path) != held.stamp:
+        if file_stamp(self.path, strict=True) != held.stamp:
             held = _load(self.path)
             # A disk that turned read-only in mid-write did not let that write be taken back.
             written = {held.leaf, *(entry.id for entry in held.entries)}
             records = [record for record in records if record["id"] not in written]
         parents = [held.leaf, *(record["id"] for record in records)]
         lines = [encode_line(record, parent) for record, parent in zip(records, parents, strict=False)]
-        new = held.stamp is None or held.stamp[1] == 0
+        new = held.stamp is None or held.stamp.size == 0
         header = encode_header(self._header) if new else b""
         stamp = append_lines(self.path, header + b"".join(lines), new=new)
         if any(record["type"] == "compaction" for record in records):
@@ -251,7 +249,7 @@ def without_images(message: Message) -> Message:
 
 
 def _load(path: Path) -> _Held:
-    if stamp_of(path) is None:
+    if file_stamp(path, strict=True) is None:
         return _Held()
     mend_tail(path)
     leaf: str | None = None
@@ -270,7 +268,7 @@ def _load(path: Path) -> _Held:
             if compaction and compaction.first_kept_entry_id in (line.id, None):
                 return
 
-    stamp = stamp_of(path)
+    stamp = file_stamp(path, strict=True)
     entries = _within_limits(newest_first())
     summary = compaction.summary if compaction else None
     return _extended(_Held((), summary, max(0, len(entries) - since_compaction), leaf, stamp), entries)

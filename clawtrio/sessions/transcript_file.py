@@ -20,7 +20,7 @@ import msgspec
 
 from clawtrio import jsonio
 from clawtrio.conversation import Message
-from clawtrio.files import make_directory, sync_directory
+from clawtrio.files import Stamp, file_stamp, make_directory, sync_directory
 from clawtrio.sessions.transcript_lines import Header, Line, decode_line, decode_message
 
 log = logging.getLogger(__name__)
@@ -29,17 +29,6 @@ MAX_READ_BYTES = 64 * 2**20
 _BLOCK_BYTES = 64 * 2**10
 # Each missing parent costs a search of the file, so a badly damaged one is read line by line.
 _MAX_SEARCHES_IN_VAIN = 8
-
-# Inode, size and time of the last change: it differs once anyone else has touched the file.
-Stamp = tuple[int, int, int]
-
-
-def stamp_of(file: Path | int) -> Stamp | None:
-    try:
-        status = os.stat(file)  # noqa: PTH116 (it may be a descriptor)
-    except FileNotFoundError:
-        return None
-    return status.st_ino, status.st_size, status.st_mtime_ns
 
 
 def append_lines(path: Path, lines: bytes, *, new: bool) -> Stamp | None:
@@ -55,7 +44,7 @@ def append_lines(path: Path, lines: bytes, *, new: bool) -> Stamp | None:
             with suppress(OSError):
                 file.truncate(size)
             raise
-        stamp = stamp_of(file.fileno())
+        stamp = file_stamp(file.fileno(), strict=True)
     if new:
         sync_directory(path.parent)
     return stamp

@@ -1,9 +1,11 @@
 import json
+import shutil
 from contextlib import closing
+from pathlib import Path
 
 import pytest
 
-from clawtrio.journal import inbox, outbox, schema, sessions_file
+from clawtrio.journal import inbox, outbox, schema, session_index, sessions_file
 from clawtrio.journal.records import Delivery, Outcome, Work
 from clawtrio.messages import Address, Outbound
 
@@ -88,3 +90,10 @@ def test_odd_values_survive_and_half_an_emoji_stops_nothing(db, tmp_path):
 def test_a_newer_entry_replaces_the_unknown_fields_too(db, tmp_path):
     for entry in ({"sessionId": "a", "updatedAt": 5, "systemSent": True}, {"sessionId": "b", "updatedAt": 6}):
         assert through_the_journal(db, tmp_path / "sessions.json", json.dumps({"k": entry})) == {"k": entry}
+
+
+def test_a_mirror_is_known_by_its_time_and_size_as_existing_journals_hold_them(db, tmp_path):
+    (path := tmp_path / "sessions.json").write_text(f'{{"deleted since": {ENTRY}}}')
+    sessions_file.note_stamp(db, "main", f"{path.stat().st_mtime_ns}/{path.stat().st_size}")
+    sessions_file.import_newer(db, "main", Path(shutil.copy2(path, tmp_path / "copy.json")))
+    assert session_index.count(db, "main") == 0

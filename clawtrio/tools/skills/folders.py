@@ -34,13 +34,13 @@ class Watch:
     """The paths that a result rests on. Each is added before it is read."""
 
     def __init__(self) -> None:
-        self._stamps: dict[str, Stamp] = {}
+        self._stamps: dict[str, Stamp | None] = {}
         self._settled = True
 
     def add(self, path: Path) -> bool:
         """Whether it exists."""
         stamp = self._stamps.setdefault(str(path), file_stamp(str(path)))
-        if stamp and abs(time.time_ns() - stamp[0]) < _SETTLE_NS:
+        if stamp and abs(time.time_ns() - stamp.ctime_ns) < _SETTLE_NS:
             self._settled = False
         return stamp is not None
 
