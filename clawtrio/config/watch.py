@@ -3,72 +3,72 @@
 It watches their folders, since most editors save by putting a new file in the old one's place.
 """
 
-import ctypes
 import os
-import struct
+import sys
 from collections import defaultdict
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 
 import trio
+from inotify_simple import INotify, flags, masks
 
-# ATTRIB, CLOSE_WRITE, MOVED_FROM, MOVED_TO, CREATE, DELETE, DELETE_SELF and MOVE_SELF. MODIFY is left
-# out, or each write to the journal beside the config would wake us.
-_EVENTS = 0x4 | 0x8 | 0x40 | 0x80 | 0x100 | 0x200 | 0x400 | 0x800
-_OVERFLOW = -1
-_HEADER = struct.Struct("iIII")
+# MODIFY is left out, or each write to the journal beside the config would wake us.
+_EVENTS = (
+    flags.ATTRIB
+    | flags.CLOSE_WRITE
+    | flags.CREATE
+    | flags.DELETE
+    | flags.DELETE_SELF
+    | flags.MOVE_SELF
+    | masks.MOVE
+)
 
 
 class FileWatcher:
-    """Making one, and `watch`, raise OSError where the system has no inotify or none to spare."""
+    """Call `watch`, in a thread, before `changed` or `drain`."""
 
     def __init__(self) -> None:
-        self._libc = ctypes.CDLL(None, use_errno=True)
-        if not hasattr(self._libc, "inotify_init1"):
-            raise OSError(0, "this system has no inotify")
-        self._descriptor = _checked(self._libc.inotify_init1(os.O_NONBLOCK | os.O_CLOEXEC))
-        self._names: dict[int, set[bytes]] = {}
+        # Opened by the first `watch`, because that blocks: the library runs `ldconfig` to find libc.
+        self._inotify: INotify | None = None
+        # The watched names in each folder, by its watch descriptor.
+        self._names: dict[int, set[str]] = {}
 
     def close(self) -> None:
-        os.close(self._descriptor)
+        if self._inotify:
+            self._inotify.close()
 
     def watch(self, files: Iterable[Path]) -> None:
-        """Watch these and no others. They need not exist, nor need their folders. It blocks."""
+        """Watch these and no others. They need not exist, nor need their folders. It blocks.
+
+        Raises OSError where the system has no inotify, or none to spare.
+        """
+        if sys.platform != "linux":
+            raise OSError(0, "this system has no inotify")
+        self._inotify = self._inotify or INotify()
         names = defaultdict(set)
         for file in files:
             for path in (file, Path(os.path.realpath(file))):
                 while not os.access(path.parent, os.R_OK | os.X_OK) and path.parent != path:
                     path = path.parent
-                watch = self._libc.inotify_add_watch(self._descriptor, os.fsencode(path.parent), _EVENTS)
-                names[_checked(watch)].add(os.fsencode(path.name))
+                names[self._inotify.add_watch(path.parent, _EVENTS)].add(path.name)
         for watch in self._names.keys() - names.keys():
-            self._libc.inotify_rm_watch(self._descriptor, watch)
+            with suppress(OSError):  # The watch of a deleted folder is gone already.
+                self._inotify.rm_watch(watch)
         self._names = dict(names)
 
     async def changed(self) -> None:
+        assert self._inotify
         while True:
-            await trio.lowlevel.wait_readable(self._descriptor)
+            await trio.lowlevel.wait_readable(self._inotify)
             if self.drain():
                 return
 
     def drain(self) -> bool:
         """Take the waiting events, and say whether one concerns a watched file."""
-        try:
-            events = os.read(self._descriptor, 2**16)
-        except BlockingIOError:
-            return False
-        offset = 0
-        while offset < len(events):
-            watch, _, _, length = _HEADER.unpack_from(events, offset)
-            offset += _HEADER.size + length
-            name = events[offset - length : offset].rstrip(b"\0")
-            # With no name, it is about the folder itself.
-            if watch == _OVERFLOW or (watch in self._names and (not name or name in self._names[watch])):
-                return True
-        return False
-
-
-def _checked(result: int) -> int:
-    if result < 0:
-        raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
-    return result
+        assert self._inotify
+        return any(
+            # An event with no name is about the folder itself.
+            mask & flags.Q_OVERFLOW or (watch in self._names and (not name or name in self._names[watch]))
+            for watch, mask, _, name in self._inotify.read(timeout=0)
+        )

@@ -125,6 +125,18 @@ def test_the_api_edits_the_config_without_seeing_or_losing_a_secret(gateway, bot
         assert file.read_text() == before
 
 
+def test_the_watcher_outlives_a_deleted_folder(tmp_path):
+    (folder := tmp_path / "gone").mkdir()
+    with closing(FileWatcher()) as watcher:
+        watcher.watch([folder / "config"])
+        folder.rmdir()
+        assert watcher.drain()
+        watcher.watch([folder / "config"])
+        assert not watcher.drain()
+        folder.mkdir()
+        assert watcher.drain()
+
+
 @pytest.mark.parametrize("through_link", [False, True])
 def test_the_watcher_sees_each_way_of_saving_and_no_other_file(tmp_path, through_link):
     (folder := tmp_path / "real").mkdir()
