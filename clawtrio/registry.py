@@ -6,7 +6,19 @@ This module sits below `config` and imports none of them, so a part costs nothin
 from importlib import import_module
 from typing import Any
 
-CHANNELS: dict[str, str] = {}
+# Each names a `config.channel_type.ChannelType`. Lists of channels are shown in this order.
+CHANNELS: dict[str, str] = {
+    "whatsapp": "clawtrio.channels.whatsapp.spec:WHATSAPP",
+    "telegram": "clawtrio.channels.telegram.spec:TELEGRAM",
+    "discord": "clawtrio.channels.discord.spec:DISCORD",
+    "slack": "clawtrio.channels.slack.spec:SLACK",
+}
+
+# Clawdbot's other channels. Their config sections load with a warning, unless they are in `CHANNELS` too.
+UNSUPPORTED_CHANNELS = (
+    "signal imessage googlechat bluebubbles msteams mattermost matrix line nextcloud-talk nostr tlon "
+    "zalo zalouser"
+)
 
 MODEL_APIS: dict[str, str] = {}
 

@@ -1,6 +1,6 @@
 """Who may talk to an agent: policies, allowlists, pairing and mentions, once for all channels."""
 
-from clawtrio.access.gate import Admit, Drop, Gate, Pair
+from clawtrio.access.gate import Admit, Drop, Gate, Pair, Unanswered, why_unanswered
 from clawtrio.access.mentions import Mentions
 from clawtrio.access.pairing import (
     Pairing,
@@ -19,8 +19,10 @@ __all__ = [
     "Pair",
     "Pairing",
     "PairingRequest",
+    "Unanswered",
     "approve_code",
     "pairing_notice",
     "revoke_sender",
     "waiting_requests",
+    "why_unanswered",
 ]

@@ -2,6 +2,7 @@
 
 from clawtrio.access.pairing import Pairing
 from clawtrio.config import CHANNELS, Config, accounts
+from clawtrio.config.channel_type import channel_type
 from clawtrio.errors import UserError
 
 
@@ -22,6 +23,6 @@ def pairing_stores(config: Config, channel: str | None, account_id: str | None) 
 
 def _account_ids(config: Config, channel: str) -> list[str]:
     """Disabled accounts too, or enabling one would let a revoked sender back in."""
-    declared = map(str.strip, getattr(config.channels, channel).accounts)
+    declared = channel_type(channel).declared_accounts(config)
     # With the token in the gateway's environment only, this process may see no account at all.
     return list(dict.fromkeys([*accounts(config, channel), *declared])) or ["default"]

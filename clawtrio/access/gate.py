@@ -1,47 +1,108 @@
-"""Decides whether one account takes a message. No I/O: the paired senders are an argument."""
+"""The two access decisions, each made once and returned with its reason. Neither does any I/O.
+
+`Gate.screen` decides whether an account takes a message, before it is routed. `why_unanswered` decides
+whether an admitted message gets a turn, once its agent and session are known.
+"""
+
+from functools import cache, partial
 
 import msgspec
 
-from clawtrio.access.rooms import Groups, Guilds, Listing, Rules, SlackChannels, Unlisted
-from clawtrio.access.senders import Senders, canonical_id, hides_number
-from clawtrio.config import Config, accounts
-from clawtrio.config.schema.channels import DiscordAccount, SlackAccount, TelegramAccount, WhatsAppAccount
+from clawtrio.access.senders import Senders
+from clawtrio.config import Config
+from clawtrio.config.channel_type import channel_type
+from clawtrio.config.rooms import Listing, RoomRules, Unlisted
 from clawtrio.config.schema.tools import ToolLists
-from clawtrio.messages import Inbound
+from clawtrio.messages import Inbound, Sender
 
 
-class Admit(msgspec.Struct, frozen=True):
+class Admit(msgspec.Struct, frozen=True, kw_only=True):
+    """The sender may talk here, with these rights."""
+
+    reason: str
+    # The config path that admits them. None for a paired sender, and for the account's own user.
+    setting: str | None
     # May use chat commands.
     authorised: bool
+    # Known by id: in `allowFrom` or paired. A user name, "*" or an open policy does not make an owner.
+    owner: bool = False
+    # Whether a message that does not address the bot goes unanswered, and the config path that decides it.
     require_mention: bool = False
+    mention_setting: str | None = None
+    # How many such messages are kept as context. With 0 they are dropped.
     history_limit: int = 0
     system_prompt: str | None = None
     tools: ToolLists | None = None
     skills: tuple[str, ...] | None = None
-    # Known by id: in `allowFrom` or paired. A user name, "*" or an open policy does not make an owner.
-    owner: bool = False
-
-
-class Pair(msgspec.Struct, frozen=True):
-    """A stranger's direct message: it is dropped, and they may be given a code."""
 
 
 class Drop(msgspec.Struct, frozen=True):
+    """The sender may not talk here."""
+
     reason: str
     # The config path that would change the outcome.
     setting: str
 
 
+class Pair(msgspec.Struct, frozen=True):
+    """A stranger's direct message: it is dropped, and they may be given a pairing code."""
+
+    drop: Drop
+
+
+class Unanswered(msgspec.Struct, frozen=True):
+    """An admitted group message that gets no turn."""
+
+    reason: str
+    # None if a chat command decided it, and not the config.
+    setting: str | None
+    # How many such messages the session keeps as context. With 0, this one is dropped.
+    history_limit: int
+
+
+def why_unanswered(admit: Admit, addressed: bool, activation: str | None) -> Unanswered | None:
+    """None if the message is answered.
+
+    A message is `addressed` if it is direct, a command, or mentions the bot. `activation` is what
+    `/activation` has set for its session, which outranks the config.
+    """
+    if addressed or activation == "always":
+        return None
+    reason, setting = "it does not mention the bot", admit.mention_setting
+    if activation == "mention":
+        reason, setting = f"{reason}, which `/activation mention` asked for in this chat", None
+    elif not admit.require_mention:
+        return None
+    kept = ", and is kept only as context" if admit.history_limit else ""
+    return Unanswered(reason + kept, setting, admit.history_limit)
+
+
 class Gate:
+    """The access rules of one account under one config."""
+
     def __init__(self, config: Config, channel: str, account_id: str) -> None:
-        account = accounts(config, channel)[account_id]
-        self._channel = channel
-        self._account = account
+        self._type = channel_type(channel)
+        self._account = account = self._type.accounts(config)[account_id]
+        self._access = access = self._type.access(account)
         self._anyone_commands = not config.commands.use_access_groups
+
+        self._senders = cache(partial(Senders, self._type))
+        self._allowed = self._group_allowed = self._senders(account.allow_from)
+        self._group_setting = "allowFrom"
+        if access.group_allow_from is not None:
+            self._group_allowed = self._senders(access.group_allow_from)
+            self._group_setting = "groupAllowFrom"
+        group_dms = access.dm.group_channels if access.dm else ()
+        self._group_dms = Listing([(key, True) for key in group_dms], access.rooms.slug)
+
+        self._dm_list_setting = "dm.allowFrom" if access.dm else "allowFrom"
+        self._dm_policy_setting = "dm.policy" if access.dm else "dmPolicy"
         self._path = f"channels.{channel}"
-        section = getattr(config.channels, channel)
-        self._own_path = f"{self._path}.accounts.{account_id}" if section.accounts else self._path
-        # Writing such a list under the account would replace the channel's, so point at the channel's.
+        has_accounts = self._type.declared_accounts(config)
+        self._own_path = f"{self._path}.accounts.{account_id}" if has_accounts else self._path
+        # Lists that the account inherits. Writing one under the account would replace the channel's,
+        # so a decision names the channel's.
+        section = self._type.section(config)
         self._inherited = {
             field.encode_name
             for field in msgspec.structs.fields(account)
@@ -49,130 +110,139 @@ class Gate:
             and value
             and value == getattr(account, field.name)
         }
-        self._allowed = self._group_allowed = Senders(channel, account.allow_from)
-        self._group_setting = "allowFrom"
-        self._rooms: Groups | Guilds | SlackChannels
-        self._server: DiscordAccount | SlackAccount | None = None
-        if isinstance(account, DiscordAccount | SlackAccount):
-            self._server = account
-            self._rooms = Guilds(account) if isinstance(account, DiscordAccount) else SlackChannels(account)
-            self._group_dms = Listing(channel, [(key, True) for key in account.dm.group_channels])
-        else:
-            assert isinstance(account, TelegramAccount | WhatsAppAccount)
-            self._rooms = Groups(channel, account.groups)
-            if account.group_allow_from is not None:
-                self._group_allowed = Senders(channel, account.group_allow_from)
-                self._group_setting = "groupAllowFrom"
 
     def screen(self, message: Inbound, paired: frozenset[str]) -> Admit | Pair | Drop:
-        sender = message.sender
-        sender_id = canonical_id(self._channel, sender.id)
-        owner = sender.is_account_owner or sender_id in paired or sender_id in self._allowed.ids
+        """`paired` holds the canonical ids that the owner has approved for this account."""
+        sender_id = self._type.canonical_id(message.sender.id)
         if message.peer_kind == "dm":
-            return self._unwanted_bot(message, None) or self._direct(message, sender_id, owner)
-
+            return self._screen_direct(message.sender, sender_id, sender_id in paired)
         rules = self._locate(message)
         if isinstance(rules, Drop):
             return rules
-        if drop := self._unwanted_bot(message, rules.allow_bots):
-            return drop
-        senders = rules.senders or self._group_allowed
-        listed = (
-            senders.include(sender_id, sender)
-            or sender.is_account_owner
-            or (self._channel == "telegram" and sender_id in paired)
+        return self._screen_in_room(rules, message.sender, sender_id, sender_id in paired)
+
+    # Temporary, until ingress reads these from the decision.
+
+    def grounds(self, message: Inbound, paired: frozenset[str]) -> tuple[str, str | None]:
+        admit = self.screen(message, paired)
+        assert isinstance(admit, Admit)
+        return admit.reason, admit.setting
+
+    def unpaired(self) -> Drop:
+        reason = "the sender is not paired; `clawtrio pairing list` shows who waits"
+        return self._drop(reason, self._dm_list_setting)
+
+    def unmentioned(self, message: Inbound) -> Drop:
+        rules = self._locate(message)
+        setting = rules.mention_setting if isinstance(rules, RoomRules) else None
+        return self._drop(
+            "it does not mention the bot", setting or self._access.rooms.default_mention_setting
         )
-        restricted = rules.senders or (not self._server and self._account.group_policy == "allowlist")
-        if restricted and not listed:
-            return self._unknown(sender_id, rules.senders_setting or self._group_setting)
+
+    def _screen_direct(self, sender: Sender, sender_id: str, is_paired: bool) -> Admit | Pair | Drop:
+        if drop := self._unwanted_bot(sender, None):
+            return drop
+        policy, dm = self._account.dm_policy, self._access.dm
+        if policy == "disabled":
+            off_by = "dm.enabled" if dm and not dm.enabled else self._dm_policy_setting
+            return self._drop("direct messages are switched off", off_by)
+
+        if policy != "open" and self._allowed.include(sender_id, sender):
+            reason, setting = "the sender is listed", self._setting(self._dm_list_setting)
+        elif sender.is_account_owner or is_paired:
+            reason, setting = _known_as(sender), None
+        elif policy == "open":
+            reason, setting = "anyone may write", self._setting(self._dm_policy_setting)
+        elif policy == "pairing" and self._may_get_a_code(sender, sender_id):
+            reason = "the sender is not paired; `clawtrio pairing list` shows who waits"
+            return Pair(self._drop(reason, self._dm_list_setting))
+        else:
+            return self._not_listed(sender_id, self._dm_list_setting)
+        owner = self._is_owner(sender, sender_id, is_paired)
+        return Admit(reason=reason, setting=setting, authorised=True, owner=owner)
+
+    def _screen_in_room(
+        self, rules: RoomRules, sender: Sender, sender_id: str, is_paired: bool
+    ) -> Admit | Drop:
+        if drop := self._unwanted_bot(sender, rules.allow_bots):
+            return drop
+        senders = self._group_allowed if rules.senders is None else self._senders(rules.senders)
+        in_list = senders.include(sender_id, sender)
+        listed = in_list or sender.is_account_owner or (is_paired and self._access.pairing_opens_groups)
+        by_policy = self._access.group_policy_restricts_senders and self._account.group_policy == "allowlist"
+        list_setting = rules.senders_setting or self._group_setting
+
+        if rules.senders is None and not by_policy:
+            reason, setting = "anyone in this chat may write", self._setting("groupPolicy")
+        elif not listed:
+            return self._not_listed(sender_id, list_setting)
+        elif rules.senders is not None:
+            reason, setting = "the sender is listed for this chat", self._setting(list_setting)
+        elif in_list:
+            reason, setting = "the sender is listed", self._setting(list_setting)
+        else:
+            reason, setting = _known_as(sender), None
+        owner = self._is_owner(sender, sender_id, is_paired)
         return Admit(
+            reason=reason,
+            setting=setting,
             authorised=self._anyone_commands or listed or owner or self._allowed.include(sender_id, sender),
+            owner=owner,
             require_mention=rules.require_mention is not False,
+            mention_setting=self._setting(
+                rules.mention_setting or self._access.rooms.default_mention_setting
+            ),
             history_limit=self._account.history_limit,
             system_prompt=rules.system_prompt,
             tools=rules.tools,
             skills=rules.skills,
-            owner=owner,
         )
 
-    def grounds(self, message: Inbound, paired: frozenset[str]) -> tuple[str, str | None]:
-        """Why `screen` admitted this message, and the setting behind that."""
-        sender, sender_id = message.sender, canonical_id(self._channel, message.sender.id)
-        if message.peer_kind != "dm":
-            rules = self._locate(message)
-            if isinstance(rules, Rules) and rules.senders_setting:
-                return "the sender is listed for this chat", self._setting(rules.senders_setting)
-            if self._server or self._account.group_policy != "allowlist":
-                return "anyone in this chat may write", self._setting("groupPolicy")
-            if self._group_allowed.include(sender_id, sender):
-                return "the sender is listed", self._setting(self._group_setting)
-        elif self._allowed.include(sender_id, sender) and self._account.dm_policy != "open":
-            return "the sender is listed", self._setting("dm.allowFrom" if self._server else "allowFrom")
-        if sender.is_account_owner or sender_id in paired:
-            return "the sender owns the account" if sender.is_account_owner else "the sender is paired", None
-        return "anyone may write", self._setting("dm.policy" if self._server else "dmPolicy")
-
-    def unpaired(self) -> Drop:
-        reason = "the sender is not paired; `clawtrio pairing list` shows who waits"
-        return self._drop(reason, "dm.allowFrom" if self._server else "allowFrom")
-
-    def unmentioned(self, message: Inbound) -> Drop:
-        rules = self._locate(message)
-        setting = rules.mention_setting if isinstance(rules, Rules) else None
-        # Listing one chat would shut out all the others, so point at the wildcard where none is listed.
-        default = "guilds.*." if self._channel == "discord" else "" if self._server else "groups.*."
-        return self._drop("it does not mention the bot", setting or f"{default}requireMention")
-
-    def _direct(self, message: Inbound, sender_id: str, owner: bool) -> Admit | Pair | Drop:
-        policy = self._account.dm_policy
-        if policy == "disabled":
-            setting = "dmPolicy"
-            if self._server:
-                setting = "dm.policy" if self._server.dm.enabled else "dm.enabled"
-            return self._drop("direct messages are switched off", setting)
-        if owner or policy == "open" or self._allowed.include(sender_id, message.sender):
-            return Admit(authorised=True, owner=owner)
-        # Sending a bot a code could start an endless exchange, and a personal number would send one
-        # to each of its owner's friends.
-        is_personal = isinstance(self._account, WhatsAppAccount) and self._account.self_chat_mode
-        gets_no_code = is_personal or message.sender.is_bot or hides_number(self._channel, sender_id)
-        if policy == "pairing" and not gets_no_code:
-            return Pair()
-        return self._unknown(sender_id, "dm.allowFrom" if self._server else "allowFrom")
-
-    def _locate(self, message: Inbound) -> Rules | Drop:
-        if self._server and message.peer_kind == "group" and message.guild_id is None:
-            if not self._server.dm.group_enabled:
+    def _locate(self, message: Inbound) -> RoomRules | Drop:
+        if (dm := self._access.dm) and message.peer_kind == "group" and message.guild_id is None:
+            if not dm.group_enabled:
                 return self._drop("group direct messages are switched off", "dm.groupEnabled")
             if self._group_dms and not self._group_dms.find(message.peer_id, name=message.chat_title):
                 return self._drop(f"the group {message.peer_id} is not listed", "dm.groupChannels")
-            return Rules(require_mention=False)
+            return RoomRules(require_mention=False)
         if self._account.group_policy == "disabled":
             return self._drop("group messages are switched off", "groupPolicy")
-        rules = self._rooms.locate(message)
+        rules = self._access.rooms.locate(message)
         if isinstance(rules, Unlisted):
             return self._drop(f"{rules.what} is not listed", rules.setting)
         return self._drop("this chat is switched off", rules.off_by) if rules.off_by else rules
 
-    def _unwanted_bot(self, message: Inbound, allowed_here: bool | None) -> Drop | None:
-        if not self._server or not message.sender.is_bot:
+    def _is_owner(self, sender: Sender, sender_id: str, is_paired: bool) -> bool:
+        return sender.is_account_owner or is_paired or sender_id in self._allowed.ids
+
+    def _may_get_a_code(self, sender: Sender, sender_id: str) -> bool:
+        # Sending a bot a code could start an endless exchange.
+        return self._access.sends_pairing_codes and not (sender.is_bot or self._type.unidentified(sender_id))
+
+    def _unwanted_bot(self, sender: Sender, allowed_here: bool | None) -> Drop | None:
+        if not sender.is_bot:
             return None
         if allowed_here is False:
             return self._drop("the sender is a bot, and this channel's allowBots is false", "channels")
         return (
             None
-            if allowed_here or self._server.allow_bots
+            if allowed_here or self._access.allow_bots
             else self._drop("the sender is a bot", "allowBots")
         )
 
-    def _unknown(self, sender_id: str, setting: str) -> Drop:
-        if hides_number(self._channel, sender_id):
-            return self._drop(f"WhatsApp did not give the phone number behind {sender_id}", setting)
-        return self._drop(f"the sender {sender_id} is not listed", setting)
+    def _not_listed(self, sender_id: str, setting: str) -> Drop:
+        return self._drop(
+            self._type.unidentified(sender_id) or f"the sender {sender_id} is not listed", setting
+        )
 
     def _drop(self, reason: str, setting: str) -> Drop:
         return Drop(reason, self._setting(setting))
 
     def _setting(self, setting: str) -> str:
+        """The full config path of a setting that is named below the account."""
         path = self._path if setting.partition(".")[0] in self._inherited else self._own_path
         return f"{path}.{setting}"
+
+
+def _known_as(sender: Sender) -> str:
+    return "the sender owns the account" if sender.is_account_owner else "the sender is paired"

@@ -6,8 +6,8 @@ import re
 import time
 from typing import TYPE_CHECKING
 
-from clawtrio.access.senders import INVISIBLE
 from clawtrio.config import Config, resolve_agent
+from clawtrio.config.channel_type import INVISIBLE
 
 if TYPE_CHECKING:
     import regex

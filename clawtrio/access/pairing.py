@@ -16,9 +16,9 @@ from urllib.parse import quote
 
 import msgspec
 
-from clawtrio.access.senders import canonical_id
 from clawtrio.access.store import ListFile
 from clawtrio.clock import iso
+from clawtrio.config.channel_type import channel_type
 from clawtrio.errors import UserError
 from clawtrio.files import file_stamp, locked
 from clawtrio.messages import Sender
@@ -133,14 +133,14 @@ class Pairing:
         return [entry for entry in file.read() if _is_live(entry, now_ms) and self._id(entry.get("id"))]
 
     def _id(self, value: object) -> str:
-        return canonical_id(self.channel, value) if isinstance(value, str | int) else ""
+        return channel_type(self.channel).canonical_id(value) if isinstance(value, str | int) else ""
 
 
 def pairing_notice(channel: str, sender: Sender, code: str) -> str:
     """What the stranger is told, in Markdown."""
     return (
         "This assistant talks only to people whom its owner has approved.\n\n"
-        f"Your id: `{canonical_id(channel, sender.id)}`\n"
+        f"Your id: `{channel_type(channel).canonical_id(sender.id)}`\n"
         f"Pairing code: `{code}`\n\n"
         "Within an hour, the owner can approve you with:\n"
         f"`clawtrio pairing approve {channel} {code}`"
@@ -171,7 +171,9 @@ def approve_code(accounts: Sequence[Pairing], code: str, now_ms: int) -> Pairing
 
 def revoke_sender(accounts: Sequence[Pairing], sender_id: str) -> list[str]:
     """Revoke on all these accounts, and return the ids of those where the sender was paired."""
-    holders = [each for each in accounts if canonical_id(each.channel, sender_id) in each.paired()]
+    holders = [
+        each for each in accounts if channel_type(each.channel).canonical_id(sender_id) in each.paired()
+    ]
     for account in holders:
         account.revoke(sender_id)
     return [account.account_id for account in holders]

@@ -7,9 +7,9 @@ from pathlib import Path
 
 from clawtrio import __version__
 from clawtrio.backup.manifest import ASIDE, FORMAT, STAGING, Manifest, Role, Root, holder, holds
-from clawtrio.channels.whatsapp.folder import KEYS_FILE, RESERVE_SUFFIX, STORE_FILE, AuthFolder
 from clawtrio.clock import iso, now_ms
-from clawtrio.config import Agent, Config, WhatsAppAccount, agent_ids, resolve_agent
+from clawtrio.config import Agent, Config, agent_ids, resolve_agent
+from clawtrio.config.channel_type import AccountFiles, channel_types
 from clawtrio.journal.schema import journal_path
 from clawtrio.sandbox.settings import sandboxed_agents
 
@@ -55,21 +55,15 @@ def named_places(config: Config) -> Iterator[str | Path]:
         yield from (agent.workspace_setting, agent.agent_dir_setting, agent.sessions_file_setting)
     yield from (_jobs_file(config), _jobs_file(config).parent / "runs")
     yield from (settings.workspace_root for settings in sandboxed_agents(config).values())
-    for by_id in config.merged_accounts.values():
-        for account in by_id.values():
-            yield from filter(None, (getattr(account, key, None) for key in ("auth_dir", "token_file")))
+    for files in _account_files(config):
+        yield from (*files.folders, *files.secrets)
 
 
 def in_order_of_custody(config: Config) -> list[Path]:
     """Work moves down this list. Copied in this order, work that moves meanwhile is in at least one."""
-    folders = [
-        AuthFolder(account_id, account.auth_dir).path
-        for account_id, account in config.merged_accounts.get("whatsapp", {}).items()
-        if isinstance(account, WhatsAppAccount) and account.auth_dir
-    ]
-    logins = [folder / name for folder in folders for name in (KEYS_FILE, STORE_FILE)]
+    stores = [path for files in _account_files(config) for path in files.before_journal]
     return [
-        Path(_plain(path)) for path in (*logins, _jobs_file(config), journal_path(config.paths.state_dir))
+        Path(_plain(path)) for path in (*stores, _jobs_file(config), journal_path(config.paths.state_dir))
     ]
 
 
@@ -78,10 +72,18 @@ def is_left_out(root: Root, relative: str) -> bool:
     if (
         name.startswith((STAGING, ASIDE))
         or _UNFINISHED.fullmatch(name)
-        or name == STORE_FILE + RESERVE_SUFFIX
+        or any(name in channel.not_backed_up() for channel in channel_types())
     ):
         return True
     return root.role == "state" and bool(_REPLACEABLE.fullmatch(relative))
+
+
+def _account_files(config: Config) -> list[AccountFiles]:
+    return [
+        channel.files(account_id, account)
+        for channel in channel_types()
+        for account_id, account in channel.accounts(config).items()
+    ]
 
 
 def _default_workspace(config: Config) -> str | None:

@@ -1,37 +1,47 @@
-"""The chat services. An adapter is imported only when an account needs it."""
+"""The chat services, one folder each.
+
+Every command imports this package with the config, for each channel's `spec.py`. So it imports no Trio,
+and an adapter is imported only when an account needs it.
+"""
 
 from collections.abc import Sequence
-from importlib import import_module
+from typing import TYPE_CHECKING, Protocol
 
-from clawtrio.config import Config, accounts
+from clawtrio.config import Config
+from clawtrio.config.channel_type import channel_type
 from clawtrio.errors import UserError
 from clawtrio.messages import TextLimits
-from clawtrio.net.http import HttpClient
-from clawtrio.ports import Channel
+from clawtrio.registry import CHANNELS, load
 
-# Each has a package here with an `open_account`. The number is the service's longest message.
-_MAX_LENGTHS = {"whatsapp": 60_000, "telegram": 4096, "discord": 2000, "slack": 4000}
-_USUAL_LENGTH = 4000
+if TYPE_CHECKING:
+    from clawtrio.net.http import HttpClient
+    from clawtrio.ports import Channel
 
-SUPPORTED = tuple(_MAX_LENGTHS)
+
+class OpenAccount(Protocol):
+    """The function that `ChannelType.adapter` names."""
+
+    def __call__(
+        self, config: Config, account_id: str, http: "HttpClient", commands: Sequence[tuple[str, str]]
+    ) -> "Channel":
+        """Does no I/O. Raises UserError if a setting that the account needs is missing or malformed."""
 
 
 def open_channel(
-    config: Config, channel: str, account_id: str, http: HttpClient, commands: Sequence[tuple[str, str]]
-) -> Channel:
+    config: Config, channel: str, account_id: str, http: "HttpClient", commands: Sequence[tuple[str, str]]
+) -> "Channel":
     """Does no I/O. `commands` is the service's own command menu, as names and descriptions."""
-    if channel not in SUPPORTED:
-        raise UserError(f"The channel {channel!r} is not supported. Use {', '.join(SUPPORTED)}.")
-    if account_id not in accounts(config, channel):
+    if channel not in CHANNELS:
+        raise UserError(f"The channel {channel!r} is not supported. Use {', '.join(CHANNELS)}.")
+    if account_id not in channel_type(channel).accounts(config):
         raise UserError(f"There is no account {account_id!r}. Add it under channels.{channel}.accounts.")
-    adapter: Channel = import_module(f"{__name__}.{channel}").open_account(config, account_id, http, commands)
-    return adapter
+    open_account: OpenAccount = load(channel_type(channel).adapter)
+    return open_account(config, account_id, http, commands)
 
 
 def text_limits(config: Config, channel: str, account_id: str) -> TextLimits:
     """An account that is no longer configured takes its channel's settings."""
-    if channel not in SUPPORTED:
-        return TextLimits(_USUAL_LENGTH)
-    account = accounts(config, channel).get(account_id) or getattr(config.channels, channel)
-    lines = getattr(account, "max_lines_per_message", None)
-    return TextLimits(min(account.text_chunk_limit, _MAX_LENGTHS[channel]), lines, account.chunk_mode)
+    kind = channel_type(channel)
+    if channel not in CHANNELS:
+        return TextLimits(kind.max_text_length)
+    return kind.text_limits(kind.accounts(config).get(account_id) or kind.section(config))

@@ -27,7 +27,7 @@ COMMANDS = {
     "route": "show which agent and session a message would reach, and why",
     "agents": "list, add and delete agents",
     "sessions": "list the stored conversations",
-    "channels": "show the accounts' state; link and unlink WhatsApp",
+    "channels": "show the accounts' state; link and unlink a phone",
     "message": "send a message to a chat",
     "pairing": "list, approve and revoke senders",
     "queue": "list, retry and drop parked messages and replies",

@@ -18,7 +18,7 @@ _WAIT_SECONDS = 600
 def configure(parser: argparse.ArgumentParser) -> None:
     send = parser.add_subparsers(dest="action", required=True).add_parser("send", help="send text or files")
     add = send.add_argument
-    add("-t", "--target", required=True, metavar="CHAT", help="a chat's id, or a number on WhatsApp")
+    add("-t", "--target", required=True, metavar="CHAT", help="a chat's id, or a phone number")
     add("-m", "--message", default="", metavar="TEXT", help="Markdown; - reads the standard input")
     add("--media", action="append", default=[], metavar="FILE_OR_URL", help="may be repeated")
     add("--channel", type=str.strip, help="needed where there are several")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from clawtrio.gateway.client import Client
 
 _Action = Callable[["Client", argparse.Namespace], int | None]
-_SLACK_SECONDS = 10
+_MARGIN_SECONDS = 10
 _TIMED_OUT = 124
 
 
@@ -169,7 +169,7 @@ def _rename(client: "Client", args: argparse.Namespace) -> None:
 
 def _call_node(client: "Client", node_id: str, command: str, params: object, timeout_ms: int) -> Any:
     request = {"nodeId": node_id, "command": command, "params": params, "timeoutMs": timeout_ms}
-    seconds = timeout_ms / 1000 + _SLACK_SECONDS
+    seconds = timeout_ms / 1000 + _MARGIN_SECONDS
     return client.call("node.invoke", {**request, "idempotencyKey": str(uuid.uuid4())}, timeout=seconds)
 
 
@@ -210,7 +210,7 @@ def _run(client: "Client", args: argparse.Namespace) -> int:
         variables = (f"{name}={shlex.quote(value)}" for name, value in (order.env or {}).items())
         text = " ".join([*variables, args.raw or shlex.join(args.command)])
         _approve_own(client, {"command": text, "cwd": args.cwd, "agentId": args.agent, "host": "node"})
-    wait_ms = args.command_timeout + _SLACK_SECONDS * 1000
+    wait_ms = args.command_timeout + _MARGIN_SECONDS * 1000
     result = _call_node(client, node.node_id, "system.run", msgspec.to_builtins(order), wait_ms)
     try:
         ran = msgspec.convert(result["payload"], Ran)

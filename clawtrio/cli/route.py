@@ -4,6 +4,7 @@ import argparse
 
 from clawtrio.cli.output import load, print_error, print_json, print_table
 from clawtrio.config import CHANNELS
+from clawtrio.config.channel_type import labels_with
 from clawtrio.config.checks import advice
 from clawtrio.routing import trim
 from clawtrio.routing.explain import Query, explain
@@ -11,12 +12,12 @@ from clawtrio.routing.explain import Query, explain
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("--channel", required=True, type=_text, help="telegram, whatsapp, discord, slack, ...")
+    add("--channel", required=True, type=_text, help=", ".join([*CHANNELS, "..."]))
     add("--account", type=trim, help="the account that receives the message (default: default)")
     add("--peer", metavar="KIND:ID", type=_peer, help="the chat: dm:ID, group:ID or channel:ID")
-    add("--parent", metavar="ID", type=trim, help="a thread's channel; a Telegram topic's group is implied")
-    add("--guild", type=trim, help="the Discord server")
-    add("--team", type=trim, help="the Slack workspace")
+    add("--parent", metavar="ID", type=trim, help="a thread's channel; a forum topic's group is implied")
+    add("--guild", type=trim, help=f"the {labels_with('guildId')} server")
+    add("--team", type=trim, help=f"the {labels_with('teamId')} workspace")
     add("--role", action="append", default=[], type=_text, help="a role id of the sender; may be repeated")
     add("--thread", metavar="ID", type=trim, help="a thread with a session of its own")
     add("--json", action="store_true", help="print JSON")

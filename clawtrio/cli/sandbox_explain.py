@@ -8,7 +8,8 @@ import msgspec
 import trio
 
 from clawtrio.cli.output import print_table
-from clawtrio.config import Config, accounts, resolve_agent
+from clawtrio.config import Config, resolve_agent
+from clawtrio.config.channel_type import channel_types
 from clawtrio.config.tool_names import GROUPS
 from clawtrio.messages import Rights
 from clawtrio.net.http import HttpClient
@@ -98,8 +99,11 @@ def _elevation(config: Config, agent_id: str, exec_verdict: policy.Verdict) -> s
         return f"nobody: {own_path if common.enabled else 'tools.elevated'}.enabled is false"
     lists = {channel.strip().lower(): ids for channel, ids in (common.allow_from or {}).items()}
     senders = [f"{channel} {', '.join(ids)}" for channel, ids in lists.items() if ids]
-    if "discord" not in lists and accounts(config, "discord"):
-        senders.append("the Discord account's allowFrom")
+    senders += [
+        f"the {channel.label} account's allowFrom"
+        for channel in channel_types()
+        if channel.allow_from_elevates and channel.name not in lists and channel.accounts(config)
+    ]
     if not senders:
         return "nobody: tools.elevated.allowFrom is empty"
     narrowed = "" if own.allow_from is None else f", if also in {own_path}.allowFrom"

@@ -5,41 +5,25 @@ from functools import partial
 
 import trio
 
-from clawtrio.access.senders import canonical_id
+from clawtrio.channels.login import login_channel
 from clawtrio.cli.output import print_text
 from clawtrio.cli.prompts import ask, choose, confirm
 from clawtrio.config import Config, accounts
-from clawtrio.config.channel_accounts import DEFAULT_ACCOUNT
+from clawtrio.config.channel_accounts import DEFAULT_ACCOUNT, has_credential
+from clawtrio.config.channel_type import Question, Wizard, channel_type, channel_types
 from clawtrio.config.editing.edit import Draft
 from clawtrio.config.editing.spans import KeyPath
 from clawtrio.errors import UserError
 from clawtrio.setup.agents import Target
 from clawtrio.setup.probe import LISTEN_SECONDS, probe
 
-_CHANNELS = {
-    "telegram": "a bot; the quickest to set up",
-    "whatsapp": "a phone number, linked with a QR code",
-    "discord": "a bot",
-    "slack": "an app in Socket Mode",
-}
-_TOKENS = {
-    "telegram": {"botToken": "Bot token, from /newbot at @BotFather"},
-    "discord": {"token": "Bot token, from the Bot page of the Developer Portal"},
-    "slack": {"botToken": "Bot token (xoxb-...)", "appToken": "App-level token (xapp-...)"},
-    "whatsapp": {},
-}
-_OWNER_IDS = {
-    "telegram": (r"\d+|@\w{4,}", "a number, or @username"),
-    "discord": (r"\d{15,22}", "the long number from Copy User ID"),
-    "slack": (r"[UW][A-Z0-9]{2,}", "the member ID in your profile, such as U012AB3CD"),
-    "whatsapp": (r"\+[1-9]\d{6,14}", "with its country code, such as +15550100001"),
-}
-
 
 def add_account(draft: Draft, suggested_id: str, *, skip_first: bool = False) -> Target | None:
     """Put a working account and its owner into the draft. Once that is saved, call `link`."""
+    wizards = {each.name: each.wizard for each in channel_types() if each.wizard}
+    menu = {name: wizards[name].summary for name in sorted(wizards, key=lambda n: not wizards[n].recommended)}
     skip = {"skip": "no new account"}
-    channel = choose("Channel", skip | _CHANNELS if skip_first else _CHANNELS | skip)
+    channel = choose("Channel", skip | menu if skip_first else menu | skip)
     if channel == "skip":
         return None
     config = draft.check()
@@ -52,40 +36,43 @@ def add_account(draft: Draft, suggested_id: str, *, skip_first: bool = False) ->
 
     before = draft.values
     while True:
-        tokens = {key: ask(question, _token, secret=True) for key, question in _TOKENS[channel].items()}
-        draft.set(path, (draft.get(path) or {}) | tokens)
+        answers = {question.key: _ask(question) for question in wizards[channel].questions}
+        draft.set(path, (draft.get(path) or {}) | answers)
         try:
             _keep_default(draft, config, channel)
             if account_id not in accounts(draft.check(), channel):
                 raise UserError(f"channels.{channel} is switched off. Remove its enabled: false first.")
-            if tokens:
+            if answers:
                 trio.run(probe, draft.check(), channel, account_id)
                 print("  Connected.")
             break
         except UserError as error:
             print_text(f"  {error}")
             draft.become(before)
-            if not tokens or not confirm("Try again?", default=True):
+            if not answers or not confirm("Try again?", default=True):
                 return None
-    _add_owner(draft, (channel, account_id), path)
+    _add_owner(draft, (channel, account_id), path, wizards[channel])
     return channel, account_id
 
 
 def link(account: Target) -> None:
-    if account[0] == "whatsapp" and confirm("Link the number now?", default=True):
+    """Offer to link the account, on a channel that has a login."""
+    channel, account_id = channel_type(account[0]), account[1]
+    if not (channel.login and channel.wizard):
+        return
+    if confirm(channel.wizard.login_prompt, default=True):
         from clawtrio.cli.main import main
 
-        if main(["channels", "login", "--channel", "whatsapp", "--account", account[1]]) == 0:
+        if main(["channels", "login", "--channel", channel.name, "--account", account_id]) == 0:
             return
-    if account[0] == "whatsapp":
-        print_text(f"Link it later with: clawtrio channels login --account {account[1]}")
+    option = "" if channel is login_channel(None) else f" --channel {channel.name}"
+    print_text(f"Link it later with: clawtrio channels login{option} --account {account_id}")
 
 
 def is_set_up(config: Config, channel: str) -> bool:
     running = dict(accounts(config, channel))
     default = running.pop(DEFAULT_ACCOUNT, None)
-    logins = ("bot_token", "token", "token_file", "auth_dir")
-    return bool(running) or any(getattr(default, login, None) for login in logins)
+    return bool(running) or (default is not None and has_credential(channel_type(channel), default))
 
 
 def _keep_default(draft: Draft, before: Config, channel: str) -> None:
@@ -97,9 +84,19 @@ def _keep_default(draft: Draft, before: Config, channel: str) -> None:
 def _account_id(config: Config, channel: str, text: str) -> str:
     if not re.fullmatch(r"[a-z0-9][a-z0-9_-]{0,63}", name := text.lower()):
         raise UserError("Use letters, digits, - and _.")
-    if name in map(str.lower, (*accounts(config, channel), *getattr(config.channels, channel).accounts)):
+    if name in map(str.lower, (*accounts(config, channel), *channel_type(channel).declared_accounts(config))):
         raise UserError(f"{channel} has an account {name} already. Choose another name.")
     return name
+
+
+def _ask(question: Question) -> str:
+    return ask(question.prompt, _token if question.secret else _not_blank, secret=question.secret)
+
+
+def _not_blank(text: str) -> str:
+    if not text:
+        raise UserError("This needs an answer.")
+    return text
 
 
 def _token(text: str) -> str:
@@ -108,34 +105,34 @@ def _token(text: str) -> str:
     return token
 
 
-def _add_owner(draft: Draft, account: Target, path: KeyPath) -> None:
-    channel = account[0]
-    pattern, form = _OWNER_IDS[channel]
-    if channel == "whatsapp" and confirm("Is the number to link your personal one?", default=False):
-        draft.set((*path, "selfChatMode"), True)
-        print("  The agent answers in your chat with yourself, and writes to none of your contacts.")
+def _add_owner(draft: Draft, account: Target, path: KeyPath, wizard: Wizard) -> None:
+    channel = channel_type(account[0])
+    if (personal := wizard.personal_account) and confirm(personal.prompt, default=False):
+        draft.set((*path, personal.key), True)
+        print(f"  {personal.note}")
         return
+    # An account with a login receives nothing until it is linked, which comes later.
+    can_listen = not channel.login
 
     def owner(text: str) -> str | None:
         if text.lower() == "skip":
             return None
-        if text.lower() == "listen" and channel != "whatsapp":
+        if text.lower() == "listen" and can_listen:
             return _listen(draft.check(), account)
-        if not re.fullmatch(pattern, sender_id := canonical_id(channel, text)):
-            raise UserError(f"That is no {channel} id: give {form}, or answer skip.")
+        if not re.fullmatch(wizard.owner_pattern, sender_id := channel.canonical_id(text)):
+            raise UserError(f"That is no {channel.name} id: give {wizard.owner_format}, or answer skip.")
         return sender_id
 
-    if channel == "whatsapp":
-        sender_id = ask("Owner: your own number, or skip", owner)
+    noun = wizard.owner_noun or f"{channel.name} id"
+    if can_listen:
+        sender_id = ask(f"Owner: your {noun}, listen to learn it from a message, or skip", owner, "listen")
     else:
-        sender_id = ask(
-            f"Owner: your {channel} id, listen to learn it from a message, or skip", owner, "listen"
-        )
+        sender_id = ask(f"Owner: your {noun}, or skip", owner)
     if sender_id is None:
         print("  Whoever writes gets a code, which you approve with 'clawtrio pairing approve'.")
         return
-    # Clawdbot knows only the nested form on these two.
-    nested = channel in ("discord", "slack") and draft.get((*path, "allowFrom")) is None
+    # Clawdbot knows only the nested form on such a channel.
+    nested = channel.nests_dm_keys and draft.get((*path, "allowFrom")) is None
     path += ("dm", "allowFrom") if nested else ("allowFrom",)
     if sender_id not in map(str, listed := draft.get(path) or []):
         draft.set(path, [*listed, sender_id])
@@ -148,4 +145,4 @@ def _listen(config: Config, account: Target) -> str:
         raise UserError("No direct message came, or one from a group came first. Type the id, or skip.")
     if not confirm(f"  {sender.name or sender.username} ({sender.id}) wrote. Is that you?", default=False):
         raise UserError("Type your id instead, or skip.")
-    return canonical_id(account[0], sender.id)
+    return channel_type(account[0]).canonical_id(sender.id)

@@ -12,17 +12,11 @@ from clawtrio.config.agents import (
 from clawtrio.config.channel_accounts import accounts
 from clawtrio.config.loader import config_from_dict, load_config
 from clawtrio.config.paths import Paths, resolve_paths
-from clawtrio.config.schema.channels import (
-    CHANNELS,
-    Account,
-    DiscordAccount,
-    SlackAccount,
-    TelegramAccount,
-    WhatsAppAccount,
-)
+from clawtrio.config.schema.channels import Account
 from clawtrio.config.schema.root import Config
 from clawtrio.config.tree import ConfigError
 from clawtrio.config.variables import required, unset_variable
+from clawtrio.registry import CHANNELS
 
 __all__ = [
     "CHANNELS",
@@ -30,11 +24,7 @@ __all__ = [
     "Agent",
     "Config",
     "ConfigError",
-    "DiscordAccount",
     "Paths",
-    "SlackAccount",
-    "TelegramAccount",
-    "WhatsAppAccount",
     "accounts",
     "agent_ids",
     "config_from_dict",

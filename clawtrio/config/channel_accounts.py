@@ -1,71 +1,55 @@
 """The accounts to run on each channel, with the channel's values merged under their own."""
 
 import os
-from collections.abc import Mapping
-from typing import Any, Literal, overload
+from collections.abc import Collection, Mapping
+from typing import Any
 
 import msgspec
 
-from clawtrio.config.decode import Decoder
+from clawtrio.config.channel_type import ChannelType, Credential, channel_types
+from clawtrio.config.decode import Decoder, Shape, keys_of, shape_of
 from clawtrio.config.editing.spans import KeyPath
-from clawtrio.config.schema.channels import (
-    Account,
-    DiscordAccount,
-    SlackAccount,
-    TelegramAccount,
-    WhatsAppAccount,
-)
+from clawtrio.config.schema.channels import Account
 from clawtrio.config.schema.root import Config
 from clawtrio.config.tree import Node, Report, spell, to_node
 from clawtrio.config.variables import unset_variable
 
 DEFAULT_ACCOUNT = "default"
-
-
-class _Kind(msgspec.Struct, frozen=True):
-    struct: type[Account]
-    # The keys that say which bot or phone an account is, each with the variable that may stand in.
-    logins: Mapping[str, str | None]
-    defaults: Mapping[str, Any] = {}
-
-
-_KINDS = {
-    "whatsapp": _Kind(WhatsAppAccount, {"authDir": None}),
-    "telegram": _Kind(TelegramAccount, {"botToken": "TELEGRAM_BOT_TOKEN", "tokenFile": None}),
-    "discord": _Kind(DiscordAccount, {"token": "DISCORD_BOT_TOKEN"}, {"retry": {"minDelayMs": 500}}),
-    "slack": _Kind(SlackAccount, {"botToken": "SLACK_BOT_TOKEN", "appToken": "SLACK_APP_TOKEN"}),
-}
-LOGIN_VARIABLES = tuple(name for kind in _KINDS.values() for name in kind.logins.values() if name)
-# An account's map of chats replaces the channel's: merging would admit chats that it did not list.
-_REPLACED_WHOLE = ("groups", "guilds", "channels")
 _DM_KEYS = {"policy": "dmPolicy", "allowFrom": "allowFrom"}
 
 
-@overload
-def accounts(config: Config, channel: Literal["whatsapp"]) -> dict[str, WhatsAppAccount]: ...
-@overload
-def accounts(config: Config, channel: Literal["telegram"]) -> dict[str, TelegramAccount]: ...
-@overload
-def accounts(config: Config, channel: Literal["discord"]) -> dict[str, DiscordAccount]: ...
-@overload
-def accounts(config: Config, channel: Literal["slack"]) -> dict[str, SlackAccount]: ...
-@overload
-def accounts(config: Config, channel: str) -> Mapping[str, Account]: ...
 def accounts(config: Config, channel: str) -> Mapping[str, Account]:
-    """The channel's enabled accounts by id. Pass a token, `token_file` or `auth_dir` through `required`."""
+    """The channel's enabled accounts by id. Pass a credential through `required` before using it."""
     return dict(config.merged_accounts.get(channel, {}))
+
+
+def credential_variables() -> list[str]:
+    """The environment variables that can stand in for a token in the config."""
+    return [each.variable for channel in channel_types() for each in channel.credentials if each.variable]
+
+
+def has_credential(channel: ChannelType[Any], account: Account) -> bool:
+    """Whether the account has its channel's first credential, or an alternative to it."""
+    fields = keys_of(channel.account).fields
+    return any(
+        getattr(account, fields[each.key][0])
+        for each in channel.credentials
+        if channel.credentials[0].key in (each.key, each.instead_of)
+    )
 
 
 def merge_accounts(config: Config, root: Node, report: Report) -> dict[str, dict[str, Account]]:
     """Merges the tree, not the Structs, because only the tree shows which keys an account set."""
-    return {channel: _Merger(config, root, channel, report).merge() for channel in _KINDS}
+    return {channel.name: _Merger(config, root, channel, report).merge() for channel in channel_types()}
 
 
 class _Merger:
-    def __init__(self, config: Config, root: Node, channel: str, report: Report) -> None:
+    """Builds the accounts of one channel: defaults, then the channel's keys, then each account's own."""
+
+    def __init__(self, config: Config, root: Node, channel_type: ChannelType[Any], report: Report) -> None:
+        channel = channel_type.name
         self._config = config
-        self._channel = channel
-        self._kind = _KINDS[channel]
+        self._type = channel_type
         self._report = report
         self._path: KeyPath = ("channels", channel)
         self._written = root.nearest(self._path) is not root.nearest(("channels",))
@@ -77,13 +61,14 @@ class _Merger:
             if (marker := binding.unset_part)
             and (binding.match.channel.strip().lower() == channel or unset_variable(binding.match.channel))
         ]
-        self._logins = self._kind.logins
-        self._fields = {field: key for field, key in _encoded_names(self._kind.struct) if key in self._logins}
+        self._keys = keys_of(channel_type.account).fields
+        # By the name of the account's field.
+        self._credentials = {self._keys[each.key][0]: each for each in channel_type.credentials}
 
     def merge(self) -> dict[str, Account]:
-        if not getattr(self._config.channels, self._channel).enabled:
+        if not self._type.section(self._config).enabled:
             return {}
-        shared = _overlay(self._defaults(), self._with_dm_keys_lifted(self._section, self._path))
+        shared = self._overlay(self._defaults(), self._with_dm_keys_lifted(self._section, self._path))
         merged = {}
         owners: dict[tuple[str, str], str] = {}
         for account_id, (own, path) in self._declared().items():
@@ -94,7 +79,7 @@ class _Merger:
         return merged
 
     def _defaults(self) -> Node:
-        values = {**self._kind.defaults, "groupPolicy": self._config.channels.defaults.group_policy}
+        values = {**self._type.defaults, "groupPolicy": self._config.channels.defaults.group_policy}
         if (history_limit := self._config.messages.group_chat.history_limit) is not None:
             values["historyLimit"] = history_limit
         return to_node(values, self._section.source)
@@ -116,45 +101,45 @@ class _Merger:
 
     def _implies_default(self, has_accounts: bool) -> bool:
         if has_accounts:
-            section = getattr(self._config.channels, self._channel)
-            return any(getattr(section, field) for field in self._fields)
-        if self._channel == "whatsapp":
-            return self._written or bool(self._bindings)
-        return self._written or any(map(self._variable, self._logins))
+            section = self._type.section(self._config)
+            return any(getattr(section, field) for field in self._credentials)
+        is_bound = self._type.binding_implies_account and bool(self._bindings)
+        return self._written or is_bound or any(map(self._variable, self._type.credentials))
 
-    def _variable(self, key: str) -> str | None:
-        return self._config.environment.get(self._logins[key] or "", "").strip() or None
+    def _variable(self, credential: Credential) -> str | None:
+        return self._config.environment.get(credential.variable or "", "").strip() or None
 
     def _account(self, account_id: str, shared: Node, own: Node, path: KeyPath) -> Account:
-        is_default = account_id == DEFAULT_ACCOUNT
-        private = {"accounts"} if is_default else {"accounts", "name", *self._logins}
-        if own.child("tokenFile") or own.child("botToken"):
-            private |= {"tokenFile", "botToken"}
+        is_default, credentials = account_id == DEFAULT_ACCOUNT, self._type.credentials
+        private = {"accounts"} if is_default else {"accounts", "name", *(each.key for each in credentials)}
+        for each in credentials:
+            if each.instead_of and (own.child(each.key) or own.child(each.instead_of)):
+                private |= {each.key, each.instead_of}
         inherited = shared.holding({key: node for key, node in shared.value.items() if key not in private})
-        tree = _overlay(inherited, self._with_dm_keys_lifted(own, path))
+        tree = self._overlay(inherited, self._with_dm_keys_lifted(own, path))
         # The first pass has reported on each of these nodes already.
         decoder = Decoder(Report(), self._config.environment, self._config.paths.home)
-        account = decoder.section(self._kind.struct, tree, path)
-        filled: dict[str, Any] = {}
-        if is_default and not tree.child("tokenFile"):
-            filled = {
-                field: getattr(account, field) or self._variable(k) for field, k in self._fields.items()
+        account = decoder.section(self._type.account, tree, path)
+        written = {key for key in tree.value if tree.child(key)}
+        if is_default and not any(each.instead_of and each.key in written for each in credentials):
+            from_variables = {
+                field: getattr(account, field) or self._variable(each)
+                for field, each in self._credentials.items()
             }
-        if isinstance(account, WhatsAppAccount):
-            usual = self._config.paths.credentials_dir / "whatsapp" / account_id
-            filled["auth_dir"] = account.auth_dir or str(usual)
-        else:
-            filled["api_root"] = getattr(account, "api_root", "").rstrip("/")
-        if isinstance(account, DiscordAccount | SlackAccount):
-            if not account.dm.enabled:
-                filled["dm_policy"] = "disabled"
-            # Another bot reads a message as it was first sent, so it would get only a draft's first words.
-            if account.allow_bots and not tree.child("streamMode"):
-                filled["stream_mode"] = "off"
-        return msgspec.structs.replace(account, **filled)
+            account = msgspec.structs.replace(account, **from_variables)
+        completed: Account = self._type.complete(account, account_id, self._config.paths, written)
+        return completed
+
+    def _overlay(self, under: Node, over: Node) -> Node:
+        # An account's map of rooms replaces the channel's: merging would admit rooms that it did not list.
+        maps = [key for key in over.value if key in self._keys and self._shape(key).kind is Mapping]
+        return _overlay(under, over, replaced_whole=maps)
+
+    def _shape(self, key: str) -> Shape:
+        return shape_of(self._keys[key][1])
 
     def _with_dm_keys_lifted(self, node: Node, path: KeyPath) -> Node:
-        dm = node.child("dm") if self._channel in ("discord", "slack") else None
+        dm = node.child("dm") if self._type.nests_dm_keys else None
         lifted = dict(node.value)
         for inner, outer in _DM_KEYS.items():
             if dm and (nested := dm.child(inner)):
@@ -169,11 +154,11 @@ class _Merger:
         if account.dm_policy == "open" and "*" not in account.allow_from:
             message = 'the DM policy "open" lets anyone write. Confirm that with "*" in allowFrom.'
             self._report.error(own.nearest(("dmPolicy",)), path, message)
-        for field, key in self._fields.items():
-            login = getattr(account, field)
-            if not login or unset_variable(login):
+        for field, credential in self._credentials.items():
+            key, value = credential.key, getattr(account, field)
+            if not value or unset_variable(value):
                 continue
-            identity = os.path.realpath(login) if key in ("authDir", "tokenFile") else login
+            identity = os.path.realpath(value) if "path" in self._shape(key).notes else value
             owner = owners.setdefault((key, identity), spell(path))
             if owner != spell(path):
                 message = f"is the same as that of {owner}. Give each account its own, or remove one."
@@ -182,25 +167,21 @@ class _Merger:
     def _held_back(self, account_id: str, account: Account) -> Account:
         """A binding with an unset variable would send its chats to another agent, so the account waits.
 
-        Its login takes the binding's marker: starting it then fails, naming the variable.
+        Its credentials take the binding's marker: starting it then fails, naming the variable.
         """
         for binding, marker in self._undecidable:
             bound = (binding.match.account_id or "").strip() or DEFAULT_ACCOUNT
             if bound in ("*", account_id) or unset_variable(bound):
-                return msgspec.structs.replace(account, **dict.fromkeys(self._fields, marker))
+                return msgspec.structs.replace(account, **dict.fromkeys(self._credentials, marker))
         return account
 
 
-def _encoded_names(struct: type[Account]) -> list[tuple[str, str]]:
-    return list(zip(struct.__struct_fields__, struct.__struct_encode_fields__, strict=True))
-
-
-def _overlay(under: Node, over: Node) -> Node:
+def _overlay(under: Node, over: Node, replaced_whole: Collection[str] = ()) -> Node:
     merged = dict(under.value)
     for key, node in over.value.items():
         below = under.child(key)
         if below and isinstance(below.value, dict) and isinstance(node.value, dict):
-            merged[key] = node if key in _REPLACED_WHOLE else _overlay(below, node)
+            merged[key] = node if key in replaced_whole else _overlay(below, node)
         elif node.value is not None:
             merged[key] = node
     return over.holding(merged)

@@ -4,12 +4,14 @@ from collections.abc import Collection, Iterator, Mapping
 
 from clawtrio.config.agents import agent_ids, default_agent_id, normalise_agent_id
 from clawtrio.config.channel_accounts import DEFAULT_ACCOUNT, accounts
+from clawtrio.config.channel_type import channel_type, channel_types, labels_with
 from clawtrio.config.name_checks import on_names
-from clawtrio.config.schema.channels import CHANNELS, Account, TelegramAccount, WhatsAppAccount
+from clawtrio.config.schema.channels import Account
 from clawtrio.config.schema.root import Config
 from clawtrio.config.schema.routing import Match
 from clawtrio.config.spelling import nearest
 from clawtrio.config.variables import unset_variable
+from clawtrio.registry import CHANNELS
 
 # Channel, account, peer, guild, team and roles, as the router compares them.
 _Conditions = tuple[str, str, tuple[str, str] | None, str, str, frozenset[str]]
@@ -21,7 +23,7 @@ def advice(config: Config, paired: Mapping[tuple[str, str], Collection[str]] = {
         *_on_bindings(config),
         *_on_accidental_default(config),
         *_on_shared_sessions(config, paired),
-        *_on_group_senders(config),
+        *_on_accounts(config),
         *_on_speakers(config),
         *on_names(config),
     ]
@@ -103,10 +105,11 @@ def _why_never(config: Config, match: Match) -> str | None:
         return f'clawtrio has no channel "{match.channel}".' + (
             _suggest(channel, set(CHANNELS)) or " Remove it."
         )
-    if (match.guild_id or match.roles) and channel != "discord":
-        return "only Discord has guildId and roles. For a group, use peer."
-    if match.team_id and channel != "slack":
-        return "only Slack has teamId. Remove it."
+    fields = channel_type(channel).route_fields
+    if (match.guild_id and "guildId" not in fields) or (match.roles and "roles" not in fields):
+        return f"only {labels_with('guildId')} has guildId and roles. For a group, use peer."
+    if match.team_id and "teamId" not in fields:
+        return f"only {labels_with('teamId')} has teamId. Remove it."
     return _why_no_account(channel, match, accounts(config, channel)) or _why_no_peer(channel, match)
 
 
@@ -130,16 +133,9 @@ def _why_no_account(channel: str, match: Match, running: Mapping[str, Account]) 
 def _why_no_peer(channel: str, match: Match) -> str | None:
     if match.peer is None or (peer_id := match.peer.id.strip()) == "*":
         return None
-    is_dm = match.peer.kind == "dm"
     if not peer_id:
         return "peer.id is blank. Give the chat's id."
-    if channel == "whatsapp" and is_dm and not (peer_id[0] == "+" and peer_id[1:].isdigit()):
-        return 'a WhatsApp number is written in quotes, as + and digits only: "+15550100001".'
-    if channel == "telegram" and not peer_id.partition(":topic:")[0].removeprefix("-").isdigit():
-        return "a Telegram peer.id is the chat's number, not its name."
-    if channel == "telegram" and is_dm == peer_id.startswith("-"):
-        return 'on Telegram a negative id is of kind "group", and a positive one of kind "dm".'
-    return None
+    return channel_type(channel).peer_problem(match.peer.kind, peer_id)
 
 
 def _on_accidental_default(config: Config) -> Iterator[str]:
@@ -187,16 +183,10 @@ def _on_shared_sessions(config: Config, paired: Mapping[tuple[str, str], Collect
                 )
 
 
-def _on_group_senders(config: Config) -> Iterator[str]:
-    for channel in CHANNELS:
-        for account_id, account in accounts(config, channel).items():
-            if isinstance(account, TelegramAccount | WhatsAppAccount) and any(
-                entry.startswith("-") or entry.endswith("@g.us") for entry in account.group_allow_from or ()
-            ):
-                yield (
-                    f"groupAllowFrom of the {channel} account {account_id} holds a group's id, but it lists "
-                    'senders. Put groups under "groups", and people (or "*") in groupAllowFrom.'
-                )
+def _on_accounts(config: Config) -> Iterator[str]:
+    for channel in channel_types():
+        for account_id, account in channel.accounts(config).items():
+            yield from channel.advice(account_id, account)
 
 
 def _suggest(word: str, known: set[str]) -> str:

@@ -69,6 +69,7 @@ class Decoder:
             node = node.holding({cls.shorthand: node})
         if not isinstance(node.value, dict):
             return self._refuse(node, path, f"must be {_NAMES[Section]}.")
+        cls = cls.concrete()
         keys = keys_of(cls)
         values = dict(derived)
         for key, child in node.value.items():

@@ -31,6 +31,7 @@ def takes_text(path: KeyPath) -> bool:
 
 
 def _section(cls: type[Section]) -> Schema:
+    cls = cls.concrete()
     keys = keys_of(cls)
     defaults = dict(zip(reversed(cls.__struct_fields__), reversed(cls.__struct_defaults__), strict=False))
     properties = {}

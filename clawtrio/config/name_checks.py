@@ -4,12 +4,12 @@ from collections.abc import Iterator, Mapping
 
 import msgspec
 
-from clawtrio.config.schema.channels import CHANNELS
 from clawtrio.config.schema.root import Config
 from clawtrio.config.schema.tools import ToolLists
 from clawtrio.config.spelling import nearest
 from clawtrio.config.tool_names import GROUPS, OTHER_NAMES
 from clawtrio.config.variables import unset_variable
+from clawtrio.registry import CHANNELS
 
 _TOOLS = frozenset({*GROUPS, *OTHER_NAMES, *CHANNELS, "tts"}.union(*GROUPS.values()))
 

@@ -3,6 +3,7 @@
 from collections.abc import Collection
 
 from clawtrio.config.editing.spans import KeyPath
+from clawtrio.registry import CHANNELS
 
 # Misplaced or misspelt, these would leave open what their writer meant to close.
 _RESTRICTING_ANYWHERE = frozenset(
@@ -10,10 +11,9 @@ _RESTRICTING_ANYWHERE = frozenset(
 )
 # Misspelt, these would; in another place the word may mean something harmless.
 _RESTRICTING = _RESTRICTING_ANYWHERE | frozenset(
-    "agents list defaults bindings session channels accounts whatsapp telegram discord slack enabled dm "  # noqa: SIM905
-    "policy groups guilds topics users groupChannels allow profile byProvider elevated exec host security "
-    "ask subagents denyCommands sendPolicy auth password budget perSender dailyTokens dailyUsd "
-    "monthlyUsd".split()
+    "agents list defaults bindings session channels accounts enabled dm policy groups guilds topics "  # noqa: SIM905
+    "users groupChannels allow profile byProvider elevated exec host security ask subagents denyCommands "
+    "sendPolicy auth password budget perSender dailyTokens dailyUsd monthlyUsd".split()
 )
 # Every key of these objects narrows something.
 _RESTRICTING_SECTIONS = ("sandbox", "match", "sendPolicy")
@@ -32,7 +32,7 @@ def judge_unknown_key(key: str, section: KeyPath, known: Collection[str]) -> tup
     """Whether the key stops the load, and the message."""
     meant = nearest(key, known, _SURELY_MEANT) or _list_meant(key, known)
     narrowing = bool(section) and section[-1] in _RESTRICTING_SECTIONS
-    if meant and (narrowing or meant in _RESTRICTING):
+    if meant and (narrowing or meant in _RESTRICTING or meant in CHANNELS):
         return True, f'unknown key, too close to one that restricts access to ignore. Did you mean "{meant}"?'
     if key in _RESTRICTING_ANYWHERE:
         return True, "restricts access but has no effect in this place. Move it, or remove it."

@@ -3,10 +3,10 @@
 from sqlite3 import Connection
 
 from clawtrio.config import normalise_agent_id
-from clawtrio.config.schema.channels import CHANNELS
+from clawtrio.config.channel_type import channel_type
 from clawtrio.errors import UserError
 from clawtrio.journal import trace
-from clawtrio.sessions.entry import parse_target
+from clawtrio.registry import CHANNELS
 
 DEFAULT_TRACES = 10
 MAX_TRACES = 500
@@ -29,7 +29,7 @@ def traces(
         db,
         limit,
         senders=_spellings(_bare(sender)) if sender else (),
-        chat_id=parse_target(channel or "", _bare(chat), None).chat_id if chat else None,
+        chat_id=channel_type(channel or "").parse_target(_bare(chat), None).chat_id if chat else None,
         channel=channel,
         agent_id=normalise_agent_id(agent) if agent else None,
     )

@@ -25,7 +25,7 @@ from clawtrio.tools.tool import ToolError
 
 log = logging.getLogger(__name__)
 
-# Two of the gateway's ticks, and some slack.
+# Two of the gateway's ticks, and a margin.
 SILENCE_SECONDS = 75
 MAX_RUNNING = 16
 

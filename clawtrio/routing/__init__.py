@@ -49,7 +49,7 @@ class Rule(msgspec.Struct, frozen=True):
         return "binding.channel" if self.account_id == "*" else "binding.account"
 
     def describe(self) -> str:
-        """For example `whatsapp accountId=personal peer=group:1@g.us`."""
+        """For example `<channel> accountId=personal peer=group:1001`."""
         fields = {
             "accountId": None if self.account_id == "default" else self.account_id,
             "peer": None if self.peer_id is None else f"{self.peer_kind}:{self.peer_id}",

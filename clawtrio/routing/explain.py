@@ -3,6 +3,7 @@
 import msgspec
 
 from clawtrio.config import Config
+from clawtrio.config.channel_type import channel_type
 from clawtrio.routing import TIERS, Route, Rule, build_router, rules_of
 
 
@@ -52,10 +53,10 @@ def explain(config: Config, query: Query) -> Explanation:
 
 
 def _completed(query: Query) -> Query:
-    """A Telegram topic names its group."""
+    """Fills in what the channel would supply: the default account, and a forum topic's group."""
     channel, parent = query.channel.lower(), query.parent_peer_id
-    if not parent and channel == "telegram" and query.peer_id and ":topic:" in query.peer_id:
-        parent = query.peer_id.partition(":topic:")[0]
+    if not parent and query.peer_id:
+        parent = channel_type(channel).parent_peer_id(query.peer_id) or parent
     account_id = query.account_id or "default"
     return msgspec.structs.replace(query, channel=channel, account_id=account_id, parent_peer_id=parent)
 

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from clawtrio.config.channel_type import channel_type
 from clawtrio.config.schema.tools import Exec
 from clawtrio.messages import Address, Inbound
 
@@ -78,7 +79,8 @@ class SessionEntry(msgspec.Struct, frozen=True, omit_defaults=True, rename="came
         if not (self.last_channel and self.last_to):
             return None
         thread_id = None if self.last_thread_id is None else str(self.last_thread_id)
-        return parse_target(self.last_channel, self.last_to, self.last_account_id, thread_id)
+        channel = channel_type(self.last_channel.strip().lower())
+        return channel.parse_target(self.last_to, self.last_account_id, thread_id)
 
 
 _OUTLAST_A_RESET = (
@@ -110,7 +112,7 @@ def begin_session(previous: SessionEntry | None, now_ms: int) -> SessionEntry:
 def heard_from(entry: SessionEntry, message: Inbound) -> SessionEntry:
     """Note the chat that spoke last, which is where the target `last` delivers."""
     address = message.address
-    to = format_target(address)
+    to = channel_type(address.channel).format_target(address)
     context = {"channel": address.channel, "to": to, "accountId": address.account_id}
     if address.thread_id:
         context["threadId"] = address.thread_id
@@ -143,20 +145,6 @@ def transcript_name(session_key: str, entry: SessionEntry) -> str:
     return f"{PurePath(entry.session_id).name}{suffix}.jsonl"
 
 
-def format_target(address: Address) -> str:
-    """Spell a chat as `lastTo` does."""
-    if address.channel == "telegram":
-        return f"telegram:{address.chat_id}"
-    if address.channel in ("discord", "slack") and not address.chat_id.startswith("user:"):
-        return f"channel:{address.chat_id}"
-    return address.chat_id
-
-
 def parse_target(channel: str, to: str, account_id: str | None, thread_id: str | None = None) -> Address:
-    """Read a chat as people and `lastTo` spell it. `user:<id>` is left for the adapter to look up."""
-    channel = channel.strip().lower()
-    chat_id = to.strip()
-    for prefix in (f"{channel}:", "tg:", "group:", "channel:"):
-        chat_id = chat_id.removeprefix(prefix)
-    chat_id, _, topic = chat_id.partition(":topic:")
-    return Address(channel, account_id or "default", chat_id, thread_id or topic or None)
+    """Temporary, until the runtime asks the `ChannelType`."""
+    return channel_type(channel).parse_target(to, account_id, thread_id)

@@ -137,12 +137,12 @@ def _lingers(user: str) -> bool:
 
 
 def _set_only_in_this_shell(config: Config) -> list[str]:
-    from clawtrio.config.channel_accounts import LOGIN_VARIABLES
+    from clawtrio.config.channel_accounts import credential_variables
     from clawtrio.config.editing.edit import Draft
     from clawtrio.config.variables import variables_in
     from clawtrio.providers.catalog import PROVIDERS
 
-    used = {"CLAWDBOT_GATEWAY_TOKEN", "CLAWDBOT_GATEWAY_PASSWORD", *LOGIN_VARIABLES}
+    used = {"CLAWDBOT_GATEWAY_TOKEN", "CLAWDBOT_GATEWAY_PASSWORD", *credential_variables()}
     used.update(name for provider in PROVIDERS.values() for name in provider.key_variables)
     values = Draft().values
     used.update(variables_in(repr(values)))

@@ -19,7 +19,9 @@ _PROFILES = {
 }
 _SANDBOX_ALLOW = ("group:fs", "group:runtime", "group:sessions", "image")
 _SANDBOX_DENY = ("browser", "canvas", "nodes", "cron", "gateway", *CHANNELS)
-_SUBAGENT_DENY = ("group:sessions", "group:memory", "gateway", "agents_list", "cron", "whatsapp_login")
+# Clawdbot names the tool that links a channel's account after that channel.
+_LOGIN_TOOLS = tuple(f"{channel}_login" for channel in CHANNELS)
+_SUBAGENT_DENY = ("group:sessions", "group:memory", "gateway", "agents_list", "cron", *_LOGIN_TOOLS)
 _NO_SETTINGS = AgentTools()
 
 

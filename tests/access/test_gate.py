@@ -1,6 +1,6 @@
 import pytest
 
-from clawtrio.access import Admit, Drop, Gate, Pair
+from clawtrio.access import Admit, Drop, Gate, Pair, Unanswered, why_unanswered
 from clawtrio.messages import Address, Inbound, Sender
 
 NUMBER = "+15550100001"
@@ -99,7 +99,7 @@ def test_a_hidden_number_is_refused_in_words_and_gets_no_code(screen):
 )
 def test_only_an_id_makes_an_owner(screen, settings, paired, owner):
     verdict = screen("telegram", settings, Sender("1", username="reader"), paired=paired)
-    assert verdict == Admit(authorised=True, owner=owner)
+    assert verdict == Admit(reason=verdict.reason, setting=verdict.setting, authorised=True, owner=owner)
 
 
 OPEN = {"groupPolicy": "open"}
@@ -258,3 +258,67 @@ def test_each_account_has_its_own_list_and_a_drop_points_at_it(screen):
     assert screen("telegram", settings, "1", account="work") == Drop(
         "the sender 1 is not listed", "channels.telegram.accounts.work.allowFrom"
     )
+
+
+@pytest.mark.parametrize(
+    ("channel", "settings", "where", "reason", "setting"),
+    [
+        ("telegram", {"allowFrom": [1]}, None, "the sender is listed", "allowFrom"),
+        ("telegram", {"dmPolicy": "open", "allowFrom": ["*"]}, None, "anyone may write", "dmPolicy"),
+        ("discord", {"dm": {"allowFrom": [1]}}, None, "the sender is listed", "dm.allowFrom"),
+        ("telegram", {"groupAllowFrom": [1]}, GROUP, "the sender is listed", "groupAllowFrom"),
+        ("telegram", OPEN, GROUP, "anyone in this chat may write", "groupPolicy"),
+        (
+            "discord",
+            {"guilds": {"10": {"users": [1]}}},
+            GUILD,
+            "the sender is listed for this chat",
+            "guilds.10.users",
+        ),
+    ],
+)
+def test_an_admission_says_why(screen, channel, settings, where, reason, setting):
+    verdict = screen(channel, settings, "1", where)
+    assert (verdict.reason, verdict.setting) == (reason, f"channels.{channel}.{setting}")
+
+
+def test_pairing_is_a_reason_with_no_setting_and_its_lack_is_one_with(screen):
+    paired, stranger = (screen("slack", {}, sender, paired=["U1"]) for sender in ("U1", "U2"))
+    assert (paired.reason, paired.setting) == ("the sender is paired", None)
+    assert "not paired" in stranger.drop.reason and stranger.drop.setting == "channels.slack.dm.allowFrom"
+
+
+@pytest.mark.parametrize(
+    ("settings", "addressed", "activation", "expected"),
+    [
+        ({}, True, "mention", None),
+        ({}, False, "always", None),
+        ({"groups": {"*": {"requireMention": False}}}, False, None, None),
+        (
+            {},
+            False,
+            None,
+            Unanswered(
+                "it does not mention the bot, and is kept only as context",
+                "channels.telegram.groups.*.requireMention",
+                50,
+            ),
+        ),
+        (
+            {"historyLimit": 0, "groups": {"-100": {}}},
+            False,
+            None,
+            Unanswered("it does not mention the bot", "channels.telegram.groups.-100.requireMention", 0),
+        ),
+        (
+            {"historyLimit": 0, "groups": {"*": {"requireMention": False}}},
+            False,
+            "mention",
+            Unanswered(
+                "it does not mention the bot, which `/activation mention` asked for in this chat", None, 0
+            ),
+        ),
+    ],
+)
+def test_whether_a_group_message_is_answered(screen, settings, addressed, activation, expected):
+    assert why_unanswered(screen("telegram", OPEN | settings, "1", GROUP), addressed, activation) == expected

@@ -10,7 +10,7 @@ from clawtrio.cli import route
 from clawtrio.cli.main import COMMANDS, main
 from clawtrio.cli.output import print_table
 from clawtrio.errors import CannotStart, UserError
-from tests.support.cli import COMMAND, clean_env, cli_json, run_cli, write_config
+from tests.support.cli import COMMAND, adapter_modules, clean_env, cli_json, run_cli, write_config
 
 ROUTE = ["route", "--channel", "telegram"]
 
@@ -128,7 +128,8 @@ def test_route_loads_neither_trio_nor_other_commands(tmp_path):
     )
     loaded = {line.split()[-1] for line in done.stderr.splitlines()}
     assert "clawtrio._fastroute" in loaded
-    assert not loaded & {"trio", "asyncio", "sqlite3", "clawtrio.app", "clawtrio.channels"}
+    assert not loaded & {"trio", "asyncio", "sqlite3", "clawtrio.app"}
+    assert not adapter_modules(loaded)
 
 
 def test_table_columns_line_up_under_wide_characters(capsys):

@@ -8,7 +8,7 @@ import pytest
 
 from bench import commands
 from bench.rig.options import Options
-from tests.support.cli import clean_env
+from tests.support.cli import adapter_modules, clean_env
 
 HEAVY = {
     "trio",
@@ -26,10 +26,10 @@ def run_and_list_imports(home, words):
     assert done.returncode == 0, done.stderr[-2000:]
     loaded = {line.split()[-1] for line in done.stderr.splitlines() if line}
     assert "clawtrio.config" in loaded
-    return done.stdout, {name for name in loaded if name in HEAVY or name.startswith("clawtrio.channels")}
+    return done.stdout, loaded & HEAVY | adapter_modules(loaded)
 
 
-def test_status_and_sessions_beside_a_gateway_load_no_channel_and_no_transcript(gateway):
+def test_status_and_sessions_beside_a_gateway_load_no_adapter_and_no_transcript(gateway):
     commands.furnish(gateway.home)
     gateway.start()
     listed, heavy = run_and_list_imports(gateway.home, "sessions list --json")

@@ -6,6 +6,8 @@ import subprocess
 import sysconfig
 from pathlib import Path
 
+from clawtrio.registry import CHANNELS
+
 COMMAND = str(Path(sysconfig.get_path("scripts")) / "clawtrio")
 
 
@@ -43,3 +45,10 @@ def cli_json(home, *arguments, **options):
     done = run_cli(home, *arguments, "--json", **options)
     assert done.returncode == 0, done.stderr
     return json.loads(done.stdout)
+
+
+def adapter_modules(loaded):
+    """Those under `channels`, except the ones that describe the channels, which load with the config."""
+    specs = {each.partition(":")[0] for each in CHANNELS.values()}
+    specs |= {each.removesuffix(".spec") for each in specs} | {"clawtrio.channels.servers"}
+    return {name for name in loaded - specs if name.startswith("clawtrio.channels.")}

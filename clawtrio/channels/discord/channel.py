@@ -3,7 +3,7 @@
 import base64
 import contextlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
@@ -11,12 +11,16 @@ import msgspec
 import trio
 
 from clawtrio.channels.chunking import utf16_length
+from clawtrio.channels.discord.link import Link
+from clawtrio.channels.discord.menu import Menu
 from clawtrio.channels.discord.receiver import Receiver
 from clawtrio.channels.discord.recent import Recent
 from clawtrio.channels.discord.rest import NO_PINGS, DiscordError, Rest
+from clawtrio.channels.discord.spec import DISCORD
 from clawtrio.channels.discord.wire import Identified, Message
 from clawtrio.channels.downloads import downloading, save
 from clawtrio.channels.markdown import Dialect, Tables, off_the_loop, rewrite_tables
+from clawtrio.config import Config, required
 from clawtrio.errors import UserError
 from clawtrio.messages import Address, Attachment, Inbound, Outbound, OutboundFile
 from clawtrio.net.http import HttpClient
@@ -178,3 +182,20 @@ def _checked(snowflake: str) -> str:
     if not _ID.fullmatch(snowflake):
         raise SendRefused(f"{snowflake!r} is not a Discord id. Name a chat as channel:<id> or user:<id>")
     return snowflake
+
+
+def open_account(
+    config: Config, account_id: str, http: HttpClient, commands: Sequence[tuple[str, str]]
+) -> Discord:
+    account = DISCORD.accounts(config)[account_id]
+    setting = f"{DISCORD.config_path(config, account_id)}.token"
+    token = re.sub(r"(?i)^bot\s+", "", required(account.token or "").strip())
+    if not re.fullmatch("[!-~]+", token):
+        raise UserError(
+            "This Discord account has no usable token. "
+            f"Copy it from the Bot page of Discord's Developer Portal and set {setting}."
+        )
+    rest = Rest(http, required(account.api_root), token, setting)
+    native = config.commands.native if account.commands.native is None else account.commands.native
+    receiver = Receiver(account_id, rest, Link(http, rest, token), Menu(commands if native else ()))
+    return Discord(http, rest, receiver, account.markdown.tables)

@@ -1,6 +1,7 @@
 """One Slack app in one workspace as a channel."""
 
 import re
+from collections.abc import Sequence
 from pathlib import Path
 
 import trio
@@ -8,14 +9,18 @@ import trio
 from clawtrio.channels.markdown import off_the_loop
 from clawtrio.channels.slack import files
 from clawtrio.channels.slack.api import ApiError, WebApi, as_send_errors
+from clawtrio.channels.slack.directory import Directory
 from clawtrio.channels.slack.emoji import reaction_name
 from clawtrio.channels.slack.formatting import as_mrkdwn
 from clawtrio.channels.slack.receiver import Account, Receiver
 from clawtrio.channels.slack.socket_mode import listen
+from clawtrio.channels.slack.spec import SLACK
 from clawtrio.channels.slack.typing_marks import TypingMarks
 from clawtrio.channels.slack.wire import TIMESTAMP, Identity, Posted
+from clawtrio.config import Config, required
 from clawtrio.errors import UserError, first_cause
 from clawtrio.messages import Address, Attachment, Inbound, Outbound
+from clawtrio.net.http import HttpClient
 from clawtrio.ports import Ingress
 
 # Session keys hold ids in lower case, and Slack takes them only in capitals.
@@ -105,3 +110,25 @@ class Slack:
         if (target_id := target[1].upper())[0] not in "UW":
             return target_id
         return await self._account.directory.direct_chat(target_id)
+
+
+def open_account(
+    config: Config, account_id: str, http: HttpClient, commands: Sequence[tuple[str, str]]
+) -> Slack:
+    account = SLACK.accounts(config)[account_id]
+    section = SLACK.config_path(config, account_id)
+
+    def api(key: str, written: str | None, prefix: str, place: str) -> WebApi:
+        token = required(written).strip() if written else ""
+        if not re.fullmatch(rf"{prefix}[\w.-]+", token, re.ASCII):
+            raise UserError(
+                f"{section}.{key} must be the token that starts with {prefix}. "
+                f"Copy it from {place} at api.slack.com/apps."
+            )
+        return WebApi(http, required(account.api_root), token, f"{section}.{key}")
+
+    bot_api = api("botToken", account.bot_token, "xoxb-", "OAuth & Permissions")
+    app_api = api("appToken", account.app_token, "xapp-", "Basic Information")
+    native = config.commands.native if account.commands.native is None else account.commands.native
+    menu = frozenset(name for name, _ in commands) if native else None
+    return Slack(Account(account_id, bot_api, Directory(bot_api), menu), app_api)

@@ -1,7 +1,7 @@
 """One Telegram bot as a channel."""
 
 import contextlib
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
 
@@ -14,9 +14,12 @@ from clawtrio.channels.telegram.formatting import as_html, as_plain_text
 from clawtrio.channels.telegram.inbound import GENERAL_TOPIC
 from clawtrio.channels.telegram.menu import Menu
 from clawtrio.channels.telegram.polling import poll
+from clawtrio.channels.telegram.spec import TELEGRAM
 from clawtrio.channels.telegram.wire import File, Sent, User
+from clawtrio.config import Config, required
 from clawtrio.errors import UserError
 from clawtrio.messages import Address, Attachment, Inbound, Outbound, OutboundFile
+from clawtrio.net.http import HttpClient
 from clawtrio.net.multipart import FilePart
 from clawtrio.ports import DownloadFailed, Ingress, SendFailed, SendRefused
 
@@ -29,6 +32,7 @@ _MAX_UPLOAD_BYTES = 50 * _MB
 _TOO_BIG_FOR_A_BOT = "The file is larger than the 20 MB that a Telegram bot may download."
 _PHOTO_TYPES = {"image/jpeg", "image/png", "image/webp"}
 _VOICE_TYPES = {"audio/ogg", "audio/opus", "audio/mpeg", "audio/mp4", "audio/x-m4a"}
+_TIMEOUT_SECONDS = 30
 
 
 class Telegram:
@@ -183,3 +187,27 @@ def _reply_parameters(message: Outbound) -> Params:
 def _existing(address: Address, message_id: str) -> Params:
     number, _, moved_to = message_id.partition("@")
     return {"chat_id": moved_to or address.chat_id, "message_id": _number(number)}
+
+
+def open_account(
+    config: Config, account_id: str, http: HttpClient, commands: Sequence[tuple[str, str]]
+) -> Telegram:
+    account = TELEGRAM.accounts(config)[account_id]
+    section = TELEGRAM.config_path(config, account_id)
+    token: str | Path
+    if account.token_file:
+        token, setting = Path(required(account.token_file)), f"{section}.tokenFile"
+    elif account.bot_token:
+        token, setting = required(account.bot_token), f"{section}.botToken"
+    else:
+        raise UserError(
+            f"This Telegram account has no token. Get one from @BotFather and set {section}.botToken."
+        )
+    api = BotApi(
+        http, required(account.api_root), token, setting, account.timeout_seconds or _TIMEOUT_SECONDS
+    )
+
+    native = config.commands.native if account.commands.native is None else account.commands.native
+    custom = [(entry.command, entry.description) for entry in account.custom_commands]
+    menu = Menu([*commands, *custom] if native else custom)
+    return Telegram(account_id, api, menu, account.markdown.tables, account.link_preview)

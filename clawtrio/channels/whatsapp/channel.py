@@ -7,7 +7,6 @@ from pathlib import Path
 
 import trio
 
-from clawtrio.access.senders import canonical_id
 from clawtrio.channels.downloads import check_size, too_large
 from clawtrio.channels.markdown import off_the_loop
 from clawtrio.channels.whatsapp import frames
@@ -15,10 +14,13 @@ from clawtrio.channels.whatsapp.endings import LoggedOut, not_linked
 from clawtrio.channels.whatsapp.folder import LINK_FILE, AuthFolder, Link
 from clawtrio.channels.whatsapp.formatting import as_markup
 from clawtrio.channels.whatsapp.process import Child, running
-from clawtrio.config.schema.channels import WhatsAppAccount
+from clawtrio.channels.whatsapp.spec import WHATSAPP, WhatsAppAccount
+from clawtrio.config import Config, required
+from clawtrio.config.variables import unset_variable
 from clawtrio.config.watch import FileWatcher
 from clawtrio.errors import UserError
 from clawtrio.messages import Attachment, Inbound, Outbound
+from clawtrio.net.http import HttpClient
 from clawtrio.ports import DownloadFailed, Ingress, SendFailed, SendRefused
 
 CONNECT_WAIT_SECONDS: float = 30
@@ -26,6 +28,8 @@ CONNECT_WAIT_SECONDS: float = 30
 CALL_SECONDS: float = 120
 TRANSFER_SECONDS = 240
 _LOGIN_CHECK_SECONDS = 2
+# In the chat with oneself, both sides' messages look alike.
+_SELF_CHAT_LABEL = "[clawtrio]"
 
 
 class WhatsApp:
@@ -49,7 +53,7 @@ class WhatsApp:
     async def run(self, ingress: Ingress) -> None:
         try:
             link = await trio.to_thread.run_sync(self._read_link)
-            allowed = (canonical_id("whatsapp", entry) for entry in self._account.allow_from)
+            allowed = (WHATSAPP.canonical_id(entry) for entry in self._account.allow_from)
             self._personal = self._account.self_chat_mode or link.number in allowed
             self._number = link.number
             async with self._folder.locked(2 * frames.EXIT_SECONDS) as lock:
@@ -142,7 +146,7 @@ class WhatsApp:
             return await self._ask(action, TRANSFER_SECONDS)
 
     async def send(self, message: Outbound) -> str:
-        chat_id = canonical_id("whatsapp", message.address.chat_id)
+        chat_id = WHATSAPP.canonical_id(message.address.chat_id)
         if message.file:
             return await self._transfer(frames.Send(chat_id, message.key, "", message.file, message.reply_to))
         await self._connected_child()  # Until then, our own number is not known.
@@ -182,3 +186,17 @@ def _move(source: Path, target: Path) -> None:
         source.unlink(missing_ok=True)
         target.unlink(missing_ok=True)
         raise
+
+
+def open_account(
+    config: Config, account_id: str, http: HttpClient, commands: Sequence[tuple[str, str]]
+) -> WhatsApp:
+    others = WHATSAPP.accounts(config)
+    account = others.pop(account_id)
+    siblings = [
+        AuthFolder(other_id, other.auth_dir)
+        for other_id, other in others.items()
+        if other.auth_dir and not unset_variable(other.auth_dir)
+    ]
+    label = _SELF_CHAT_LABEL if config.messages.response_prefix is None else ""
+    return WhatsApp(account, AuthFolder(account_id, required(account.auth_dir or "")), siblings, label)

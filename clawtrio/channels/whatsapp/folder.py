@@ -64,6 +64,10 @@ class AuthFolder:
     def forget_link(self) -> None:
         (self.path / LINK_FILE).unlink(missing_ok=True)
 
+    def databases(self) -> tuple[Path, Path]:
+        """In the order in which an incoming message passes through them."""
+        return self.path / KEYS_FILE, self.path / STORE_FILE
+
     def has_keys(self) -> bool:
         return (self.path / KEYS_FILE).exists()
 

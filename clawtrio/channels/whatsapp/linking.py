@@ -6,63 +6,63 @@ from typing import Literal
 
 import trio
 
+from clawtrio.channels import login
+from clawtrio.channels.login import LoginCode
 from clawtrio.channels.whatsapp import frames
 from clawtrio.channels.whatsapp.endings import LinkLost, LoggedOut
 from clawtrio.channels.whatsapp.folder import AuthFolder, FolderBusy, Link
 from clawtrio.channels.whatsapp.frames import PairingCode, QrCode
 from clawtrio.channels.whatsapp.process import running
+from clawtrio.channels.whatsapp.spec import WHATSAPP
 from clawtrio.clock import now_ms
-from clawtrio.config import Config, accounts, required
+from clawtrio.config import Config, required
 from clawtrio.errors import UserError
 
 Show = Callable[[QrCode | PairingCode], Awaitable[None]]
 # "only here" means that WhatsApp was not told, so the phone still lists the device.
-Unlinked = Literal["not linked", "unlinked", "only here"]
+UnlinkOutcome = Literal["not linked", "unlinked", "only here"]
 
 # WhatsApp's codes run out after 160 s, and neonize does not say when they have.
 LINK_SECONDS: float = 180
 # The phone sends its keys and settings just after the first connection.
 SETTLE_SECONDS: float = 3
 UNLINK_SECONDS = 30
+_ON_THE_PHONE = "On the phone, open WhatsApp > Settings > Linked devices > Link a device"
 
 
-def require_whatsapp(channel: str) -> None:
-    if channel.strip().lower() != "whatsapp":
-        raise UserError("Only whatsapp has a login. The other channels take a token in the config.")
+class WhatsAppLogin:
+    """The `channels.login.Login` of one account."""
+
+    def __init__(self, config: Config, account_id: str) -> None:
+        account = (WHATSAPP.declared_accounts(config) | WHATSAPP.accounts(config)).get(account_id)
+        written = account.auth_dir if account else None
+        written = written or (WHATSAPP.section(config).auth_dir if account_id == "default" else None)
+        auth_dir = required(written) or WHATSAPP.default_auth_dir(config.paths, account_id)
+        self._folder = AuthFolder(account_id, auth_dir)
+
+    def notice(self) -> str | None:
+        if self._folder.has_clawdbot_login() and not self._folder.link():
+            return "Clawdbot's login stays as it is. clawtrio cannot use it, and links as a further device."
+        return None
+
+    async def link(self, show: Callable[[LoginCode], Awaitable[None]], phone: str | None = None) -> str:
+        async def with_directions(code: QrCode | PairingCode) -> None:
+            if isinstance(code, QrCode):
+                await show(LoginCode("qr", code.text, _ON_THE_PHONE))
+            else:
+                await show(LoginCode("typed", code.text, f"{_ON_THE_PHONE} > Link with phone number instead"))
+
+        return (await link(self._folder, with_directions, phone)).number
+
+    async def unlink(self) -> login.Unlinked:
+        outcome = await unlink(self._folder)
+        return login.Unlinked(outcome != "not linked", describe(self._folder, outcome))
 
 
-def not_enabled(folder: AuthFolder) -> str:
-    return (
-        f"whatsapp/{folder.account_id} will not run until the config has it, "
-        f"enabled, under channels.whatsapp.accounts.{folder.account_id}."
-    )
-
-
-def describe(folder: AuthFolder, outcome: Unlinked) -> str:
+def describe(folder: AuthFolder, outcome: UnlinkOutcome) -> str:
     state = "is not linked" if outcome == "not linked" else "is logged out"
     to_do = " WhatsApp could not be told. On the phone, remove this device under Linked devices."
     return f"whatsapp/{folder.account_id} {state}.{to_do if outcome == 'only here' else ''}"
-
-
-def account_folder(config: Config, account_id: str | None) -> AuthFolder:
-    """An account may be linked before it is in the config, or while it is switched off."""
-    section = config.channels.whatsapp
-    known = {name.strip(): account for name, account in section.accounts.items()} | accounts(
-        config, "whatsapp"
-    )
-    if account_id is None:
-        if len(known) > 1 and "default" not in known:
-            raise UserError(f"Say which WhatsApp account with --account: {', '.join(known)}.")
-        account_id = next(iter(known)) if len(known) == 1 else "default"
-    if account_id not in known:
-        account_id = next((name for name in known if name.lower() == str(account_id).lower()), account_id)
-    if account_id not in known and not re.fullmatch(r"[\w-]{1,64}", account_id):
-        raise UserError(f"{account_id!r} cannot be an account's id. Use letters, digits, - and _.")
-    written = known[account_id].auth_dir if account_id in known else None
-    written = written or (section.auth_dir if account_id == "default" else None)
-    return AuthFolder(
-        account_id, required(written) or str(config.paths.credentials_dir / "whatsapp" / account_id)
-    )
 
 
 async def link(folder: AuthFolder, show: Show, phone: str | None = None) -> Link:
@@ -118,7 +118,7 @@ def _digits(phone: str | None) -> str | None:
     return digits
 
 
-async def unlink(folder: AuthFolder) -> Unlinked:
+async def unlink(folder: AuthFolder) -> UnlinkOutcome:
     if not await trio.to_thread.run_sync(lambda: folder.link() or folder.has_keys()):
         return "not linked"
     # A gateway's child watches this file, and ends without it.
@@ -145,3 +145,20 @@ async def _tell_whatsapp(folder: AuthFolder, lock: int) -> bool:
         return True
     except (UserError, LinkLost, trio.TooSlowError):
         return False
+
+
+# Temporary, until the API's methods use `channels.login`.
+
+Unlinked = UnlinkOutcome
+require_whatsapp = login.login_channel
+
+
+def account_folder(config: Config, account_id: str | None) -> AuthFolder:
+    return WhatsAppLogin(config, login.choose_account(config, WHATSAPP, account_id))._folder
+
+
+def not_enabled(folder: AuthFolder) -> str:
+    return (
+        f"whatsapp/{folder.account_id} will not run until the config has it, "
+        f"enabled, under channels.whatsapp.accounts.{folder.account_id}."
+    )

@@ -51,6 +51,11 @@ class Section(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     # Fields that the loader fills and a file cannot.
     derived: ClassVar[str] = ""
 
+    @classmethod
+    def concrete(cls) -> type["Section"]:
+        """The class to decode into. It differs only where the keys come from the registry."""
+        return cls
+
     def __repr__(self) -> str:
         shown = (
             f"{name}=<hidden>" if name.endswith(_SECRET_FIELDS) else f"{name}={getattr(self, name)!r}"

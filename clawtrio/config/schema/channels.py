@@ -1,13 +1,18 @@
-"""`channels`. A channel's section is an account's keys plus `accounts`; `accounts()` merges the two."""
+"""`channels`. A channel's section is an account's keys plus `accounts`; `accounts()` merges the two.
+
+This module has the keys that channels share. Each channel adds its own in `channels/<name>/spec.py`.
+"""
 
 from collections.abc import Mapping
-from typing import ClassVar, Literal
+from functools import cache
+from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar, cast
+
+import msgspec
 
 from clawtrio.config.schema.base import (
     Amount,
     Count,
     Fraction,
-    LocalPath,
     Positive,
     ReplyToMode,
     Section,
@@ -16,8 +21,11 @@ from clawtrio.config.schema.base import (
 )
 from clawtrio.config.schema.messages import BlockCoalesce, NativeCommands
 from clawtrio.config.schema.tools import ToolLists
+from clawtrio.messages import PeerKind
+from clawtrio.registry import CHANNELS as CHANNELS
+from clawtrio.registry import UNSUPPORTED_CHANNELS, load
 
-CHANNELS = ("whatsapp", "telegram", "discord", "slack")
+S = TypeVar("S", bound=Section)
 
 DmPolicy = Literal["pairing", "allowlist", "open", "disabled"]
 GroupPolicy = Literal["allowlist", "open", "disabled"]
@@ -43,7 +51,15 @@ class MarkdownOptions(Section, frozen=True, kw_only=True):
     tables: Literal["code", "bullets", "off"] = "code"
 
 
+class AckReaction(Section, frozen=True, kw_only=True):
+    emoji: str | None = None
+    direct: bool = True
+    group: Literal["always", "mentions", "never"] = "mentions"
+
+
 class Account(Section, frozen=True, kw_only=True):
+    """The keys of every chat account. Its methods read the options that only some channels have."""
+
     unsupported = "dmHistoryLimit dms markdown actions capabilities configWrites heartbeat"
     harmless: ClassVar[Mapping[str, tuple[object, ...]]] = {"configWrites": (False,)}
 
@@ -61,6 +77,26 @@ class Account(Section, frozen=True, kw_only=True):
     reply_to_mode: ReplyToMode = "off"
     retry: Retry = Retry()
 
+    def reply_mode(self, peer_kind: PeerKind | None) -> ReplyToMode:
+        """Which parts of an answer quote the message, in this kind of chat."""
+        return self.reply_to_mode
+
+    def draft_mode(self) -> StreamMode:
+        """How an answer is shown while it streams, if the adapter can edit messages."""
+        return "off"
+
+    def marks_read(self) -> bool:
+        """Whether admitted messages get a read receipt, if the adapter can send one."""
+        return False
+
+    def own_ack_reaction(self) -> AckReaction | None:
+        """What replaces `messages.ackReaction` and its scope."""
+        return None
+
+    def own_debounce_ms(self) -> int:
+        """What replaces `messages.inbound.debounceMs`, unless it is 0."""
+        return 0
+
 
 class Room(Section, frozen=True, kw_only=True):
     """What any group, topic or server channel may set. None leaves it to the level above."""
@@ -70,64 +106,6 @@ class Room(Section, frozen=True, kw_only=True):
     tools: ToolLists | None = None
     skills: Strings | None = None
     system_prompt: str | None = None
-
-
-class WhatsAppGroup(Room, frozen=True, kw_only=True):
-    pass
-
-
-class WhatsAppAck(Section, frozen=True, kw_only=True):
-    emoji: str | None = None
-    direct: bool = True
-    group: Literal["always", "mentions", "never"] = "mentions"
-
-
-class WhatsAppAccount(Account, frozen=True, kw_only=True):
-    unsupported = "messagePrefix"
-
-    media_max_mb: Amount = 50
-    auth_dir: LocalPath | None = None
-    group_allow_from: Ids | None = None
-    groups: Mapping[str, WhatsAppGroup] = {}
-    self_chat_mode: bool = False
-    send_read_receipts: bool = True
-    ack_reaction: WhatsAppAck | None = None
-    debounce_ms: Count = 0
-    markdown: MarkdownOptions = MarkdownOptions()
-
-
-class TelegramTopic(Room, frozen=True, kw_only=True):
-    unsupported = "agentId"
-
-    allow_from: Ids | None = None
-
-
-class TelegramGroup(Room, frozen=True, kw_only=True):
-    allow_from: Ids | None = None
-    topics: Mapping[str, TelegramTopic] = {}
-
-
-class CustomCommand(Section, frozen=True, kw_only=True):
-    command: Trimmed
-    description: str = ""
-
-
-class TelegramAccount(Account, frozen=True, kw_only=True):
-    unsupported = "draftChunk proxy webhookUrl webhookSecret webhookPath reactionNotifications reactionLevel"
-    harmless = {"reactionNotifications": ("off",)}
-
-    bot_token: Trimmed | None = None
-    token_file: LocalPath | None = None
-    api_root: Trimmed = "https://api.telegram.org"
-    group_allow_from: Ids | None = None
-    groups: Mapping[str, TelegramGroup] = {}
-    stream_mode: StreamMode = "partial"
-    reply_to_mode: ReplyToMode = "first"
-    timeout_seconds: Positive | None = None
-    link_preview: bool = True
-    markdown: MarkdownOptions = MarkdownOptions()
-    custom_commands: tuple[CustomCommand, ...] = ()
-    commands: ChannelCommands = ChannelCommands()
 
 
 class DirectMessages(Section, frozen=True, kw_only=True):
@@ -140,99 +118,6 @@ class DirectMessages(Section, frozen=True, kw_only=True):
     group_channels: Ids = ()
 
 
-class ServerRoom(Room, frozen=True, kw_only=True):
-    allow: bool | None = None
-    users: Ids | None = None
-
-
-class DiscordRoom(ServerRoom, frozen=True, kw_only=True):
-    unsupported = "autoThread"
-    harmless = {"autoThread": (False,)}
-
-
-class DiscordGuild(Section, frozen=True, kw_only=True):
-    unsupported = "reactionNotifications"
-    harmless = {"reactionNotifications": ("off",)}
-
-    slug: Trimmed | None = None
-    require_mention: bool | None = None
-    users: Ids | None = None
-    tools: ToolLists | None = None
-    channels: Mapping[str, DiscordRoom] = {}
-
-
-class DiscordAccount(Account, frozen=True, kw_only=True):
-    unsupported = "execApprovals"
-
-    history_limit: Count = 20
-    text_chunk_limit: Positive = 2000
-    media_max_mb: Amount = 8
-    token: Trimmed | None = None
-    api_root: Trimmed = "https://discord.com/api/v10"
-    allow_bots: bool = False
-    dm: DirectMessages = DirectMessages()
-    guilds: Mapping[str, DiscordGuild] = {}
-    max_lines_per_message: Positive = 17
-    markdown: MarkdownOptions = MarkdownOptions()
-    stream_mode: StreamMode = "partial"
-    commands: ChannelCommands = ChannelCommands()
-
-
-class SlackDirectMessages(DirectMessages, frozen=True, kw_only=True):
-    reply_to_mode: ReplyToMode | None = None
-
-
-class SlackRoom(ServerRoom, frozen=True, kw_only=True):
-    allow_bots: bool | None = None
-
-
-class ReplyToModeByChatType(Section, frozen=True, kw_only=True):
-    direct: ReplyToMode | None = None
-    group: ReplyToMode | None = None
-    channel: ReplyToMode | None = None
-
-
-class SlackAccount(Account, frozen=True, kw_only=True):
-    unsupported = (
-        "mode signingSecret webhookPath userToken userTokenReadOnly thread slashCommand "
-        "reactionNotifications reactionAllowlist"
-    )
-    harmless = {
-        "mode": ("socket",),
-        "webhookPath": ("/slack/events",),
-        "userTokenReadOnly": (True,),
-        "reactionNotifications": ("off",),
-    }
-
-    media_max_mb: Amount = 20
-    bot_token: Trimmed | None = None
-    app_token: Trimmed | None = None
-    api_root: Trimmed = "https://slack.com/api"
-    allow_bots: bool = False
-    require_mention: bool = True
-    dm: SlackDirectMessages = SlackDirectMessages()
-    channels: Mapping[str, SlackRoom] = {}
-    reply_to_mode_by_chat_type: ReplyToModeByChatType = ReplyToModeByChatType()
-    stream_mode: StreamMode = "partial"
-    commands: ChannelCommands = ChannelCommands()
-
-
-class WhatsApp(WhatsAppAccount, frozen=True, kw_only=True):
-    accounts: Mapping[str, WhatsAppAccount] = {}
-
-
-class Telegram(TelegramAccount, frozen=True, kw_only=True):
-    accounts: Mapping[str, TelegramAccount] = {}
-
-
-class Discord(DiscordAccount, frozen=True, kw_only=True):
-    accounts: Mapping[str, DiscordAccount] = {}
-
-
-class Slack(SlackAccount, frozen=True, kw_only=True):
-    accounts: Mapping[str, SlackAccount] = {}
-
-
 class ChannelDefaults(Section, frozen=True, kw_only=True):
     unsupported = "heartbeat"
 
@@ -240,13 +125,40 @@ class ChannelDefaults(Section, frozen=True, kw_only=True):
 
 
 class Channels(Section, frozen=True, kw_only=True):
-    unsupported = (
-        "signal imessage googlechat bluebubbles msteams mattermost matrix line nextcloud-talk nostr tlon "
-        "zalo zalouser"
-    )
+    """The `channels` section. A loaded config holds the subclass that has a field for each channel."""
+
+    unsupported = UNSUPPORTED_CHANNELS
 
     defaults: ChannelDefaults = ChannelDefaults()
-    whatsapp: WhatsApp = WhatsApp()
-    telegram: Telegram = Telegram()
-    discord: Discord = Discord()
-    slack: Slack = Slack()
+
+    if TYPE_CHECKING:  # Temporary, until the API's methods use `channels.login`.
+
+        def __getattr__(self, name: str) -> Any: ...
+
+    @classmethod
+    def concrete(cls) -> type["Channels"]:
+        """Built at first use, not at import: each channel's `spec.py` imports this package."""
+        return _with_a_field_for_each(tuple(CHANNELS.items()))
+
+
+@cache
+def _with_a_field_for_each(channels: tuple[tuple[str, str], ...]) -> type[Channels]:
+    fields = []
+    for name, import_string in channels:
+        account = load(import_string).account
+        by_id = Mapping[str, account]  # type: ignore[valid-type]
+        section = _subclass(f"{name.title()}Section", account, [("accounts", by_id, {})])
+        fields.append((name, section, section()))
+    return _subclass("RegisteredChannels", Channels, fields)
+
+
+def _subclass(name: str, base: type[S], fields: list[tuple[str, Any, Any]]) -> type[S]:
+    built = msgspec.defstruct(name, fields, bases=(base,), module=__name__, frozen=True, kw_only=True)
+    return cast(type[S], built)
+
+
+def __getattr__(name: str) -> Any:
+    """Temporary, until the runtime reads accounts through their methods."""
+    if name.endswith("Account") and (channel := name.removesuffix("Account").lower()) in CHANNELS:
+        return load(CHANNELS[channel]).account
+    raise AttributeError(name)

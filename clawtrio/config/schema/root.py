@@ -3,18 +3,21 @@
 from collections.abc import Mapping
 from pathlib import Path
 
+import msgspec
+
 from clawtrio.config.paths import Paths
 from clawtrio.config.schema.agents import Agents
 from clawtrio.config.schema.automation import Cron, Hooks
 from clawtrio.config.schema.base import Section
 from clawtrio.config.schema.browser import Browser
-from clawtrio.config.schema.channels import CHANNELS, Account, Channels
+from clawtrio.config.schema.channels import Account, Channels
 from clawtrio.config.schema.gateway import CanvasHost, Gateway, Logging
 from clawtrio.config.schema.mcp import Mcp
 from clawtrio.config.schema.messages import Commands, Messages
 from clawtrio.config.schema.models import Auth, Models
 from clawtrio.config.schema.routing import Binding, Broadcast, Session
 from clawtrio.config.schema.tools import Skills, Tools
+from clawtrio.registry import CHANNELS
 
 
 class Env(Section, frozen=True, kw_only=True):
@@ -57,7 +60,7 @@ class Config(Section, frozen=True, kw_only=True):
     session: Session = Session()
     messages: Messages = Messages()
     commands: Commands = Commands()
-    channels: Channels = Channels()
+    channels: Channels = msgspec.field(default_factory=lambda: Channels.concrete()())
     models: Models = Models()
     auth: Auth = Auth()
     tools: Tools = Tools()

@@ -7,8 +7,8 @@ from pathlib import Path
 import pyjson5
 
 from clawtrio.access import Pairing
-from clawtrio.channels.whatsapp.folder import AuthFolder
-from clawtrio.config import Agent, WhatsAppAccount
+from clawtrio.config import Agent
+from clawtrio.config.channel_type import channel_type
 from clawtrio.config.editing.edit import Draft
 from clawtrio.errors import UserError
 from clawtrio.journal.sessions_file import read_entries
@@ -58,11 +58,9 @@ def _lost(snapshot: Snapshot) -> Iterator[str]:
     config = snapshot.config
     if unsupported := sum("not supported" in warning for warning in config.warnings):
         yield f"Config keys that are not supported, listed above: {unsupported}."
-    for (_, account_id), account in snapshot.accounts.items():
-        if isinstance(account, WhatsAppAccount):
-            folder = AuthFolder(account_id, account.auth_dir or "")
-            if folder.has_clawdbot_login() and not folder.link():
-                yield f"The login of whatsapp/{account_id}. Link once more: {folder.command('login')}."
+    for (channel, account_id), account in snapshot.accounts.items():
+        if lost := channel_type(channel).lost_from_clawdbot(account_id, account):
+            yield lost
     for agent in snapshot.agents.values():
         for name, credential in _credentials(agent).items():
             if credential.type == "oauth":

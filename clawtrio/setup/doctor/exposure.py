@@ -6,7 +6,7 @@ import msgspec
 
 from clawtrio.access.gate import Admit, Gate
 from clawtrio.config import Account, Config
-from clawtrio.config.schema.channels import DiscordAccount, SlackAccount, TelegramAccount, WhatsAppAccount
+from clawtrio.config.channel_type import channel_type
 from clawtrio.config.schema.tools import ToolLists
 from clawtrio.errors import UserError
 from clawtrio.messages import Address, Inbound, PeerKind, Rights, Sender
@@ -68,21 +68,16 @@ def _chats(
 ) -> Iterator[tuple[PeerKind, str, str | None, str | None]]:
     """The kind, peer, guild and team of every chat that the config names, and of one that it does not."""
     matches = [each.match for each in config.bindings if each.match.channel.strip().lower() == channel]
-    kind: PeerKind = "group" if channel in ("telegram", "whatsapp") else "channel"
+    service = channel_type(channel)
     rooms = [_STRANGER, *(each.peer.id for each in matches if each.peer and each.peer.kind != "dm")]
     guilds: dict[str | None, Iterable[str]] = {None: ()}
-    if isinstance(account, DiscordAccount):
+    if "guildId" in service.route_fields:
         guilds = dict.fromkeys([_STRANGER, *(each.guild_id for each in matches if each.guild_id)], ())
-        guilds |= {key: guild.channels for key, guild in account.guilds.items()}
-    elif isinstance(account, SlackAccount):
-        rooms += account.channels
-    elif isinstance(account, TelegramAccount | WhatsAppAccount):
-        for key, group in account.groups.items():
-            rooms += [key, *(f"{key}:topic:{topic}" for topic in getattr(group, "topics", ()))]
+    guilds |= service.access(account).rooms.listed()
     for team_id in dict.fromkeys([None, *(each.team_id for each in matches)]):
         yield "dm", _STRANGER, None, team_id
         for guild_id, channels in guilds.items():
-            yield from ((kind, room, guild_id, team_id) for room in (*rooms, *channels))
+            yield from ((service.room_kind, room, guild_id, team_id) for room in (*rooms, *channels))
 
 
 async def _runs_on_host(

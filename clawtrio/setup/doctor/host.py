@@ -6,9 +6,9 @@ import shlex
 import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from pathlib import Path
 
 from clawtrio.config import Config
+from clawtrio.config.channel_type import channel_type, channel_types
 from clawtrio.errors import UserError
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.sandbox.settings import DEFAULT_IMAGE, sandboxed_agents, warnings
@@ -23,9 +23,8 @@ def on_files(snapshot: Snapshot) -> Iterator[Finding]:
     config, paths = snapshot.config, snapshot.config.paths
     private = [paths.state_dir, paths.credentials_dir, *filter(os.path.isfile, config.files)]
     private += sorted(paths.config_file.parent.glob(f"{paths.config_file.name}.bak*"))
-    private += [
-        Path(file) for each in snapshot.accounts.values() if (file := getattr(each, "token_file", ""))
-    ]
+    for (channel, account_id), account in snapshot.accounts.items():
+        private += channel_type(channel).files(account_id, account).secrets
     written = [paths.state_dir]
     for agent in snapshot.agents.values():
         try:
@@ -93,8 +92,9 @@ async def on_docker(config: Config) -> list[Finding]:
 def on_word_size() -> Iterator[Finding]:
     # Not the kernel's word: Raspberry Pi OS runs its 32-bit programs on a 64-bit kernel.
     if sys.maxsize < 2**32:
+        channels = ", ".join(each.label for each in channel_types() if each.needs_64_bits)
         message = (
-            f"This is a 32-bit system (the kernel is {platform.machine()}), for which WhatsApp and the "
+            f"This is a 32-bit system (the kernel is {platform.machine()}), for which {channels} and the "
             "embedded model have no build. Install the 64-bit Raspberry Pi OS."
         )
         yield Finding("warning", "Machine", message)

@@ -1,11 +1,10 @@
 """Missing keys, tokens and variables."""
 
-import os
 from collections.abc import Iterator
 
 from clawtrio.channels import open_channel
-from clawtrio.channels.whatsapp.folder import AuthFolder
-from clawtrio.config import Config, TelegramAccount, WhatsAppAccount
+from clawtrio.config import Config
+from clawtrio.config.channel_type import channel_type
 from clawtrio.config.editing.edit import Draft
 from clawtrio.config.variables import variables_in
 from clawtrio.errors import UserError
@@ -32,14 +31,11 @@ def on_accounts(snapshot: Snapshot, http: HttpClient) -> Iterator[Finding]:
     for (channel, account_id), account in snapshot.accounts.items():
         try:
             open_channel(snapshot.config, channel, account_id, http, ())
-            if isinstance(account, TelegramAccount) and not os.access(account.token_file or "/", os.R_OK):
-                raise UserError(f"its tokenFile {account.token_file} cannot be read. Put the token there.")
-            if isinstance(account, WhatsAppAccount):
-                folder = AuthFolder(account_id, account.auth_dir or "")
-                if not folder.link():
-                    raise UserError(f"it is not linked to a phone. Run {folder.command('login')}.")
+            problem = channel_type(channel).start_problem(account_id, account)
         except (UserError, OSError) as error:
-            yield Finding("error", "Keys", f"{channel}/{account_id} cannot start: {error}")
+            problem = str(error)
+        if problem is not None:
+            yield Finding("error", "Keys", f"{channel}/{account_id} cannot start: {problem}")
 
 
 def on_variables(config: Config) -> Iterator[Finding]:

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterable, Mapping
 
-from clawtrio.access.senders import canonical_id
-from clawtrio.config import Config, accounts
+from clawtrio.config import Config
+from clawtrio.config.channel_type import channel_type
 from clawtrio.ports import Caller
 from clawtrio.tools.policy import agent_tools
 
@@ -17,18 +17,19 @@ def elevation_refusal(config: Config, caller: Caller) -> str | None:
     if caller.address is None or not caller.senders or caller.origin != "chat":
         return "Only a chat message from a sender in tools.elevated.allowFrom can be elevated."
     channel = caller.address.channel
+    kind = channel_type(channel)
     listed = _for_channel(shared.allow_from or {}, channel)
-    if listed is None and channel == "discord":
-        account = accounts(config, "discord").get(caller.address.account_id)
+    if listed is None and kind.allow_from_elevates:
+        account = kind.accounts(config).get(caller.address.account_id)
         # An open DM policy needs `*` there, which is no wish to give everyone the host.
         listed = [entry for entry in account.allow_from if entry.strip() != "*"] if account else None
     lists = {"tools.elevated": listed}
     if own.allow_from is not None:
         lists[own_path] = _for_channel(own.allow_from, channel)
     for path, entries in lists.items():
-        ids = {canonical_id(channel, entry) for entry in entries or ()} - {""}
+        ids = {kind.canonical_id(entry) for entry in entries or ()} - {""}
         for sender in caller.senders:
-            if "*" not in ids and canonical_id(channel, sender.id) not in ids:
+            if "*" not in ids and kind.canonical_id(sender.id) not in ids:
                 return f"The sender id {sender.id} is not in {path}.allowFrom.{channel}."
     return None
 

@@ -10,7 +10,7 @@ from importlib import import_module
 
 import pytest
 
-from clawtrio.channels import SUPPORTED
+from clawtrio.registry import CHANNELS
 from tests.fakes.model import Reply
 from tests.fakes.whatsapp import FakeWhatsApp
 from tests.support import cli
@@ -58,7 +58,7 @@ def test_no_channel_acknowledges_on_a_full_disk_and_all_recover(gateway, disk, m
     request.addfinalizer(stack.close)
     drivers = [
         import_module(f"tests.channels.contract.{name}_driver").Driver(stack, gateway.home)
-        for name in SUPPORTED
+        for name in CHANNELS
     ]
     for driver in drivers:
         gateway.env |= driver.environment()

@@ -1,0 +1,128 @@
+"""Discord's config, ids and rooms. A guild is a server, and the config lists its channels under it."""
+
+from collections.abc import Collection, Iterable, Mapping
+
+from msgspec.structs import replace
+
+from clawtrio.channels.servers import ServerRoom, ServerType, find_channel, implied_settings, unlisted_channel
+from clawtrio.config.channel_type import AccessSettings, Credential, Question, Wizard
+from clawtrio.config.paths import Paths
+from clawtrio.config.rooms import Listing, RoomRules, Rooms, Unlisted
+from clawtrio.config.schema.base import Amount, Count, Positive, Section, Trimmed
+from clawtrio.config.schema.channels import (
+    Account,
+    ChannelCommands,
+    DirectMessages,
+    Ids,
+    MarkdownOptions,
+    StreamMode,
+)
+from clawtrio.config.schema.tools import ToolLists
+from clawtrio.messages import Inbound, TextLimits
+
+
+class DiscordRoom(ServerRoom, frozen=True, kw_only=True):
+    unsupported = "autoThread"
+    harmless = {"autoThread": (False,)}
+
+
+class DiscordGuild(Section, frozen=True, kw_only=True):
+    unsupported = "reactionNotifications"
+    harmless = {"reactionNotifications": ("off",)}
+
+    slug: Trimmed | None = None
+    require_mention: bool | None = None
+    users: Ids | None = None
+    tools: ToolLists | None = None
+    channels: Mapping[str, DiscordRoom] = {}
+
+
+class DiscordAccount(Account, frozen=True, kw_only=True):
+    unsupported = "execApprovals"
+
+    history_limit: Count = 20
+    text_chunk_limit: Positive = 2000
+    media_max_mb: Amount = 8
+    token: Trimmed | None = None
+    api_root: Trimmed = "https://discord.com/api/v10"
+    allow_bots: bool = False
+    dm: DirectMessages = DirectMessages()
+    guilds: Mapping[str, DiscordGuild] = {}
+    max_lines_per_message: Positive = 17
+    markdown: MarkdownOptions = MarkdownOptions()
+    stream_mode: StreamMode = "partial"
+    commands: ChannelCommands = ChannelCommands()
+
+    def draft_mode(self) -> StreamMode:
+        return self.stream_mode
+
+
+class Guilds(Rooms):
+    """Servers and their channels, each by id or by name. A server that lists no channel admits them all."""
+
+    default_mention_setting = "guilds.*.requireMention"
+
+    def __init__(self, account: DiscordAccount) -> None:
+        self._account = account
+        entries = []
+        for key, guild in account.guilds.items():
+            path = f"guilds.{key}"
+            room = ServerRoom(users=guild.users, require_mention=guild.require_mention, tools=guild.tools)
+            rules = room.rules(path)
+            channels = [
+                (name, channel.rules(f"{path}.channels.{name}").over(rules))
+                for name, channel in guild.channels.items()
+            ]
+            entries.append((key, (path, rules, Listing(channels, self.slug))))
+        self._guilds = Listing(entries, self.slug)
+
+    def locate(self, message: Inbound) -> RoomRules | Unlisted:
+        found = self._guilds.find(message.guild_id, name=message.guild_title)
+        if found is None:
+            unrestricted = self._account.group_policy == "open" and not self._guilds
+            return RoomRules() if unrestricted else Unlisted(f"the server {message.guild_id}", "guilds")
+        path, rules, channels = found
+        if not channels:
+            return rules
+        return find_channel(channels, message) or unlisted_channel(message, f"{path}.channels")
+
+    def listed(self) -> Mapping[str | None, Iterable[str]]:
+        return {key: guild.channels for key, guild in self._account.guilds.items()}
+
+
+class DiscordType(ServerType[DiscordAccount]):
+    label = "Discord"
+    adapter = "clawtrio.channels.discord.channel:open_account"
+    wizard = Wizard(
+        summary="a bot",
+        questions=(Question("token", "Bot token, from the Bot page of the Developer Portal"),),
+        owner_pattern=r"\d{15,22}",
+        owner_format="the long number from Copy User ID",
+    )
+    account = DiscordAccount
+    credentials = (Credential("token", "DISCORD_BOT_TOKEN"),)
+    defaults = {"retry": {"minDelayMs": 500}}
+    has_unique_usernames = True
+    route_fields = ("guildId", "roles", "parentId")
+    allow_from_elevates = True
+    max_text_length = 2000
+
+    def complete(
+        self, account: DiscordAccount, account_id: str, paths: Paths, written: Collection[str]
+    ) -> DiscordAccount:
+        account = implied_settings(account, account.dm, account.allow_bots, written)
+        return replace(account, api_root=account.api_root.rstrip("/"))
+
+    def access(self, account: DiscordAccount) -> AccessSettings:
+        return AccessSettings(
+            rooms=Guilds(account),
+            group_policy_restricts_senders=False,
+            allow_bots=account.allow_bots,
+            dm=account.dm,
+        )
+
+    def text_limits(self, account: DiscordAccount) -> TextLimits:
+        return replace(super().text_limits(account), lines=account.max_lines_per_message)
+
+
+DISCORD = DiscordType("discord")

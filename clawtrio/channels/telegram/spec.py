@@ -1,0 +1,148 @@
+"""Telegram's config, ids and groups. A forum's topic is the peer `<group>:topic:<n>`."""
+
+import os
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from clawtrio.config.channel_type import (
+    AccessSettings,
+    AccountFiles,
+    ChannelType,
+    Credential,
+    Question,
+    Wizard,
+)
+from clawtrio.config.paths import Paths
+from clawtrio.config.rooms import Groups, RoomRules, group_listed_as_sender
+from clawtrio.config.schema.base import LocalPath, Positive, ReplyToMode, Section, Trimmed
+from clawtrio.config.schema.channels import Account, ChannelCommands, Ids, MarkdownOptions, Room, StreamMode
+from clawtrio.messages import Address, PeerKind
+
+
+class TelegramTopic(Room, frozen=True, kw_only=True):
+    unsupported = "agentId"
+
+    allow_from: Ids | None = None
+
+
+class TelegramGroup(Room, frozen=True, kw_only=True):
+    allow_from: Ids | None = None
+    topics: Mapping[str, TelegramTopic] = {}
+
+
+class CustomCommand(Section, frozen=True, kw_only=True):
+    command: Trimmed
+    description: str = ""
+
+
+class TelegramAccount(Account, frozen=True, kw_only=True):
+    unsupported = "draftChunk proxy webhookUrl webhookSecret webhookPath reactionNotifications reactionLevel"
+    harmless = {"reactionNotifications": ("off",)}
+
+    bot_token: Trimmed | None = None
+    token_file: LocalPath | None = None
+    api_root: Trimmed = "https://api.telegram.org"
+    group_allow_from: Ids | None = None
+    groups: Mapping[str, TelegramGroup] = {}
+    stream_mode: StreamMode = "partial"
+    reply_to_mode: ReplyToMode = "first"
+    timeout_seconds: Positive | None = None
+    link_preview: bool = True
+    markdown: MarkdownOptions = MarkdownOptions()
+    custom_commands: tuple[CustomCommand, ...] = ()
+    commands: ChannelCommands = ChannelCommands()
+
+    def draft_mode(self) -> StreamMode:
+        return self.stream_mode
+
+
+class GroupsWithTopics(Groups):
+    """A topic inherits its group's rules, and adds its `systemPrompt` to the group's."""
+
+    def __init__(self, groups: Mapping[str, TelegramGroup]) -> None:
+        super().__init__({key: _rules(f"groups.{key}", group) for key, group in groups.items()})
+        self._topics: dict[tuple[str, str], RoomRules] = {}
+        self._peer_ids: list[str] = []
+        for key, group in groups.items():
+            self._peer_ids += [key, *(f"{key}:topic:{number}" for number in group.topics)]
+            outer = super().rules_of(key)
+            for number, topic in group.topics.items():
+                own = _rules(f"groups.{key}.topics.{number}", topic)
+                prompt = "\n\n".join(filter(None, (outer.system_prompt, own.system_prompt))) or None
+                self._topics[key, number.strip()] = replace(own.over(outer), system_prompt=prompt)
+
+    def rules_of(self, name: str, topic: str = "") -> RoomRules:
+        return self._topics.get((name, topic)) or super().rules_of(name)
+
+    def listed(self) -> Mapping[str | None, Iterable[str]]:
+        return {None: self._peer_ids}
+
+
+def _rules(path: str, room: TelegramGroup | TelegramTopic) -> RoomRules:
+    return RoomRules.of(path, room, room.allow_from, "allowFrom")
+
+
+class TelegramType(ChannelType[TelegramAccount]):
+    label = "Telegram"
+    aliases = ("tg",)
+    adapter = "clawtrio.channels.telegram.channel:open_account"
+    wizard = Wizard(
+        summary="a bot; the quickest to set up",
+        recommended=True,
+        questions=(Question("botToken", "Bot token, from /newbot at @BotFather"),),
+        owner_pattern=r"\d+|@\w{4,}",
+        owner_format="a number, or @username",
+    )
+    account = TelegramAccount
+    credentials = (
+        Credential("botToken", "TELEGRAM_BOT_TOKEN"),
+        Credential("tokenFile", instead_of="botToken"),
+    )
+    has_unique_usernames = True
+    route_fields = ("threadId",)
+    # A new bot under the same account numbers its messages from 1 again.
+    reuses_message_ids = True
+    max_text_length = 4096
+
+    def complete(
+        self, account: TelegramAccount, account_id: str, paths: Paths, written: Collection[str]
+    ) -> TelegramAccount:
+        return replace(account, api_root=account.api_root.rstrip("/"))
+
+    def access(self, account: TelegramAccount) -> AccessSettings:
+        return AccessSettings(
+            rooms=GroupsWithTopics(account.groups),
+            group_allow_from=account.group_allow_from,
+            pairing_opens_groups=True,
+        )
+
+    def parent_peer_id(self, peer_id: str) -> str | None:
+        group_id, is_topic, _ = peer_id.partition(":topic:")
+        return group_id if is_topic else None
+
+    def format_target(self, address: Address) -> str:
+        return f"telegram:{address.chat_id}"
+
+    def advice(self, account_id: str, account: TelegramAccount) -> Iterator[str]:
+        if any(entry.startswith("-") for entry in account.group_allow_from or ()):
+            yield group_listed_as_sender(self.name, account_id)
+
+    def peer_problem(self, kind: PeerKind, peer_id: str) -> str | None:
+        if not peer_id.partition(":topic:")[0].removeprefix("-").isdigit():
+            return "a Telegram peer.id is the chat's number, not its name."
+        if (kind == "dm") == peer_id.startswith("-"):
+            return 'on Telegram a negative id is of kind "group", and a positive one of kind "dm".'
+        return None
+
+    def start_problem(self, account_id: str, account: TelegramAccount) -> str | None:
+        if account.token_file and not os.access(account.token_file, os.R_OK):
+            return f"its tokenFile {account.token_file} cannot be read. Put the token there."
+        return None
+
+    def files(self, account_id: str, account: TelegramAccount) -> AccountFiles:
+        return AccountFiles(secrets=(Path(account.token_file),) if account.token_file else ())
+
+
+TELEGRAM = TelegramType("telegram")

@@ -1,0 +1,143 @@
+"""Which configured room (a group, topic, server or server channel) a message is in, and its rules.
+
+Each channel lays its rooms out differently in the config, so each supplies a `Rooms`. `access.Gate` then
+decides by the same steps on all of them. Settings are named here by their path below the account.
+"""
+
+import re
+from collections.abc import Callable, Iterable, Mapping
+from typing import Generic, TypeVar
+
+import msgspec
+
+from clawtrio.config.schema.channels import Ids, Room
+from clawtrio.config.schema.tools import ToolLists
+from clawtrio.messages import Inbound
+
+T = TypeVar("T")
+
+# A number, or a code in capitals that starts with the kind of chat.
+_LOOKS_LIKE_AN_ID = re.compile(r"-?\d+|[CGD][A-Z0-9]{8,}")
+
+
+class RoomRules(msgspec.Struct, frozen=True):
+    """The settings that hold in one room. None means that nothing is set."""
+
+    # The setting that switches the room off.
+    off_by: str | None = None
+    # Who may write there, in place of the account's list.
+    senders: Ids | None = None
+    senders_setting: str | None = None
+    require_mention: bool | None = None
+    mention_setting: str | None = None
+    allow_bots: bool | None = None
+    tools: ToolLists | None = None
+    skills: tuple[str, ...] | None = None
+    system_prompt: str | None = None
+
+    @classmethod
+    def of(cls, path: str, room: Room, senders: Ids | None = None, senders_key: str = "") -> "RoomRules":
+        """The rules of the entry at `path`. `senders` is its list of people, written under `senders_key`."""
+        return cls(
+            off_by=f"{path}.enabled" if room.enabled is False else None,
+            senders=senders,
+            senders_setting=None if senders is None else f"{path}.{senders_key}",
+            require_mention=room.require_mention,
+            mention_setting=f"{path}.requireMention",
+            tools=room.tools,
+            skills=room.skills,
+            system_prompt=room.system_prompt,
+        )
+
+    def over(self, outer: "RoomRules") -> "RoomRules":
+        """These rules, with whatever they leave unset taken from `outer`."""
+        pairs = zip(msgspec.structs.astuple(self), msgspec.structs.astuple(outer), strict=True)
+        return RoomRules(*[inherited if own is None else own for own, inherited in pairs])
+
+
+class Unlisted(msgspec.Struct, frozen=True):
+    """A room that the config does not admit: `what` names it, and `setting` is where to list it."""
+
+    what: str
+    setting: str
+
+
+class Listing(Generic[T]):
+    """Entries keyed by id, by `*` and, if `slug` is given, by name.
+
+    `slug` gives the form in which names are compared. A key that looks like an id never matches a name,
+    so that no chat gets in by renaming itself to another's id.
+    """
+
+    def __init__(self, entries: Iterable[tuple[str, T]], slug: Callable[[str], str] | None = None) -> None:
+        keyed = [(key.strip(), entry) for key, entry in entries]
+        self._slug = slug
+        self._by_id = {key.lower(): entry for key, entry in keyed}
+        self._by_name = {
+            slug(key): entry for key, entry in keyed if slug and not _LOOKS_LIKE_AN_ID.fullmatch(key)
+        }
+        self._by_name.pop("", None)
+
+    def __bool__(self) -> bool:
+        return bool(self._by_id)
+
+    def find(self, *ids: str | None, name: str | None = None) -> T | None:
+        for each in ids:
+            if each and each.lower() in self._by_id:
+                return self._by_id[each.lower()]
+        return self._by_name.get(self._slug(name) if self._slug and name else "", self._by_id.get("*"))
+
+
+class Rooms:
+    """The rooms of one account. This base class admits none."""
+
+    # The setting to suggest for a room that has no entry. It is a wildcard's, because listing one room
+    # would shut out all the others.
+    default_mention_setting = "requireMention"
+
+    def locate(self, message: Inbound) -> RoomRules | Unlisted:
+        return Unlisted(f"the group {message.peer_id}", "groupPolicy")
+
+    def listed(self) -> Mapping[str | None, Iterable[str]]:
+        """The peer id of each entry, by `guild_id`. `doctor` tries each as a stranger."""
+        return {}
+
+    def slug(self, name: str) -> str:
+        """The form in which the names of rooms are compared."""
+        return "-".join(re.findall(r"[^\W_]+", name.lower()))
+
+
+class Groups(Rooms):
+    """The usual layout: one map of groups by id under `key`, where `*` stands for all others.
+
+    An empty map restricts no group. A listed group inherits `requireMention` and `tools` from `*`.
+    """
+
+    def __init__(self, groups: Mapping[str, RoomRules], key: str = "groups") -> None:
+        wildcard = groups.get("*") or RoomRules()
+        inherited = RoomRules(require_mention=wildcard.require_mention, tools=wildcard.tools)
+        self.default_mention_setting = f"{key}.*.requireMention"
+        self._key = key
+        self._rules = {name: rules.over(inherited) for name, rules in groups.items()}
+        self._names = Listing((name, name) for name in groups)
+
+    def locate(self, message: Inbound) -> RoomRules | Unlisted:
+        group_id, _, topic = message.peer_id.partition(":topic:")
+        if (name := self._names.find(message.parent_peer_id or group_id)) is not None:
+            return self.rules_of(name, topic)
+        return Unlisted(f"the group {group_id}", self._key) if self._rules else RoomRules()
+
+    def rules_of(self, name: str, topic: str = "") -> RoomRules:
+        """The rules of the entry `name`. A channel whose topics have rules of their own overrides this."""
+        return self._rules[name]
+
+    def listed(self) -> Mapping[str | None, Iterable[str]]:
+        return {None: self._rules}
+
+
+def group_listed_as_sender(channel: str, account_id: str) -> str:
+    """The advice for a common mistake on channels that have both `groups` and `groupAllowFrom`."""
+    return (
+        f"groupAllowFrom of the {channel} account {account_id} holds a group's id, but it lists "
+        'senders. Put groups under "groups", and people (or "*") in groupAllowFrom.'
+    )
