@@ -25,6 +25,7 @@ from clawtrio.backup.manifest import (
     Manifest,
 )
 from clawtrio.errors import UserError
+from clawtrio.jsonio import decode
 
 _MAX_LINK_CHARS = 4096
 _HEADER_TYPES = (
@@ -117,9 +118,9 @@ class Archive:
         content = self._tar.extractfile(member)
         assert content
         raw = content.read(member.size)
-        if msgspec.json.decode(raw, type=_Format).format > FORMAT:
+        if decode(raw, _Format).format > FORMAT:
             raise UserError("This backup was written by a newer clawtrio. Upgrade clawtrio to restore it.")
-        manifest = msgspec.json.decode(raw, type=Manifest)
+        manifest = decode(raw, Manifest)
         roots = manifest.roots
         for path in (manifest.home, *(root.path for root in roots), *manifest.settings, *manifest.indexes):
             if path != "/" and not (path.startswith("/") and all(map(_is_name, path.split("/")[1:]))):

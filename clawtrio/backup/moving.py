@@ -6,13 +6,13 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
-import msgspec
 import pyjson5
 
 from clawtrio.config.editing.splice import Splicer
 from clawtrio.config.reader import MAX_BYTES, parse
 from clawtrio.config.tree import ConfigError, Source
 from clawtrio.files import write_atomic
+from clawtrio.jsonio import dumps, loads
 
 _SESSION_FILE = re.compile(r'("sessionFile"\s*:\s*)("(?:[^"\\\n]|\\.)*")')
 _VARIABLE = re.compile(r"""(?m)^([^#=\n]+=[ \t]*["']?)(/[^"'\r\n]*)""")
@@ -57,7 +57,7 @@ class Moves:
 
         def moved(found: re.Match[str]) -> str:
             with suppress(ValueError):
-                return found[1] + msgspec.json.encode(self.apply(msgspec.json.decode(found[2]))).decode()
+                return found[1] + dumps(self.apply(loads(found[2]))).decode()
             return found[0]
 
         text = _read(file)

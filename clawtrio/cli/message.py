@@ -9,6 +9,7 @@ from pathlib import Path
 
 from clawtrio.cli.output import load, print_json, print_text
 from clawtrio.errors import UserError
+from clawtrio.files import decode_text
 
 MAX_INPUT_BYTES = 256 * 1024
 # The gateway may have files to fetch before it waits for the service.
@@ -65,7 +66,7 @@ def _read_input() -> bytes:
 
 def _as_text(content: bytes) -> str:
     try:
-        return content.decode("utf-8-sig").replace("\r\n", "\n")
+        return decode_text(content).replace("\r\n", "\n")
     except UnicodeError:
         raise UserError("The text is not in UTF-8. Convert it, or send it as a file with --media.") from None
 

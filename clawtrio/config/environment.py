@@ -5,10 +5,9 @@ import os
 from collections.abc import Mapping
 from pathlib import Path
 
-import webencodings
-
 from clawtrio.config.tree import Node, Report
 from clawtrio.config.variables import substitute, unset_variable
+from clawtrio.files import decode_text
 
 MAX_DOTENV_BYTES = 2**20
 
@@ -22,7 +21,7 @@ def with_dotenv(environment: Mapping[str, str], file: Path, report: Report) -> d
         with file.open("rb") as stream:
             content = stream.read(MAX_DOTENV_BYTES + 1)
         if len(content) <= MAX_DOTENV_BYTES:
-            text = webencodings.decode(content, "utf-8", "strict")[0]
+            text = decode_text(content)
             return _beneath(environment, _parse(text, file, report))
         problem = "it is larger than 1 MiB."
     except OSError as error:

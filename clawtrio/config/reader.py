@@ -7,10 +7,10 @@ from pathlib import Path
 from typing import Any
 
 import pyjson5
-import webencodings
 
 from clawtrio.config.editing.spans import KeyPath, count_keys
 from clawtrio.config.tree import ConfigError, Node, Report, Source, to_node
+from clawtrio.files import decode_text
 
 MAX_BYTES = 8 * 2**20
 MAX_NESTING = 64
@@ -57,7 +57,7 @@ class Reader:
         if self._bytes_left < 0:
             raise ConfigError(f"{file}: a config and its includes may hold {MAX_BYTES >> 20} MiB at most.")
         try:
-            return webencodings.decode(content, "utf-8", "strict")[0]
+            return decode_text(content)
         except UnicodeDecodeError as error:
             line = content.count(b"\n", 0, error.start) + 1
             raise ConfigError(f"{file}:{line}: is not UTF-8 text. Save the file as UTF-8.") from None

@@ -1,6 +1,5 @@
 """Parsed config values that remember where they were written, and the problems found in them."""
 
-import json
 import re
 from bisect import bisect
 from functools import cached_property
@@ -104,7 +103,7 @@ def to_node(value: Any, source: Source, path: KeyPath = ()) -> Node:
 def spell(path: KeyPath) -> str:
     """`agents.list[0].id`; a key that is no plain word is quoted."""
     parts = (
-        f".{key}" if isinstance(key, str) and re.fullmatch(r"[\w$*-]+", key) else f"[{json.dumps(key)}]"
+        f".{key}" if isinstance(key, str) and re.fullmatch(r"[\w$*-]+", key) else f"[{_quoted(key)}]"
         for key in path
     )
     return "".join(parts).removeprefix(".")
@@ -116,9 +115,22 @@ def parse_path(text: str) -> KeyPath:
     if not steps or "".join(each[0] for each in steps) != text:
         raise UserError(f"{text!r} is not a config path. Write it as agents.list[0].model.")
     return tuple(
-        int(index) if index else json.loads(quoted, strict=False) if quoted else (bracketed or word).strip()
+        int(index) if index else _unquoted(quoted) if quoted else (bracketed or word).strip()
         for index, quoted, bracketed, word in (each.groups() for each in steps)
     )
+
+
+def _quoted(key: str | int) -> str:
+    from clawtrio.jsonio import dumps  # Few paths need it, and every command imports this module.
+
+    return dumps(key, ascii_only=True).decode()
+
+
+def _unquoted(text: str) -> str:
+    """A JSON string, in which a control character may also stand unescaped."""
+    from clawtrio.jsonio import decode
+
+    return decode(re.sub(r"[\x00-\x1f]", lambda found: _quoted(found[0])[1:-1], text), str)
 
 
 class Report:

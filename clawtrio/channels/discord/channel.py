@@ -7,7 +7,6 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from urllib.parse import quote
 
-import msgspec
 import trio
 
 from clawtrio.channels.chunking import utf16_length
@@ -22,6 +21,7 @@ from clawtrio.channels.downloads import downloading, save
 from clawtrio.channels.markdown import Dialect, Tables, off_the_loop, rewrite_tables
 from clawtrio.config import Config, required
 from clawtrio.errors import UserError
+from clawtrio.jsonio import dumps
 from clawtrio.messages import Address, Attachment, Inbound, Outbound, OutboundFile
 from clawtrio.net.http import HttpClient
 from clawtrio.net.multipart import FilePart, multipart
@@ -132,7 +132,7 @@ class Discord:
 
     async def _upload(self, path: str, body: Body, file: OutboundFile) -> str:
         part = FilePart(Path(file.path), file.file_name, file.mime_type)
-        upload = await multipart({"payload_json": msgspec.json.encode(body).decode(), "files[0]": part})
+        upload = await multipart({"payload_json": dumps(body).decode(), "files[0]": part})
         if upload.length > _MAX_UPLOAD_BYTES:
             raise SendRefused(f"{file.file_name} is larger than the 25 MB that a Discord bot may send")
         return (await self._rest.call("POST", path, upload, Identified)).id

@@ -9,6 +9,7 @@ from clawtrio.channels.discord.recent import Recent
 from clawtrio.channels.discord.rest import Rest
 from clawtrio.channels.discord.wire import Chat, Member, Message, Snowflake, first_id_at
 from clawtrio.clock import now_ms
+from clawtrio.jsonio import decode, encode
 
 log = logging.getLogger(__name__)
 
@@ -37,7 +38,7 @@ class Marks:
         self._direct: Recent[str, Mark] = Recent(_MAX_CHATS_OF_A_KIND)
         self._in_guilds: Recent[str, Mark] = Recent(_MAX_CHATS_OF_A_KIND)
         with contextlib.suppress(msgspec.DecodeError):
-            stored = msgspec.json.decode(cursor or "", type=_Cursor)
+            stored = decode(cursor or "", _Cursor)
             # After a change of token, what another bot missed is not this one's to answer.
             for mark in stored.marks if stored.bot_id == bot_id else ():
                 self._kind(mark.guild_id)[mark.chat_id] = mark
@@ -55,7 +56,7 @@ class Marks:
 
     def as_cursor(self) -> str:
         marks = [*self._direct.values(), *self._in_guilds.values()]
-        return msgspec.json.encode(_Cursor(self._bot_id, marks)).decode()
+        return encode(_Cursor(self._bot_id, marks)).decode()
 
     def _kind(self, guild_id: str | None) -> Recent[str, Mark]:
         return self._in_guilds if guild_id else self._direct

@@ -13,7 +13,7 @@ import trio
 from clawtrio.channels.discord.rest import DiscordError, Rest
 from clawtrio.channels.discord.wire import Frame, GatewayInfo, Hello, Ready
 from clawtrio.errors import UserError
-from clawtrio.jsonio import decode
+from clawtrio.jsonio import decode, dumps
 from clawtrio.net.http import HttpClient, HttpError
 from clawtrio.net.websocket import SocketClosed, WebSocket, open_websocket
 
@@ -182,7 +182,7 @@ async def _heartbeat_interval(socket: WebSocket) -> float:
 
 
 async def _send(socket: WebSocket, op: int, data: object) -> None:
-    await socket.send(msgspec.json.encode({"op": op, "d": data}).decode())
+    await socket.send(dumps({"op": op, "d": data}).decode())
 
 
 def _read(body: str | bytes | msgspec.Raw, into: type[T]) -> T:

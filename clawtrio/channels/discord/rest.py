@@ -3,14 +3,13 @@
 from typing import TypeVar
 from urllib.parse import quote
 
-import msgspec
 import trio
 
 from clawtrio import __version__
 from clawtrio.channels.discord.limits import RateLimits, Route, route_of
 from clawtrio.channels.discord.wire import Interaction, Problem
 from clawtrio.errors import UserError
-from clawtrio.jsonio import decode
+from clawtrio.jsonio import decode, dumps
 from clawtrio.net.backoff import retry_after
 from clawtrio.net.http import HttpClient, HttpError, Response
 from clawtrio.net.multipart import Upload
@@ -121,7 +120,7 @@ class Rest:
         if self._token_refused:
             raise self.refused_token()
         if not (body is None or isinstance(body, Upload)):
-            body, headers = msgspec.json.encode(body), headers | {"content-type": "application/json"}
+            body, headers = dumps(body), headers | {"content-type": "application/json"}
         try:
             return await self._http.request(
                 method, self._root + path, headers=headers | _USER_AGENT, body=body

@@ -2,11 +2,10 @@
 
 from pathlib import Path
 
-import msgspec
-
 from clawtrio.channels.downloads import check_size, downloading, save
 from clawtrio.channels.slack.api import TIMEOUT_SECONDS, ApiError, WebApi
 from clawtrio.channels.slack.wire import FileInfo, UploadSlot
+from clawtrio.jsonio import dumps
 from clawtrio.messages import Attachment, OutboundFile
 from clawtrio.net.backoff import retry_after
 from clawtrio.net.http import HttpError
@@ -49,6 +48,6 @@ async def upload(api: WebApi, file: OutboundFile, chat_id: str, thread_ts: str |
         code = "file_too_large" if response.status == 413 else None
         reason = f"Slack did not take {file.file_name} (HTTP {response.status})"
         raise ApiError(reason, code, retry_after(response.headers))
-    files = msgspec.json.encode([{"id": slot.file_id, "title": file.file_name}]).decode()
+    files = dumps([{"id": slot.file_id, "title": file.file_name}]).decode()
     await api.do("files.completeUploadExternal", files=files, channel_id=chat_id, thread_ts=thread_ts)
     return slot.file_id

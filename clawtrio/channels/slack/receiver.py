@@ -27,7 +27,7 @@ from clawtrio.channels.slack.wire import (
     Message,
     SlashCommand,
 )
-from clawtrio.jsonio import decode
+from clawtrio.jsonio import decode, dumps
 from clawtrio.messages import Inbound
 from clawtrio.ports import Ingress
 
@@ -128,7 +128,7 @@ class Receiver:
         latest = dict(self._latest)
         latest[chat_id] = max(latest.pop(chat_id, ""), messages[-1].ts)
         latest = dict(list(latest.items())[-MAX_CHATS:])
-        await self._inbox.accept(found, msgspec.json.encode(latest).decode())
+        await self._inbox.accept(found, dumps(latest).decode())
         self._latest = latest
 
     async def _translate(self, message: Message, chat: Chat) -> Inbound | None:

@@ -3,14 +3,13 @@
 import logging
 import math
 
-import msgspec
 import trio
 
 from clawtrio.channels.slack.api import ApiError, WebApi
 from clawtrio.channels.slack.receiver import Receiver
 from clawtrio.channels.slack.wire import Envelope, Link
 from clawtrio.errors import UserError
-from clawtrio.jsonio import decode
+from clawtrio.jsonio import decode, dumps
 from clawtrio.net.http import HttpError
 from clawtrio.net.websocket import WebSocket, open_websocket
 
@@ -88,4 +87,4 @@ def _check_reason(reason: str) -> None:
 
 def _acknowledgement(envelope: Envelope, notice: str | None) -> str:
     answer = {"payload": {"text": notice}} if notice else {}
-    return msgspec.json.encode({"envelope_id": envelope.envelope_id, **answer}).decode()
+    return dumps({"envelope_id": envelope.envelope_id, **answer}).decode()

@@ -10,7 +10,8 @@ import msgspec
 import trio
 
 from clawtrio.errors import UserError
-from clawtrio.jsonio import decode
+from clawtrio.files import decode_text
+from clawtrio.jsonio import decode, dumps
 from clawtrio.net.backoff import retry_after
 from clawtrio.net.http import HttpClient, HttpError, StreamedResponse
 from clawtrio.net.multipart import FilePart, Upload, multipart
@@ -85,7 +86,7 @@ class BotApi:
         try:
             answer = decode(response.body, _Answer)
             if answer.ok:
-                return msgspec.json.decode(answer.result, type=result)
+                return decode(answer.result, result)
         except ValueError:
             # A proxy or a captive portal is speaking, so its status says nothing about the request.
             reason = f"the answer to {method} (HTTP {response.status}) did not come from a Bot API server"
@@ -115,7 +116,7 @@ class BotApi:
 
     async def _read(self, path: Path) -> str:
         try:
-            return await trio.Path(path).read_text(encoding="utf-8-sig")
+            return decode_text(await trio.Path(path).read_bytes())
         except OSError as error:
             # The path is left out: people paste the token itself here.
             raise UserError(f"Cannot read the file named by {self._setting}: {error.strerror}.") from None
@@ -133,10 +134,10 @@ class BotApi:
 
 async def _encode(params: Mapping[str, object]) -> bytes | Upload:
     if not any(isinstance(value, FilePart) for value in params.values()):
-        return msgspec.json.encode(params)
+        return dumps(params)
     return await multipart(
         {
-            name: value if isinstance(value, str | FilePart) else msgspec.json.encode(value).decode()
+            name: value if isinstance(value, str | FilePart) else dumps(value).decode()
             for name, value in params.items()
         }
     )

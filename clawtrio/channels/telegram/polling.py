@@ -10,12 +10,12 @@ an old offset would confirm, unseen, every new update below it.
 import logging
 from typing import NoReturn
 
-import msgspec
 import trio
 
 from clawtrio.channels.telegram.api import ApiError, BotApi
 from clawtrio.channels.telegram.inbound import to_inbound
 from clawtrio.channels.telegram.wire import Message, Update, User
+from clawtrio.jsonio import decoder
 from clawtrio.messages import Inbound
 from clawtrio.ports import Ingress
 
@@ -27,7 +27,7 @@ _LEAST_SECONDS_BETWEEN_EMPTY_POLLS = 1
 # While messages come several at a time, a nearby server would be asked, and the disk synced, for each few.
 _LEAST_SECONDS_BETWEEN_BUSY_POLLS = 0.03
 
-_decode_message = msgspec.json.Decoder(Message | None).decode
+_decode_message = decoder(Message | None)
 
 
 async def poll(api: BotApi, bot: User, account_id: str, ingress: Ingress) -> NoReturn:

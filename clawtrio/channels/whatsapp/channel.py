@@ -19,6 +19,7 @@ from clawtrio.config import Config, required
 from clawtrio.config.variables import unset_variable
 from clawtrio.config.watch import FileWatcher
 from clawtrio.errors import UserError
+from clawtrio.files import Stamp
 from clawtrio.messages import Attachment, Inbound, Outbound
 from clawtrio.net.http import HttpClient
 from clawtrio.ports import DownloadFailed, Ingress, SendFailed, SendRefused
@@ -42,7 +43,7 @@ class WhatsApp:
         self._folder = folder
         self._siblings = siblings
         self._self_label = self_label
-        self._link_version: tuple[int, int] | None = None
+        self._link_stamp: Stamp | None = None
         self._number: str | None = None
         self._personal = account.self_chat_mode
         self._online: Child | None = None
@@ -80,10 +81,10 @@ class WhatsApp:
                 await trio.sleep(_LOGIN_CHECK_SECONDS)
 
     async def _has_new_link(self) -> bool:
-        return await trio.to_thread.run_sync(self._folder.link_version) not in (None, self._link_version)
+        return await trio.to_thread.run_sync(self._folder.link_stamp) not in (None, self._link_stamp)
 
     def _read_link(self) -> Link:
-        self._link_version = self._folder.link_version()
+        self._link_stamp = self._folder.link_stamp()
         if link := self._folder.link():
             return link
         raise not_linked(self._folder, self._folder.has_clawdbot_login())

@@ -14,7 +14,8 @@ from pathlib import Path
 import msgspec
 import trio
 
-from clawtrio.files import make_directory, write_atomic
+from clawtrio.files import Stamp, file_stamp, make_directory, write_atomic
+from clawtrio.jsonio import decode, encode
 
 LINK_FILE = "link.json"
 KEYS_FILE = "whatsmeow.db"
@@ -46,20 +47,16 @@ class AuthFolder:
 
     def link(self) -> Link | None:
         try:
-            return msgspec.json.decode((self.path / LINK_FILE).read_bytes(), type=Link)
+            return decode((self.path / LINK_FILE).read_bytes(), Link)
         except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
             return None
 
-    def link_version(self) -> tuple[int, int] | None:
+    def link_stamp(self) -> Stamp | None:
         """Changes with each `save_link`."""
-        try:
-            status = (self.path / LINK_FILE).stat()
-        except OSError:
-            return None
-        return status.st_ino, status.st_mtime_ns
+        return file_stamp(self.path / LINK_FILE)
 
     def save_link(self, link: Link) -> None:
-        write_atomic(self.path / LINK_FILE, msgspec.json.encode(link))
+        write_atomic(self.path / LINK_FILE, encode(link))
 
     def forget_link(self) -> None:
         (self.path / LINK_FILE).unlink(missing_ok=True)

@@ -8,13 +8,13 @@ import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 
-import msgspec
 import trio
 
 from clawtrio.channels.whatsapp import frames
 from clawtrio.channels.whatsapp.endings import LinkLost, as_error
 from clawtrio.channels.whatsapp.folder import AuthFolder
 from clawtrio.errors import first_cause
+from clawtrio.jsonio import decoder, encode
 
 log = logging.getLogger(__name__)
 
@@ -26,7 +26,7 @@ _INHERITED = (
     *("PATH", "HOME", "LANG", "LC_ALL", "TZ", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "MAGIC"),
     *("PYTHONPATH", "PYTHONHOME", "PYTHONUSERBASE", "LD_LIBRARY_PATH", "DYLD_LIBRARY_PATH"),
 )
-_decode = msgspec.json.Decoder(frames.FromChild).decode
+_decode = decoder(frames.FromChild)
 
 
 class Child:
@@ -47,7 +47,7 @@ class Child:
 
     async def tell(self, frame: frames.ToChild) -> None:
         with suppress(trio.BrokenResourceError):  # The reader says why it has gone.
-            await self._add_line.send(msgspec.json.encode(frame) + b"\n")
+            await self._add_line.send(encode(frame) + b"\n")
 
     async def ask(self, action: frames.Action, timeout: float) -> frames.Answer:
         """A call into Go cannot be cancelled, so one that outlasts `timeout` ends the child."""
@@ -85,7 +85,7 @@ class Child:
                 if b"\n" in piece:
                     *lines, buffer = buffer.split(b"\n")
                     for line in lines:
-                        self._handle(_decode(line))
+                        self._handle(_decode(bytes(line)))
             with trio.move_on_after(frames.EXIT_SECONDS):
                 await self._process.wait()
                 await self._stderr_closed.wait()

@@ -1,17 +1,14 @@
 """Finds where a config tree differs from a wanted value, and edits the file that holds each place."""
 
-import json
 from bisect import bisect_left
 from collections import Counter, defaultdict, deque
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from typing import Any
 
 from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.editing.splice import Entry, Splicer
 from clawtrio.config.reader import parse
 from clawtrio.config.tree import Node, Source, to_node
-
-_encode = json.JSONEncoder(sort_keys=True).encode
 
 
 def step_towards(root: Node, wanted: Any) -> dict[str, str]:
@@ -58,7 +55,7 @@ class _Step:
     def _lists(self, node: Node, wanted: list[Any]) -> None:
         items: list[Node] = node.value
         values = node.plain()
-        if _spelling(values) == _spelling(wanted):
+        if _comparable(values) == _comparable(wanted):
             return
         gone: list[Node] = []
         new: dict[int, list[Entry]] = {}
@@ -99,23 +96,27 @@ def _entry_of(node: Node) -> Node:
 
 
 def _differ(scalar: Any, wanted: Any) -> bool:
-    return scalar != wanted if isinstance(scalar, str) else _spelling(scalar) != _spelling(wanted)
+    return scalar != wanted if isinstance(scalar, str) else _comparable(scalar) != _comparable(wanted)
 
 
-def _spelling(value: Any) -> str:
-    """Unlike ==, this tells 1 from true, and finds NaN equal to itself."""
-    return _encode(int(value) if isinstance(value, float) and value.is_integer() else value)
+def _comparable(value: Any) -> Hashable:
+    """A form of `value` to compare or hash. Unlike ==, it tells 1 from true, and NaN equals itself."""
+    if isinstance(value, dict):
+        return frozenset((key, _comparable(item)) for key, item in value.items())
+    if isinstance(value, list | tuple):
+        return tuple(map(_comparable, value))
+    return repr(int(value) if isinstance(value, float) and value.is_integer() else value)
 
 
 def _has_id(item: Any) -> bool:
     return isinstance(item, dict) and "id" in item
 
 
-def _identity(item: Any) -> str:
-    return _spelling({"id": item["id"]} if _has_id(item) else item)
+def _identity(item: Any) -> Hashable:
+    return _comparable({"id": item["id"]} if _has_id(item) else item)
 
 
-def _aligned(old: list[str], new: list[str]) -> list[tuple[range, range]]:
+def _aligned(old: list[Hashable], new: list[Hashable]) -> list[tuple[range, range]]:
     """Stretches of the two lists that correspond. Common ends go first, or twins could be mistaken."""
     shorter = min(len(old), len(new))
     head = next((index for index in range(shorter) if old[index] != new[index]), shorter)
@@ -131,9 +132,9 @@ def _aligned(old: list[str], new: list[str]) -> list[tuple[range, range]]:
     return [*stretches, (range(old_end, len(old)), range(new_end, len(new)))]
 
 
-def _kept_in_order(old: list[str], new: list[str]) -> list[tuple[int, int]]:
+def _kept_in_order(old: list[Hashable], new: list[Hashable]) -> list[tuple[int, int]]:
     """The most items that both lists hold in the same order, by index. difflib takes quadratic time."""
-    places: defaultdict[str, deque[int]] = defaultdict(deque)
+    places: defaultdict[Hashable, deque[int]] = defaultdict(deque)
     for index, item in enumerate(new):
         places[item].append(index)
     # Of twins that became more or fewer, nobody can say which is which.

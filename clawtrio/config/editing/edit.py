@@ -7,15 +7,12 @@ some old and some new, each of them intact.
 
 import codecs
 import hashlib
-import json
 import os
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
-
-import webencodings
 
 from clawtrio.config.editing.difference import step_towards
 from clawtrio.config.editing.spans import KeyPath
@@ -24,7 +21,8 @@ from clawtrio.config.reader import INCLUDE, MAX_FILES, MAX_NESTING, Reader
 from clawtrio.config.schema.root import Config
 from clawtrio.config.tree import Node, Report, spell
 from clawtrio.errors import UserError
-from clawtrio.files import locked, write_atomic
+from clawtrio.files import decode_text, locked, write_atomic
+from clawtrio.jsonio import dumps
 
 BACKUPS = 5
 _EMPTY = "{}\n"
@@ -63,7 +61,7 @@ class Draft:
     def hash(self) -> str:
         """Changes when any of the files does."""
         texts = [self.text, *(self._texts.get(file) for file in self._files)]
-        return hashlib.sha256(json.dumps(texts).encode()).hexdigest()
+        return hashlib.sha256(dumps(texts)).hexdigest()
 
     @property
     def values(self) -> Any:
@@ -130,7 +128,7 @@ class Draft:
 
     def _unchanged_content(self, file: Path) -> bytes | None:
         content = None if is_absent(file) else file.read_bytes()
-        if (_EMPTY if content is None else webencodings.decode(content, "utf-8")[0]) != self._on_disk[file]:
+        if (_EMPTY if content is None else decode_text(content, "replace")) != self._on_disk[file]:
             raise UserError(f"{file} was changed by something else meanwhile. Nothing is saved; try again.")
         if content is not None and not os.access(file, os.W_OK):
             raise UserError(f"{file} is read-only. Nothing is saved; make it writable and try again.")

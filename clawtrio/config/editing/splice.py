@@ -1,14 +1,17 @@
 """Changes to JSON5 text that leave all other characters alone, and write in the file's own style."""
 
-import json
+import math
 import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
+import pyjson5
+
 from clawtrio.config.editing.spans import COMMENT, KeyPath, Span
 from clawtrio.config.tree import Source
+from clawtrio.jsonio import dumps
 
 # A key, or None in a list, and its value.
 Entry = tuple[str | None, Any]
@@ -135,8 +138,10 @@ class Splicer:
         return self._line_start(offset) + len(self._indent_at(offset)) == offset
 
     def _render(self, value: Any, indent: str) -> str:
+        if isinstance(value, float) and not math.isfinite(value):
+            return pyjson5.encode(value)  # JSON5 has NaN and Infinity, which JSON would write as null.
         if not value or not isinstance(value, dict | list):
-            return json.dumps(value, ensure_ascii=not (isinstance(value, str) and value.isprintable()))
+            return dumps(value, ascii_only=not (isinstance(value, str) and value.isprintable())).decode()
         entries: list[Entry]
         if isinstance(value, dict):
             opening, closing, entries, space = "{", "}", list(value.items()), " "

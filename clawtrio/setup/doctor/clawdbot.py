@@ -11,6 +11,7 @@ from clawtrio.config import Agent
 from clawtrio.config.channel_type import channel_type
 from clawtrio.config.editing.edit import Draft
 from clawtrio.errors import UserError
+from clawtrio.files import decode_text
 from clawtrio.journal.sessions_file import read_entries
 from clawtrio.ports import ModelError
 from clawtrio.providers import agent_files
@@ -51,7 +52,7 @@ def _kept(snapshot: Snapshot) -> Iterator[str]:
             yield f"Approved senders of {'/'.join(account)}: {len(paired)}."
     jobs = Path(config.cron.store or config.paths.state_dir / "cron" / "jobs.json")
     with suppress(OSError, ValueError, KeyError, TypeError, pyjson5.Json5Exception):
-        yield f"Cron jobs: {len(pyjson5.decode(jobs.read_text('utf-8-sig'))['jobs'])}."
+        yield f"Cron jobs: {len(pyjson5.decode(decode_text(jobs.read_bytes()))['jobs'])}."
 
 
 def _lost(snapshot: Snapshot) -> Iterator[str]:
