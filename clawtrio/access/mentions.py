@@ -7,7 +7,7 @@ import time
 from typing import TYPE_CHECKING
 
 from clawtrio.config import Config, resolve_agent
-from clawtrio.config.channel_type import INVISIBLE
+from clawtrio.config.channel_type import without_invisible
 
 if TYPE_CHECKING:
     import regex
@@ -41,7 +41,7 @@ class Mentions:
         self._has_run_out = False
 
     def found_in(self, text: str) -> bool:
-        text = INVISIBLE.sub("", text)
+        text = without_invisible(text)
         if self._identity:
             return self._identity.search(text) is not None
         deadline = time.process_time() + (0 if self._has_run_out else MAX_SEARCH_SECONDS)
@@ -70,7 +70,7 @@ def _compile(text: str) -> "regex.Pattern[str] | None":
         )
         return None
     # "\b" with one backslash is a backspace in JSON; a word boundary was meant.
-    meant = INVISIBLE.sub("", text).replace("\b", r"\b")
+    meant = without_invisible(text).replace("\b", r"\b")
     # In a set or a comment, or escaped, a bar parts no choices.
     choices = [meant] if any(mark in meant for mark in ("[", "#", r"\|")) else meant.split("|")
     has_long_text = max(map(len, choices)) > _MAX_TABLED_CHARS
@@ -90,10 +90,10 @@ def _written_out_length(pattern: str) -> int:
 
 def _identity(name: str | None, emoji: str | None) -> re.Pattern[str] | None:
     choices = []
-    if words := INVISIBLE.sub("", name or "").split():
+    if words := without_invisible(name or "").split():
         spaced = r"\s+".join(map(re.escape, words))
         choices.append(f"(?<!{_LETTER}){spaced}(?!{_LETTER})")
     # Keyboards differ on whether an emoji ends in its variation selector.
-    if symbol := INVISIBLE.sub("", emoji or "").strip().removesuffix("\ufe0f"):
+    if symbol := without_invisible(emoji or "").strip().removesuffix("\ufe0f"):
         choices.append(re.escape(symbol))
     return re.compile("|".join(choices), re.IGNORECASE) if choices else None

@@ -24,8 +24,6 @@ A = TypeVar("A", bound=Account)
 # The parameters of `routing.explain` that only some channels have.
 RouteField = Literal["guildId", "roles", "teamId", "parentId", "threadId"]
 
-# Zero-width and direction marks. Pasting a number from an address book brings them along.
-INVISIBLE = re.compile("[\u200b-\u200f\u202a-\u202e\u2060-\u206f]")
 _PASTED_MENTION = re.compile(r"<@!?(\w+)(?:\|[^>]*)?>")
 
 
@@ -172,7 +170,7 @@ class ChannelType(Generic[A]):
 
     def canonical_id(self, entry: str | int) -> str:
         """One form for each sender, whether it came from the service, the config or the command line."""
-        text = INVISIBLE.sub("", str(entry)).strip()
+        text = without_invisible(str(entry)).strip()
         while ":" in text and _is_id_prefix(text.partition(":")[0].lower()):
             text = text.partition(":")[2].lstrip()
         mention = _PASTED_MENTION.fullmatch(text)
@@ -282,6 +280,11 @@ def channel_types() -> list[ChannelType[Any]]:
 def labels_with(field: RouteField) -> str:
     """The channels that have this field, for a sentence."""
     return " or ".join(each.label for each in channel_types() if field in each.route_fields)
+
+
+def without_invisible(text: str) -> str:
+    """Removes zero-width and direction marks. Pasting a number from an address book brings them along."""
+    return text if text.isascii() else re.sub("[\u200b-\u200f\u202a-\u202e\u2060-\u206f]", "", text)
 
 
 def _aliases() -> list[str]:

@@ -23,8 +23,9 @@ from clawtrio.messages import PeerKind
 if TYPE_CHECKING:
     from clawtrio.channels.whatsapp.folder import AuthFolder
 
-_PHONE = re.compile(r"([+\d\s().\u2010-\u2015/-]+)(?::\d+)?(?:@s\.whatsapp\.net|@c\.us)?")
-_DEVICE = re.compile(r":\d+(?=@)")
+# Not compiled here, because every command imports this module.
+_PHONE = r"([+\d\s().\u2010-\u2015/-]+)(?::\d+)?(?:@s\.whatsapp\.net|@c\.us)?"
+_DEVICE = r":\d+(?=@)"
 
 
 class WhatsAppAccount(Account, frozen=True, kw_only=True):
@@ -83,9 +84,9 @@ class WhatsAppType(ChannelType[WhatsAppAccount]):
 
     def normalise_id(self, text: str) -> str:
         text = text.lower()
-        if (phone := _PHONE.fullmatch(text)) and (digits := re.sub(r"\D", "", phone[1])):
+        if (phone := re.fullmatch(_PHONE, text)) and (digits := re.sub(r"\D", "", phone[1])):
             return f"+{digits}"
-        return _DEVICE.sub("", text)
+        return re.sub(_DEVICE, "", text)
 
     def unidentified(self, sender_id: str) -> str | None:
         # The digits of an `@lid` id are not a phone number.
