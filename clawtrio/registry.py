@@ -20,9 +20,15 @@ UNSUPPORTED_CHANNELS = (
     "zalo zalouser"
 )
 
-MODEL_APIS: dict[str, str] = {}
+MODEL_APIS: dict[str, str] = {
+    "openai-completions": "clawtrio.providers.apis.openai:API",
+    "anthropic-messages": "clawtrio.providers.apis.anthropic:API",
+}
 
-TOOL_SOURCES: dict[str, str] = {}
+TOOL_SOURCES: dict[str, str] = {
+    "browser": "clawtrio.tools.browser:SOURCE",
+    "mcp": "clawtrio.tools.mcp:SOURCE",
+}
 
 
 def load(import_string: str) -> Any:

@@ -15,9 +15,9 @@ from clawtrio.net.sse import EventStream
 from clawtrio.net.urls import split_url
 from clawtrio.ports import ModelFault, TextSink
 from clawtrio.providers import faults, history
-from clawtrio.providers.apis import anthropic, openai
+from clawtrio.providers.apis import model_api
 from clawtrio.providers.apis.reply import Reader
-from clawtrio.providers.endpoint import ANTHROPIC, Endpoint, Key
+from clawtrio.providers.endpoint import Endpoint, Key
 from clawtrio.providers.faults import Failure
 
 # A hosted model may think in silence for minutes. A Pi reads a long prompt at a few tokens a second.
@@ -65,10 +65,10 @@ def _without_what_was_refused(messages: tuple[Message, ...], failure: Failure) -
 async def _exchange(
     http: HttpClient, endpoint: Endpoint, key: Key, request: ModelRequest, sink: TextSink
 ) -> AssistantMessage:
-    api = anthropic if endpoint.info.api == ANTHROPIC else openai
+    api = model_api(endpoint.info.api)
     headers = {"content-type": "application/json", **api.headers(endpoint, key), **endpoint.headers}
     body = jsonio.dumps(api.body(endpoint, request))
-    reader: Reader = api.StreamReader(endpoint)
+    reader = api.reader(endpoint)
     stall = LOCAL_STALL_SECONDS if _is_local(endpoint.base_url) else STALL_SECONDS
     sink.begin()
     try:

@@ -18,7 +18,9 @@ from clawtrio.net.errors import HttpError
 from clawtrio.net.urls import split_url
 from clawtrio.providers import catalog
 from clawtrio.providers.agent_files import PROFILES, AgentFiles
-from clawtrio.providers.endpoint import ANTHROPIC, OPENAI, Endpoint, Prices
+from clawtrio.providers.apis import model_api
+from clawtrio.providers.endpoint import OPENAI, Endpoint, Prices
+from clawtrio.registry import MODEL_APIS
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -186,10 +188,11 @@ def endpoint_for(config: Config, files: AgentFiles, ref: str) -> tuple[Endpoint,
     )
     built_in = catalog.PROVIDERS.get(name)
     api = model.api or provider.api or (built_in.api if built_in else OPENAI)
-    if api not in (ANTHROPIC, OPENAI):
+    if api not in MODEL_APIS:
+        supported = " or ".join(f'"{each}"' for each in MODEL_APIS)
         raise UserError(
             f'{ref} uses the API "{api}", which is not supported. '
-            f'Set models.providers.{name}.api to "{OPENAI}" or "{ANTHROPIC}", with a baseUrl that speaks it.'
+            f"Set models.providers.{name}.api to {supported}, with a baseUrl that speaks it."
         )
     base_url = required(provider.base_url).strip().rstrip("/")
     try:
@@ -201,8 +204,8 @@ def endpoint_for(config: Config, files: AgentFiles, ref: str) -> tuple[Endpoint,
     window = min(model.context_window, config.agents.defaults.context_tokens or model.context_window)
     max_tokens = params.max_tokens or model.max_tokens or min(8192, model.context_window)
     cost, long_cache = model.cost or ModelCost(), params.cache_control_ttl == "1h"
-    # Anthropic charges twice the input price for a write that is kept for an hour.
-    cache_write = 2 * cost.input if long_cache and api == ANTHROPIC else cost.cache_write
+    factor = model_api(api).long_cache_price_factor
+    cache_write = factor * cost.input if long_cache and factor else cost.cache_write
     price = (
         Cost(cost.input, cost.output, cost.cache_read, cache_write)
         if model.cost or name == "ollama"

@@ -1,20 +1,34 @@
 """The tools that other programs provide. Their code is imported only once the config asks for them."""
 
-from typing import Any, Protocol
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import trio
 
+from clawtrio import registry
 from clawtrio.config import Config
 from clawtrio.tools.tool import Context, Tool
 
 
 class Source(Protocol):
+    """Provides tools that are backed by other programs, which it starts and stops itself."""
+
     def reconfigure(self, config: Config) -> None: ...
 
     async def tools(self, context: Context) -> list[Tool[Any]]: ...
 
 
+class SourceType(NamedTuple):
+    """An entry of `registry.TOOL_SOURCES`. Every gateway imports it, so only `create` imports the rest."""
+
+    is_configured: Callable[[Config], bool]
+    # The nursery is for the source's own tasks. `reconfigure` is called next.
+    create: Callable[[trio.Nursery], Source]
+
+
 class ExternalTools:
+    """Creates each tool source once the config asks for it, and gathers their tools for a turn."""
+
     def __init__(self, config: Config) -> None:
         self._config = config
         self._sources: dict[str, Source] = {}
@@ -32,15 +46,10 @@ class ExternalTools:
         self._config = config
         if self._nursery is None:
             return
-        if "browser" not in self._sources and config.browser and config.browser.enabled:
-            from clawtrio.tools.browser.tool import BrowserTool
-
-            self._sources["browser"] = BrowserTool(self._nursery)
-        has_servers = config.mcp.servers or any(entry.mcp.servers for entry in config.agents.list)
-        if "mcp" not in self._sources and has_servers:
-            from clawtrio.tools.mcp.servers import Servers
-
-            self._sources["mcp"] = Servers(self._nursery)
+        for name, import_string in registry.TOOL_SOURCES.items():
+            kind: SourceType = registry.load(import_string)
+            if name not in self._sources and kind.is_configured(config):
+                self._sources[name] = kind.create(self._nursery)
         for source in self._sources.values():
             source.reconfigure(config)
 

@@ -2,12 +2,26 @@ import pytest
 import trio
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
+from msgspec.structs import replace
 
+from clawtrio import registry
 from clawtrio.conversation import Image, Text, Thinking, ToolCall, text_of
 from clawtrio.net.http import HttpClient
+from clawtrio.providers.apis import openai
 from tests.fakes.model import ANTHROPIC, OPENAI, Call, Reply
 from tests.fakes.model_rules import TOO_TALL, signature_of
-from tests.providers.kit import PICTURE, READ, Home, api_key, ask, assistant, both_apis, result, user
+from tests.providers.kit import (
+    PICTURE,
+    READ,
+    Home,
+    api_key,
+    ask,
+    assistant,
+    both_apis,
+    failure_of,
+    result,
+    user,
+)
 
 SEEING = {"input": ["text", "image"]}
 LOOKING = (user("what is this", PICTURE), assistant(ToolCall("a", "read", {})), result("a", PICTURE))
@@ -249,3 +263,17 @@ def test_any_paired_history_is_accepted_at_the_first_try_with_no_text_lost(
     trio.run(call)
     assert fake.refused == []
     assert fake.requests[-1].all_text.count("word") == "".join(map(text_of, history)).count("word")
+
+
+# The OpenAI API under another name, with a header by which to tell it.
+OTHER_API = replace(
+    openai.API, headers=lambda endpoint, key: openai.headers(endpoint, key) | {"x-api": "other"}
+)
+
+
+async def test_an_api_is_added_by_one_entry_in_the_registry(home, fake, monkeypatch):
+    provider = fake.provider() | {"api": "bedrock-converse-stream"}
+    assert "which is not supported" in str(await failure_of(home.model(provider)))
+    monkeypatch.setitem(registry.MODEL_APIS, "bedrock-converse-stream", f"{__name__}:OTHER_API")
+    answer = await ask(await home.model(provider))
+    assert (answer.api, fake.requests[0].headers["x-api"]) == ("bedrock-converse-stream", "other")

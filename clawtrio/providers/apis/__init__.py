@@ -1,1 +1,33 @@
-"""One module for each model API."""
+"""The model APIs. To add one, write a module here that defines a `ModelApi`, and list it in
+`registry.MODEL_APIS` under its `api` value in the config.
+"""
+
+import functools
+from collections.abc import Callable
+
+import msgspec
+
+from clawtrio import registry
+from clawtrio.conversation import ModelRequest
+from clawtrio.providers.apis.reply import Reader
+from clawtrio.providers.apis.wire import Json
+from clawtrio.providers.endpoint import Endpoint, Key
+
+
+class ModelApi(msgspec.Struct, frozen=True, kw_only=True):
+    """How to write a request in one API, and how to read its streamed reply. None of it does I/O."""
+
+    url: Callable[[Endpoint], str]
+    headers: Callable[[Endpoint, Key], dict[str, str]]
+    body: Callable[[Endpoint, ModelRequest], Json]
+    reader: Callable[[Endpoint], Reader]
+    # The price of a cache write that is kept for an hour, as a multiple of the input price.
+    # None if it costs what any cache write does.
+    long_cache_price_factor: float | None = None
+
+
+@functools.cache
+def model_api(name: str) -> ModelApi:
+    """The API of that name in `registry.MODEL_APIS`. Its module is imported on first use."""
+    api: ModelApi = registry.load(registry.MODEL_APIS[name])
+    return api

@@ -18,6 +18,7 @@ from clawtrio.conversation import (
     UserMessage,
 )
 from clawtrio.providers import faults, history, sampling
+from clawtrio.providers.apis import ModelApi
 from clawtrio.providers.apis.reply import Draft, Reader
 from clawtrio.providers.apis.wire import Json, Wire
 from clawtrio.providers.endpoint import Endpoint, Key
@@ -247,3 +248,6 @@ class StreamReader(Reader):
 
     def _usage(self) -> Usage:
         return self._endpoint.prices.bill(*self._tokens)
+
+
+API = ModelApi(url=url, headers=headers, body=body, reader=StreamReader, long_cache_price_factor=2)

@@ -19,6 +19,7 @@ from clawtrio.conversation import (
     Usage,
 )
 from clawtrio.providers import faults, history, sampling
+from clawtrio.providers.apis import ModelApi
 from clawtrio.providers.apis.reply import Draft, Reader
 from clawtrio.providers.apis.wire import Json, Wire
 from clawtrio.providers.endpoint import Dialect, Endpoint, Key
@@ -285,3 +286,6 @@ class StreamReader(Reader):
 
 def _is_another_call(piece: _CallPiece, call: Draft) -> bool:
     return piece.id != call.id if piece.id else piece.index is None
+
+
+API = ModelApi(url=url, headers=headers, body=body, reader=StreamReader)

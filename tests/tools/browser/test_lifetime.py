@@ -63,6 +63,24 @@ def test_nothing_of_either_is_imported_until_configured():
     assert "tools.external" in modules and "tools.browser" not in modules and "tools.mcp" not in modules
 
 
+def test_a_source_that_is_not_configured_costs_only_its_entry():
+    code = """if True:
+        import sys, trio
+        from clawtrio.config import config_from_dict
+        from clawtrio.tools.external import ExternalTools
+
+        async def main():
+            with trio.move_on_after(0):
+                await ExternalTools(config_from_dict({}, environ={"HOME": "/nowhere"})).run()
+
+        trio.run(main)
+        print(*sys.modules)
+    """
+    modules = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    loaded = {name for name in modules if name.startswith(("clawtrio.tools.browser", "clawtrio.tools.mcp"))}
+    assert loaded == {"clawtrio.tools.browser", "clawtrio.tools.mcp"}
+
+
 async def test_a_browser_that_cannot_start_says_why(tmp_path, site):
     broken = tmp_path / "broken"
     broken.write_text("#!/bin/sh\necho 'No usable sandbox!' >&2\n")
