@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from bench import __main__ as command
-from bench import gateway, publish
+from bench import gateway, parsers, publish
 from bench.rig import loads, report, services
 from bench.rig.options import Options
 from bench.rig.run import started
@@ -24,6 +24,12 @@ def test_every_message_is_answered_and_reported(tmp_path):
     assert json.loads((tmp_path / "results.json").read_text())["rows"]["gateway"] == rows
     assert loads.CHATS_CPU in (tmp_path / "results.md").read_text(encoding="utf-8")
     assert "clawtrio" in ElementTree.parse(tmp_path / "results.svg").getroot().itertext()
+
+
+def test_the_gateway_answers_with_either_http_parser():
+    rows = parsers.measure(Options("smoke"))
+    assert len(rows) == len(parsers.LOADS)
+    assert all(row["h11, ms"] > 0 and row["httptools, ms"] > 0 for row in rows)
 
 
 def test_the_page_gets_a_verdict_for_each_target(tmp_path):
