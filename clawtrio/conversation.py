@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 import msgspec
 
+from clawtrio import jsonio
+
 ThinkingLevel = Literal["off", "minimal", "low", "medium", "high", "xhigh"]
 
 
@@ -111,7 +113,7 @@ class ToolSpec(msgspec.Struct, frozen=True, dict=True):
     @cached_property
     def json(self) -> msgspec.Raw:
         """Kept, since every request counts it again, and most carry it."""
-        return msgspec.Raw(msgspec.json.encode(self))
+        return msgspec.Raw(jsonio.encode(self))
 
 
 class ToolResult(msgspec.Struct, frozen=True):

@@ -1,5 +1,5 @@
-r"""Reading and writing JSON: plain values with orjson (`loads`, `dumps`), Structs with msgspec
-(`decode`, `decoder`, `encode`).
+r"""Reading and writing JSON: plain values with orjson (`loads`, `loads_object`, `dumps`), Structs
+with msgspec (`decode`, `decoder`, `encode`).
 
 One rule holds for all of them, in both directions: a lone surrogate becomes "?". JavaScript writes
 one (`"\ud83d"`) where it cuts a text inside an emoji, and Python makes one of each byte in a file name
@@ -63,6 +63,12 @@ def loads(source: Source) -> Any:
         return _loads(data)
     except ValueError as error:
         raise msgspec.DecodeError(str(error)) from None
+
+
+def loads_object(source: Source) -> dict[str, Any]:
+    """`loads` for a JSON object. Anything else raises `msgspec.ValidationError`, a DecodeError."""
+    value = loads(source)
+    return value if isinstance(value, dict) else msgspec.convert(value, dict)
 
 
 def _loads(data: bytes) -> Any:

@@ -114,3 +114,9 @@ def test_a_wrong_shape_is_a_validation_error_also_after_a_lone_surrogate():
     with pytest.raises(msgspec.ValidationError, match=r"\$.text"):
         jsonio.decode(rb'{"rest": "\ud83d", "text": 1}', Note)
     assert jsonio.decode(rb'["\ud83d", "1"]', tuple[str, int], strict=False) == ("?", 1)
+
+
+def test_only_an_object_is_an_object():
+    assert jsonio.loads_object('{"a": []}') == {"a": []}
+    with pytest.raises(msgspec.ValidationError, match="Expected `object`, got `array`"):
+        jsonio.loads_object("[]")

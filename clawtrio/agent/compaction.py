@@ -12,6 +12,7 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
+from clawtrio import jsonio
 from clawtrio.agent.context import Budget, plan_budget, prepare, squeeze
 from clawtrio.agent.history import repair, result_message
 from clawtrio.agent.settings import ContextSettings
@@ -195,7 +196,7 @@ def _as_text(message: Message) -> str:
         elif isinstance(part, Image):
             words.append("[image]")
         elif isinstance(part, ToolCall):
-            words.append(f"[calls {part.name} {cut_text(msgspec.json.encode(part.arguments).decode(), 100)}]")
+            words.append(f"[calls {part.name} {cut_text(jsonio.dumps(part.arguments).decode(), 100)}]")
     return " ".join(words)
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-import msgspec
 from msgspec.structs import replace
 
+from clawtrio import jsonio
 from clawtrio.conversation import Image, Message, Text, Thinking, ToolCall, ToolSpec
 
 IMAGE_TOKENS = 1200
@@ -29,7 +29,7 @@ def message_tokens(message: Message) -> int:
         elif isinstance(part, Thinking):
             tokens += text_tokens(part.thinking)
         else:
-            tokens += 2 * _MESSAGE_TOKENS + len(msgspec.json.encode(part.arguments)) // 4
+            tokens += 2 * _MESSAGE_TOKENS + len(jsonio.dumps(part.arguments)) // 4
     return tokens
 
 

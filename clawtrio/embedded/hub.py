@@ -16,6 +16,7 @@ from urllib.parse import quote, urljoin
 import msgspec
 import trio
 
+from clawtrio import jsonio
 from clawtrio.errors import UserError
 from clawtrio.net.backoff import backoff
 from clawtrio.net.http import HttpClient, HttpError, StreamedResponse
@@ -65,8 +66,8 @@ class Hub:
         async with self._get(repo, f"api/models/{repo}/tree/main/{folder}".rstrip("/"), {}) as reply:
             body = await reply.read()
         try:
-            return [file for file in msgspec.json.decode(body, type=list[HubFile]) if file.type == "file"]
-        except (msgspec.DecodeError, RecursionError):
+            return [file for file in jsonio.decode(body, list[HubFile]) if file.type == "file"]
+        except msgspec.DecodeError:
             raise HttpError("request", "the hub's answer is not a list of files; check HF_ENDPOINT") from None
 
     async def download(self, repo: str, file: HubFile, folder: Path, progress: Callable[[int], None]) -> Path:

@@ -7,9 +7,9 @@ import subprocess
 import sys
 from collections.abc import AsyncIterator, Callable
 
-import msgspec
 import trio
 
+from clawtrio import jsonio
 from clawtrio.embedded.orders import Order, Report
 from clawtrio.errors import UserError
 
@@ -68,7 +68,7 @@ class Child:
 def _as_report(line: bytes) -> Report | None:
     """llama.cpp logs to the same pipe."""
     try:
-        return msgspec.json.decode(line, type=Report)
+        return jsonio.decode(line, Report)
     except ValueError:
         return None
 
@@ -87,7 +87,7 @@ async def running(order: Order) -> AsyncIterator[Child]:
     assert process.stdin and process.stdout
     try:
         with contextlib.suppress(trio.BrokenResourceError):  # `follow` says why it has gone.
-            await process.stdin.send_all(msgspec.json.encode(order) + b"\n")
+            await process.stdin.send_all(jsonio.encode(order) + b"\n")
         yield Child(process)
     finally:
         process.kill()

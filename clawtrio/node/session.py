@@ -9,7 +9,7 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from clawtrio import __version__
+from clawtrio import __version__, jsonio
 from clawtrio.errors import UserError, first_cause
 from clawtrio.gateway.auth.hello import Auth, ClientInfo, Connect
 from clawtrio.gateway.auth.signature import prove
@@ -114,22 +114,22 @@ class Session:
             del self._running[request.id]
         if scope.cancelled_caught:
             return
-        encoded = msgspec.json.encode(payload).decode()
+        encoded = jsonio.encode(payload).decode()
         result = Result(id=request.id, node_id=request.node_id, ok=True, payload_json=encoded)
-        if len(msgspec.json.encode(result)) > MAX_FRAME_BYTES - 1024:
+        if len(jsonio.encode(result)) > MAX_FRAME_BYTES - 1024:
             await self._refuse(request, f"The result is over {MAX_FRAME_BYTES >> 10} KiB, too large to send.")
         else:
             await self._request("node.invoke.result", result)
 
     async def _refuse(self, request: Invocation, message: str) -> None:
-        error = NodeError(code="UNAVAILABLE", message=message[:2000].encode(errors="replace").decode())
+        error = NodeError(code="UNAVAILABLE", message=message[:2000])
         await self._request(
             "node.invoke.result", Result(id=request.id, node_id=request.node_id, ok=False, error=error)
         )
 
     async def _request(self, method: str, params: object) -> None:
         frame = {"type": "req", "id": str(uuid.uuid4()), "method": method, "params": params}
-        await self._socket.send(msgspec.json.encode(frame).decode())
+        await self._socket.send(jsonio.encode(frame).decode())
 
     async def _receive(self) -> _Frame:
         with trio.move_on_after(SILENCE_SECONDS):

@@ -9,6 +9,7 @@ from typing import Annotated
 import msgspec
 import trio
 
+from clawtrio import jsonio
 from clawtrio.config import Config
 from clawtrio.config.paths import expand_home
 from clawtrio.errors import UserError
@@ -100,7 +101,7 @@ class _Tail:
 
 
 def _size_on_the_wire(text: str) -> int:
-    return len(msgspec.json.encode(msgspec.json.encode(text).decode()))
+    return len(jsonio.dumps(jsonio.dumps(text).decode()))
 
 
 def _which(names: tuple[str, ...]) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """An agent's own `auth-profiles.json` and `models.json`. Everything here blocks: call it in a thread."""
 
 import threading
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -81,7 +82,7 @@ def refresh(agent_id: str, folder: Path, known: AgentFiles | None) -> AgentFiles
 def save_stats(agent_id: str, folder: Path, profile_id: str, stats: Stats) -> None:
     """Change those fields of one profile's `usageStats` that `Stats` has, and nothing else."""
     with _writing:
-        document = _read(agent_id, folder / PROFILES, dict[str, Any])
+        document = _read_document(agent_id, folder)
         if profile_id not in document.get("profiles", ()):
             return
         all_stats = document["usageStats"] = document.get("usageStats") or {}
@@ -94,7 +95,7 @@ def save_key(agent_id: str, folder: Path, profile_id: str, provider: str, key: s
     """Store it as the first of the provider's keys to try, with a clean record. All else stays."""
     with _writing:
         known = _read(agent_id, folder / PROFILES, Profiles)
-        document: dict[str, Any] = {"version": 1, **_read(agent_id, folder / PROFILES, dict[str, Any])}
+        document = {"version": 1, **_read_document(agent_id, folder)}
         others = {name: value for name, value in document.get("profiles", {}).items() if name != profile_id}
         document["profiles"] = {profile_id: {"type": "api_key", "provider": provider, "key": key}, **others}
         for name, order in (known.order or {}).items():
@@ -108,13 +109,22 @@ def _write(folder: Path, document: dict[str, Any]) -> None:
     write_atomic((folder / PROFILES).resolve(), jsonio.dumps(document, indent=True) + b"\n")
 
 
+def _read_document(agent_id: str, folder: Path) -> dict[str, Any]:
+    """`auth-profiles.json` with all its fields, to be changed and written back."""
+    return _parse_file(agent_id, folder / PROFILES, jsonio.loads_object)
+
+
 def _read(agent_id: str, path: Path, shape: type[T]) -> T:
+    return _parse_file(agent_id, path, lambda text: jsonio.decode(text, shape, strict=False))
+
+
+def _parse_file(agent_id: str, path: Path, parse: Callable[[str], T]) -> T:
     try:
         if path.stat().st_size <= MAX_FILE_BYTES:
-            return jsonio.decode(decode_text(path.read_bytes()).strip() or "{}", shape, strict=False)
+            return parse(decode_text(path.read_bytes()).strip() or "{}")
         reason = f"it is over {MAX_FILE_BYTES:,} bytes"
     except FileNotFoundError:
-        return shape()
+        return parse("{}")
     except OSError as error:
         reason = str(error.strerror)
     except UnicodeError:

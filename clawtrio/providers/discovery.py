@@ -8,6 +8,7 @@ from typing import TypeVar
 import msgspec
 import trio
 
+from clawtrio import jsonio
 from clawtrio.conversation import Cost, ModelInfo
 from clawtrio.net.http import HttpClient, HttpError
 from clawtrio.providers.endpoint import OPENAI, Endpoint
@@ -80,7 +81,7 @@ async def _ollama(http: HttpClient, environment: Mapping[str, str]) -> Endpoint 
     tags = await _ask(http, f"{url}/api/tags", _Tags)
     local = [tag for tag in tags.models or () if not tag.remote_host] if tags else []
     for tag in local[:MAX_MODELS_TRIED]:
-        shown = await _ask(http, f"{url}/api/show", _Shown, msgspec.json.encode({"model": tag.name}))
+        shown = await _ask(http, f"{url}/api/show", _Shown, jsonio.dumps({"model": tag.name}))
         if shown and "completion" in shown.capabilities:
             stated = f"{shown.parameters}\nnum_ctx {environment.get('OLLAMA_CONTEXT_LENGTH', '')}"
             found = re.search(r"^num_ctx +([1-9]\d{0,8})\b", stated, re.MULTILINE)
@@ -106,8 +107,8 @@ def _endpoint(provider: str, name: str, url: str, window: int, tools: bool, visi
 
 
 async def _ask(http: HttpClient, url: str, shape: type[T], body: bytes | None = None) -> T | None:
-    with contextlib.suppress(HttpError, ValueError, RecursionError), trio.move_on_after(PROBE_SECONDS):
+    with contextlib.suppress(HttpError, ValueError), trio.move_on_after(PROBE_SECONDS):
         reply = await http.request("POST" if body else "GET", url, body=body, max_bytes=MAX_ANSWER_BYTES)
         if reply.status == 200:
-            return msgspec.json.decode(reply.body, type=shape)
+            return jsonio.decode(reply.body, shape)
     return None

@@ -4,8 +4,7 @@ import re
 from collections.abc import Iterable
 from typing import Any
 
-import msgspec
-
+from clawtrio import jsonio
 from clawtrio.ports import ModelFault
 
 MAX_DETAIL = 300
@@ -71,8 +70,8 @@ _FAULT_OF_WORDING: dict[ModelFault, str] = {
 
 def from_response(status: int, body: bytes, retry_after: float | None) -> Failure:
     try:
-        document = msgspec.json.decode(body)
-    except (ValueError, RecursionError):
+        document = jsonio.loads(body)
+    except ValueError:
         text = body.decode(errors="replace")
         document = "" if text.lstrip().startswith("<") else text
     if isinstance(document, list) and document:  # Google

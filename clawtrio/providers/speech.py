@@ -6,6 +6,7 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
+from clawtrio import jsonio
 from clawtrio.clock import now_ms
 from clawtrio.config import Agent, Config
 from clawtrio.config.schema.models import Provider
@@ -62,13 +63,13 @@ async def server_of(config: Config, agent: Agent, name: str, base_url: str | Non
 async def transcribe(http: HttpClient, server: Server, file: FilePart, fields: Mapping[str, str]) -> str:
     answer = await _post(http, server, "transcriptions", await multipart({**fields, "file": file}))
     try:
-        return msgspec.json.decode(answer, type=_Transcription).text
-    except (msgspec.DecodeError, UnicodeError):
+        return jsonio.decode(answer, _Transcription).text
+    except msgspec.DecodeError:
         raise UserError("The server's answer holds no transcript. Check the baseUrl.") from None
 
 
 async def speak(http: HttpClient, server: Server, fields: Mapping[str, str]) -> bytes:
-    return await _post(http, server, "speech", msgspec.json.encode(fields))
+    return await _post(http, server, "speech", jsonio.dumps(fields))
 
 
 async def _post(http: HttpClient, server: Server, call: str, body: bytes | Upload) -> bytes:

@@ -7,9 +7,9 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import TYPE_CHECKING, TypeVar
 
 import h11
-import msgspec
 import trio
 
+from clawtrio import jsonio
 from clawtrio.errors import UserError
 
 if TYPE_CHECKING:
@@ -90,7 +90,7 @@ class Engine:
 
     async def attach(self, path: str, body: object, *, tty: bool = False) -> "Stdio":
         """The SDK would read this stream in a thread that nothing can cancel, and may drop its start."""
-        content = b"" if body is None else msgspec.json.encode(body)
+        content = b"" if body is None else jsonio.dumps(body)
         headers = {
             "Host": "docker",
             "Connection": "Upgrade",

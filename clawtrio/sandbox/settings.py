@@ -152,6 +152,7 @@ def plan_for(config: Config, agent_id: str, session_key: str) -> Plan | None:
 
 
 def digest(*parts: object) -> str:
+    """Containers and images are found again by names that hold this, so its encoding must not change."""
     return hashlib.sha256(msgspec.json.encode(parts, enc_hook=str, order="sorted")).hexdigest()[:12]
 
 

@@ -72,7 +72,7 @@ def decode_message(line: Line) -> Message | None:
     except ValueError:
         pass
     try:
-        fields = jsonio.decode(line.message, dict[str, Any])
+        fields = jsonio.loads_object(line.message)
         message: Message = msgspec.convert(_completed(fields), Message)
     except ValueError:
         return None

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.tools.tool import A, Arguments, ToolError
 
 Schema = dict[str, Any]
@@ -109,8 +110,8 @@ def _nearest(value: Any, schema: Schema) -> Any:
         return None
     if kind not in ("array", "object"):
         return word
-    with suppress(msgspec.DecodeError, RecursionError):
-        if isinstance(parsed := msgspec.json.decode(word), list | dict):
+    with suppress(msgspec.DecodeError):
+        if isinstance(parsed := jsonio.loads(word), list | dict):
             return parsed
     return [value] if kind == "array" else value
 

@@ -7,15 +7,14 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-import msgspec
-
+from clawtrio import jsonio
 from clawtrio.embedded.orders import Check, Order, Report, Serve
 from clawtrio.errors import UserError
 
 
 def report(message: Report) -> None:
     # On a line of its own, even if llama.cpp is half-way through one.
-    os.write(sys.stdout.fileno(), b"\n" + msgspec.json.encode(message) + b"\n")
+    os.write(sys.stdout.fileno(), b"\n" + jsonio.encode(message) + b"\n")
 
 
 def end_with_gateway(order: Order) -> None:
@@ -41,7 +40,7 @@ def carry_out(order: Order) -> object:
 
 
 def main() -> None:
-    order: Order = msgspec.json.decode(sys.stdin.buffer.readline(), type=Order)
+    order: Order = jsonio.decode(sys.stdin.buffer.readline(), Order)
     watcher = threading.Thread(target=end_with_gateway, args=[order], daemon=True)
     watcher.start()
     # When memory runs out, Linux should take this process and not the gateway.

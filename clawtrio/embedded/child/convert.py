@@ -108,7 +108,7 @@ def _as_refusal() -> Iterator[None]:
 
 
 def _describe(writer: Any, folder: Path) -> Network:
-    config = jsonio.decode(decode_text((folder / "config.json").read_bytes()), dict[str, Any])
+    config = jsonio.loads_object(decode_text((folder / "config.json").read_bytes()))
     if config.get("model_type") not in _KINDS:
         raise ValueError(f"it is of the kind {str(config.get('model_type'))[:40]}, not llama or mistral")
     network = msgspec.convert(config, Network)

@@ -6,6 +6,8 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from clawtrio import jsonio
+
 MAX_HEADER_BYTES = 100_000_000
 _STORED_AS = {"BF16": "<u2", "F16": "<f2", "F32": "<f4"}
 
@@ -44,7 +46,7 @@ def _listed_in(file: Path) -> list[Tensor]:
         length = int.from_bytes(stream.read(8), "little")
         if length > min(MAX_HEADER_BYTES, size):
             raise ValueError(f"{file.name} is not a safetensors file")
-        header = msgspec.json.decode(stream.read(length), type=dict[str, Any])
+        header = jsonio.loads_object(stream.read(length))
     header.pop("__metadata__", None)
     tensors = []
     for name, entry in msgspec.convert(header, dict[str, _Entry]).items():

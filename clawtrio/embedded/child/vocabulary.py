@@ -7,6 +7,8 @@ from typing import Any
 import gguf
 import msgspec
 
+from clawtrio import jsonio
+
 
 class _Added(msgspec.Struct, frozen=True):
     id: int
@@ -33,7 +35,7 @@ class _Tokenizer(msgspec.Struct, frozen=True):
 
 def add_vocabulary(writer: Any, folder: Path, size: int) -> None:
     """Raises ValueError."""
-    tokenizer = msgspec.json.decode((folder / "tokenizer.json").read_bytes(), type=_Tokenizer)
+    tokenizer = jsonio.decode((folder / "tokenizer.json").read_bytes(), _Tokenizer)
     is_sentencepiece = tokenizer.model.byte_fallback
     # The embedding may have more rows than there are tokens.
     entries = {number: (f"[PAD{number}]", gguf.TokenType.UNUSED) for number in range(size)}

@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.conversation import (
     AssistantMessage,
     Image,
@@ -191,7 +192,7 @@ class _Event(Wire, frozen=True):
     error: Any = None
 
 
-_decode = msgspec.json.Decoder(_Event).decode
+_decode = jsonio.decoder(_Event)
 
 
 class StreamReader(Reader):

@@ -127,7 +127,7 @@ def _assistant(message: AssistantMessage, dialect: Dialect) -> Json:
         signature: Json = {}
         if call.thought_signature:
             with contextlib.suppress(msgspec.DecodeError):
-                signature = msgspec.json.decode(call.thought_signature, type=Json)
+                signature = jsonio.loads_object(call.thought_signature)
         if "type" in signature:  # OpenRouter's; the other kind is Google's.
             result.setdefault("reasoning_details", []).append(signature)
         elif signature:
@@ -197,7 +197,7 @@ class _Chunk(Wire, frozen=True):
     error: Any = None
 
 
-_decode = msgspec.json.Decoder(_Chunk).decode
+_decode = jsonio.decoder(_Chunk)
 
 
 class StreamReader(Reader):

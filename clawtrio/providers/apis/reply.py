@@ -3,10 +3,11 @@
 import abc
 import os
 from contextlib import suppress
-from typing import Any, Literal
+from typing import Literal
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.clock import now_ms
 from clawtrio.conversation import AssistantMessage, Text, Thinking, ToolCall, Usage
 from clawtrio.providers.endpoint import Endpoint
@@ -15,8 +16,6 @@ from clawtrio.providers.faults import Declined, Failure
 MAX_PARTS = 1024
 # In tokens or dollars. A figure beyond it would overflow the books, and a negative one would lift a cap.
 MAX_USAGE = 10**9
-
-_arguments = msgspec.json.Decoder(dict[str, Any])
 
 
 class Draft(msgspec.Struct):
@@ -100,7 +99,7 @@ def _tool_call(draft: Draft, written: str, cut_short: bool) -> ToolCall:
     signature = draft.signature or None
     try:
         # A tool without parameters gets no argument text, but so does a call cut off at its start.
-        arguments = _arguments.decode(written) if written.strip() or cut_short else {}
-    except (msgspec.DecodeError, RecursionError):
+        arguments = jsonio.loads_object(written) if written.strip() or cut_short else {}
+    except msgspec.DecodeError:
         return ToolCall(draft.id, draft.name, {}, written or "(cut off)", signature)
     return ToolCall(draft.id, draft.name, arguments, None, signature)

@@ -5,6 +5,7 @@ from urllib.parse import urlsplit
 import msgspec
 import trio
 
+from clawtrio import jsonio
 from clawtrio.tools.arguments import decode_arguments
 from clawtrio.tools.browser import transfer
 from clawtrio.tools.browser.acts import act
@@ -137,4 +138,4 @@ def _request_of(call: Call) -> Request:
 
 
 def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
+    return jsonio.dumps(value).decode()

@@ -2,9 +2,9 @@
 
 from contextlib import suppress
 
-import msgspec
 import trio
 
+from clawtrio import jsonio
 from clawtrio.tools.browser.cdp import Rejected
 from clawtrio.tools.browser.keyboard import modifier_bits, press
 from clawtrio.tools.browser.parameters import Field, Request
@@ -168,9 +168,7 @@ async def _wait(tab: Tab, request: Request) -> None:
     conditions = [f"await ({request.fn}\n)()"] if request.fn else []
     for text, sign in ((request.text, ""), (request.text_gone, "!")):
         if text:
-            conditions.append(
-                f"{sign}document.body?.innerText.includes({msgspec.json.encode(text).decode()})"
-            )
+            conditions.append(f"{sign}document.body?.innerText.includes({jsonio.dumps(text).decode()})")
     if request.time_ms is None and not conditions:
         raise ToolError("Give text, textGone, timeMs or fn to wait for.")
     await trio.sleep((request.time_ms or 0) / 1000)
@@ -187,7 +185,7 @@ async def _evaluate(tab: Tab, request: Request) -> str:
     source = request.fn.strip().rstrip(";")
     call = f"element => (value => typeof value == 'function' ? value(element) : value)({source}\n)"
     value = await (tab.element(request.ref).run(call) if request.ref else tab.evaluate(f"({call})()"))
-    text = msgspec.json.encode(value).decode()
+    text = jsonio.dumps(value).decode()
     return (
         text
         if len(text) <= MAX_VALUE_CHARS

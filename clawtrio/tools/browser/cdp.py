@@ -44,7 +44,7 @@ class Message(Wire, frozen=True):
     error: _Error | None = None
 
     def details(self) -> Json:
-        return jsonio.decode(self.params, Json)
+        return jsonio.loads_object(self.params)
 
 
 class Connection:
@@ -91,7 +91,7 @@ class Session(msgspec.Struct, frozen=True):
     id: str | None = None
 
     async def __call__(self, method: str, /, **params: object) -> Json:
-        return jsonio.decode(await self.raw(method, **params), Json)
+        return jsonio.loads_object(await self.raw(method, **params))
 
     async def raw(self, method: str, /, **params: object) -> msgspec.Raw:
         return await self.connection.call(self.id, method, params)
@@ -132,4 +132,4 @@ async def open_cdp(http: HttpClient, url: str) -> AsyncIterator[Session]:
 
 def _encode(number: int, session: str | None, method: str, params: Json) -> str:
     command = {"id": number, "method": method, "params": {k: v for k, v in params.items() if v is not None}}
-    return msgspec.json.encode({**command, "sessionId": session} if session else command).decode()
+    return jsonio.dumps({**command, "sessionId": session} if session else command).decode()

@@ -108,4 +108,4 @@ def _details(node: _Node, facts: dict[str, Any]) -> str:
 
 def _quote(text: str) -> str:
     """So that a page's words cannot pass for a line or a reference of ours."""
-    return msgspec.json.encode(text).decode()
+    return jsonio.dumps(text).decode()

@@ -6,6 +6,7 @@ from urllib.parse import urlsplit
 import msgspec
 import trio
 
+from clawtrio import jsonio
 from clawtrio.net.dial import Dialer
 from clawtrio.net.http import HttpClient
 from clawtrio.net.urls import split_url
@@ -24,7 +25,7 @@ async def socket_url(http: HttpClient, cdp_url: str) -> str:
     asked = given._replace(path=f"{given.path.rstrip('/')}/json/version")
     response = await http.request("GET", asked.geturl(), max_bytes=65536)
     try:
-        path = urlsplit(msgspec.json.decode(response.body, type=_Version).web_socket_debugger_url).path
+        path = urlsplit(jsonio.decode(response.body, _Version).web_socket_debugger_url).path
     except ValueError:
         raise ToolError(
             f"{origin} is not a browser's debugging port (HTTP {response.status}). "

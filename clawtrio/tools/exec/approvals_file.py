@@ -106,7 +106,7 @@ class ApprovalsFile:
         if raw and len(raw) > MAX_BYTES:
             raise UserError(f"{self.path} is larger than {MAX_BYTES >> 20} MiB. Shorten it.")
         try:
-            file = jsonio.decode(decode_text(raw or b"").strip() or "{}", dict[str, Any])
+            file = jsonio.loads_object(decode_text(raw or b"").strip() or "{}")
         except ValueError as error:
             raise UserError(f"{self.path} is not a JSON object ({error}). Mend or remove it.") from None
         self._checked(file)

@@ -5,8 +5,7 @@ import zlib
 from collections import Counter
 from collections.abc import Sequence
 
-import msgspec
-
+from clawtrio import jsonio
 from clawtrio.conversation import Image, Text, ToolResult
 from clawtrio.tools.mcp.wire import CallResult, Content, Json, RemoteTool
 from clawtrio.tools.tool import ToolError
@@ -54,7 +53,7 @@ def result_of(result: CallResult) -> ToolResult:
     text = "\n".join(part for part in parts if isinstance(part, str))
     images = [part for part in parts if isinstance(part, Image)]
     if not text and result.structured_content is not None:
-        text = msgspec.json.encode(result.structured_content).decode()
+        text = jsonio.dumps(result.structured_content).decode()
     if len(text) > MAX_RESULT_CHARS:
         text = f"{text[:MAX_RESULT_CHARS]}\n[Cut at {MAX_RESULT_CHARS:,} of {len(text):,} characters.]"
     if result.is_error:

@@ -90,7 +90,7 @@ class Transport(Protocol):
 
 
 def encode(**fields: object) -> bytes:
-    return msgspec.json.encode({"jsonrpc": "2.0", **fields})
+    return jsonio.dumps({"jsonrpc": "2.0", **fields})
 
 
 def cancellation(request_id: int) -> bytes:

@@ -8,6 +8,7 @@ from urllib.parse import urlencode
 import msgspec
 import trio
 
+from clawtrio import jsonio
 from clawtrio.config import Config, required
 from clawtrio.net.http import HttpClient, HttpError, Response
 from clawtrio.tools.tool import Arguments, Context, Tool, ToolError
@@ -163,7 +164,7 @@ async def _perplexity(config: Config, service: Service, arguments: SearchArgumen
     if arguments.freshness:
         body["search_recency_filter"] = _PERIODS[arguments.freshness]
     headers = {"authorization": f"Bearer {service.key}", "content-type": "application/json"}
-    answer = await _ask(config, service, url, headers, msgspec.json.encode(body), _Answer)
+    answer = await _ask(config, service, url, headers, jsonio.dumps(body), _Answer)
     message = answer.choices[0].message if answer.choices else _Message()
     if not message.content:
         raise ToolError("The search service gave an empty answer. Try again, or with other words.")
@@ -194,8 +195,8 @@ async def _ask(
     if response.status != 200:
         raise ToolError(_refusal(service, response))
     try:
-        return msgspec.json.decode(response.body, type=shape)
-    except (msgspec.DecodeError, UnicodeDecodeError):
+        return jsonio.decode(response.body, shape)
+    except msgspec.DecodeError:
         raise ToolError(f"The answer from {service.name} is not a search result.") from None
 
 
