@@ -38,20 +38,20 @@ class Mentions:
             written = config.messages.group_chat.mention_patterns
         self._patterns = [pattern for text in written or () if (pattern := _compile(text))]
         self._identity = _identity(entry.identity.name, entry.identity.emoji) if written is None else None
-        self._has_run_out = False
+        self._has_timed_out = False
 
     def found_in(self, text: str) -> bool:
         text = without_invisible(text)
         if self._identity:
             return self._identity.search(text) is not None
-        deadline = time.process_time() + (0 if self._has_run_out else MAX_SEARCH_SECONDS)
+        deadline = time.process_time() + (0 if self._has_timed_out else MAX_SEARCH_SECONDS)
         for pattern in self._patterns:
             try:
                 if pattern.search(text, timeout=max(deadline - time.process_time(), SHORT_SEARCH_SECONDS)):
                     return True
             except TimeoutError:
-                if not self._has_run_out:
-                    self._has_run_out = True
+                if not self._has_timed_out:
+                    self._has_timed_out = True
                     written = pattern.pattern.removeprefix(_DEAD_BRANCH)
                     log.warning("The mention pattern %r ran out of time; simplify it.", written)
         return False

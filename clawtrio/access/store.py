@@ -36,9 +36,9 @@ class ListFile:
                     self.path,
                     error,
                 )
-            return self._remains()
+            return self._salvage()
 
-    def _remains(self) -> list[Any]:
+    def _salvage(self) -> list[Any]:
         with suppress(OSError):
             if self.path.stat().st_size <= MAX_FILE_BYTES:
                 return list(whole_entries(decode_text(self.path.read_bytes(), "replace"), self._key))

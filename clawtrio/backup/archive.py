@@ -37,7 +37,7 @@ _HEADER_TYPES = (
 )
 
 
-class Unsound(Exception):
+class InvalidArchive(Exception):
     """The archive is not one that `create` wrote."""
 
 
@@ -49,7 +49,7 @@ class _BoundedHeader(tarfile.TarInfo):
     def _proc_member(self, tar: tarfile.TarFile) -> Any:
         # tarfile reads a header whole, whatever size it claims. It offers this method to subclasses.
         if self.type in _HEADER_TYPES and not 0 <= self.size <= MAX_HEADER_BYTES:
-            raise Unsound(f"a header is larger than {MAX_HEADER_BYTES:,} bytes")
+            raise InvalidArchive(f"a header is larger than {MAX_HEADER_BYTES:,} bytes")
         return super()._proc_member(tar)  # type: ignore[misc]
 
 
@@ -75,7 +75,7 @@ class Archive:
                 else:
                     self._write(member, path)
             except (FileExistsError, NotADirectoryError):
-                raise Unsound(f"it holds {member.name!r} twice") from None
+                raise InvalidArchive(f"it holds {member.name!r} twice") from None
         return links
 
     def members(self) -> Iterator[tuple[int, list[str], tarfile.TarInfo]]:
@@ -86,16 +86,16 @@ class Archive:
             self._tar.members.clear()  # type: ignore[attr-defined]
             first, *parts = member.name.split("/")
             if len(parts) > MAX_DEPTH:
-                raise Unsound(f"{member.name[:200]!r} is more than {MAX_DEPTH} folders deep")
+                raise InvalidArchive(f"{member.name[:200]!r} is more than {MAX_DEPTH} folders deep")
             if (links := links + member.issym()) > MAX_LINKS:
-                raise Unsound(f"it has more than {MAX_LINKS:,} links")
+                raise InvalidArchive(f"it has more than {MAX_LINKS:,} links")
             if first not in numbers or not all(map(_is_name, parts)):
-                raise Unsound(f"{member.name[:200]!r} is outside its folders")
+                raise InvalidArchive(f"{member.name[:200]!r} is outside its folders")
             if not _is_ordinary(member, parts, self.manifest.roots[numbers[first]].is_folder):
-                raise Unsound(f"{member.name[:200]!r} is of a kind that does not belong there")
+                raise InvalidArchive(f"{member.name[:200]!r} is of a kind that does not belong there")
             yield numbers[first], parts, member
         if not member:
-            raise Unsound("it ends early")
+            raise InvalidArchive("it ends early")
         while self._packed.read(MAX_HEADER_BYTES):
             pass
 
@@ -112,9 +112,9 @@ class Archive:
     def _read_manifest(self) -> Manifest:
         member = self._tar.next()
         if not (member and member.name == MANIFEST and member.isreg()):
-            raise Unsound(f"it does not begin with {MANIFEST}")
+            raise InvalidArchive(f"it does not begin with {MANIFEST}")
         if member.size > MAX_HEADER_BYTES:
-            raise Unsound(f"its {MANIFEST} is larger than {MAX_HEADER_BYTES:,} bytes")
+            raise InvalidArchive(f"its {MANIFEST} is larger than {MAX_HEADER_BYTES:,} bytes")
         content = self._tar.extractfile(member)
         assert content
         raw = content.read(member.size)
@@ -124,11 +124,11 @@ class Archive:
         roots = manifest.roots
         for path in (manifest.home, *(root.path for root in roots), *manifest.settings, *manifest.indexes):
             if path != "/" and not (path.startswith("/") and all(map(_is_name, path.split("/")[1:]))):
-                raise Unsound(f"{path[:200]!r} is not a plain absolute path")
+                raise InvalidArchive(f"{path[:200]!r} is not a plain absolute path")
         if len(roots) > MAX_ROOTS:
-            raise Unsound(f"it has more than {MAX_ROOTS:,} places")
+            raise InvalidArchive(f"it has more than {MAX_ROOTS:,} places")
         if not roots or (roots[0].role, roots[0].is_folder) != ("state", True):
-            raise Unsound("its list of folders is not one that clawtrio writes")
+            raise InvalidArchive("its list of folders is not one that clawtrio writes")
         return manifest
 
 
@@ -140,7 +140,7 @@ def opened(path: Path) -> Iterator[Archive]:
     try:
         with gzip.GzipFile(path) as packed, tarfile.TarFile(fileobj=packed, tarinfo=_BoundedHeader) as tar:
             yield Archive(packed, tar)
-    except (Unsound, msgspec.DecodeError, ValueError, *unreadable) as error:
+    except (InvalidArchive, msgspec.DecodeError, ValueError, *unreadable) as error:
         raise UserError(
             f"{path} is damaged, or is no clawtrio backup: {error}. Nothing was restored. Try another copy."
         ) from None
@@ -149,7 +149,7 @@ def opened(path: Path) -> Iterator[Archive]:
 def make_links(links: dict[Path, str]) -> None:
     for path, target in links.items():
         if path.parent.resolve() != path.parent or not path.parent.is_dir() or os.path.lexists(path):
-            raise Unsound(f"the link {path.name!r} is behind another link, or in a file's place")
+            raise InvalidArchive(f"the link {path.name!r} is behind another link, or in a file's place")
         path.symlink_to(target)
 
 

@@ -6,7 +6,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from clawtrio import __version__
-from clawtrio.backup.manifest import ASIDE, FORMAT, STAGING, Manifest, Role, Root, holder, holds
+from clawtrio.backup.manifest import (
+    ASIDE,
+    FORMAT,
+    STAGING,
+    Manifest,
+    Role,
+    Root,
+    contains,
+    outermost_container,
+)
 from clawtrio.clock import iso, now_ms
 from clawtrio.config import Agent, Config, agent_ids, resolve_agent
 from clawtrio.config.channel_type import AccountFiles, channel_types
@@ -32,9 +41,9 @@ def describe(config: Config) -> tuple[Manifest, list[str]]:
     roots = [Root(role, _plain(path), path.is_dir()) for role, path in own if path.exists()]
     taken = {root.path for root in roots}
     for path in sorted(set(map(_plain, named_places(config)))):
-        if not os.path.lexists(path) or holder(taken, path):
+        if not os.path.lexists(path) or outermost_container(taken, path):
             continue
-        if any(holds(os.path.realpath(path), each.resolve()) for each in (paths.home, paths.state_dir)):
+        if any(contains(os.path.realpath(path), each.resolve()) for each in (paths.home, paths.state_dir)):
             warnings.append(f"{path} holds the home or the state directory. Back it up by other means.")
         else:
             role: Role = "workspace" if path == _default_workspace(config) else "other"
@@ -59,7 +68,7 @@ def named_places(config: Config) -> Iterator[str | Path]:
         yield from (*files.folders, *files.secrets)
 
 
-def in_order_of_custody(config: Config) -> list[Path]:
+def queue_files(config: Config) -> list[Path]:
     """Work moves down this list. Copied in this order, work that moves meanwhile is in at least one."""
     stores = [path for files in _account_files(config) for path in files.before_journal]
     return [

@@ -28,8 +28,8 @@ from clawtrio.backup.manifest import (
     MAX_ROOTS,
     Manifest,
     Root,
-    holder,
-    holds,
+    contains,
+    outermost_container,
 )
 from clawtrio.config import Config
 from clawtrio.errors import UserError
@@ -54,7 +54,7 @@ def create(config: Config, archive: Path) -> Written:
     manifest, problems = contents.describe(config)
     _check(config, manifest, archive)
     with tempfile.TemporaryDirectory(prefix=".backing-up-", dir=archive.parent) as scratch:
-        copies = _copy_owed_work(config, Path(scratch), problems)
+        copies = _copy_queue_files(config, Path(scratch), problems)
         unfinished = Path(scratch, "archive")
         unfinished.touch(mode=0o600)
         with unfinished.open("wb") as file:
@@ -83,7 +83,7 @@ def _check(config: Config, manifest: Manifest, archive: Path) -> None:
             f"{MAX_HEADER_BYTES:,} bytes at most. Move the folders that the config names into fewer."
         )
     for root in manifest.roots:
-        if holds(os.path.realpath(root.path), archive.resolve()):
+        if contains(os.path.realpath(root.path), archive.resolve()):
             raise UserError(f"The archive cannot be inside {root.path}, which it holds. Give another folder.")
 
 
@@ -91,10 +91,10 @@ def _encoded(manifest: Manifest) -> bytes:
     return msgspec.json.format(msgspec.json.encode(manifest))
 
 
-def _copy_owed_work(config: Config, scratch: Path, problems: list[str]) -> dict[str, Path | None]:
+def _copy_queue_files(config: Config, scratch: Path, problems: list[str]) -> dict[str, Path | None]:
     """What to take in place of each of these files; None to pass it over."""
     copies: dict[str, Path | None] = {}
-    for number, path in enumerate(filter(os.path.isfile, contents.in_order_of_custody(config))):
+    for number, path in enumerate(filter(os.path.isfile, contents.queue_files(config))):
         copy = scratch / str(number)
         copy.touch(mode=0o600)
         try:
@@ -197,7 +197,7 @@ class _Packer:
             return
         self._write(member)
         target = os.path.normpath(Path(path).parent / member.linkname)
-        if not holder(self._roots, target):
+        if not outermost_container(self._roots, target):
             self.links.append(path)
 
     def _add_file(self, member: tarfile.TarInfo, path: str, descriptor: int) -> None:

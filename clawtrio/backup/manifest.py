@@ -44,11 +44,11 @@ class Manifest(msgspec.Struct, frozen=True, rename="camel"):
     indexes: tuple[str, ...] = ()
 
 
-def holds(outer: str | Path, inner: str | Path) -> bool:
+def contains(outer: str | Path, inner: str | Path) -> bool:
     return Path(inner).is_relative_to(outer)
 
 
-def holder(places: Container[str], inner: str | Path) -> str | None:
+def outermost_container(places: Container[str], inner: str | Path) -> str | None:
     """The outermost of `places` that holds `inner`. With a set, their number costs no time."""
     path = Path(inner)
     return next((outer for outer in map(str, (*reversed(path.parents), path)) if outer in places), None)

@@ -20,7 +20,7 @@ _VARIABLE = re.compile(r"""(?m)^([^#=\n]+=[ \t]*["']?)(/[^"'\r\n]*)""")
 _STORED_PATHS = (("outbox", "delivery", "$.message.file.path"), ("sessions", "entry", "$.sessionFile"))
 
 
-class Moves:
+class PathRewriter:
     def __init__(self, new_by_old: Mapping[str, str]) -> None:
         self._longest_first = sorted(new_by_old.items(), key=lambda move: -len(move[0]))
 

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Mapping
 from pathlib import Path
 
-from clawtrio.backup.manifest import Manifest, Root, holds
+from clawtrio.backup.manifest import Manifest, Root, contains
 from clawtrio.config import Paths
 from clawtrio.errors import UserError
 
@@ -14,7 +14,7 @@ def destinations(manifest: Manifest, paths: Paths, chosen: Mapping[str, Path]) -
     movable = [root.path for root in manifest.roots if root.role == "other"]
     if unknown := chosen.keys() - movable:
         raise UserError(f"--place cannot move {min(unknown)}. It moves: {', '.join(movable) or 'nothing'}.")
-    found = [chosen.get(root.path) or _usual(root, manifest, paths) for root in manifest.roots]
+    found = [chosen.get(root.path) or _default_place(root, manifest, paths) for root in manifest.roots]
     if open_ones := [root.path for root, place in zip(manifest.roots, found, strict=True) if not place]:
         raise UserError(
             "The backup holds places that are hidden or outside the home. Say where each is to go, "
@@ -25,7 +25,7 @@ def destinations(manifest: Manifest, paths: Paths, chosen: Mapping[str, Path]) -
     uses = Counter(real)
     for root, place in zip(manifest.roots, real, strict=True):
         others = [paths.home.resolve(), *([] if root.role == "state" else real[:1])]
-        if uses[place] > 1 or any(holds(place, other) for other in others):
+        if uses[place] > 1 or any(contains(place, other) for other in others):
             raise UserError(
                 f"{root.path} would go to {place}, which holds the home, the state directory or another "
                 "part of the backup. Give it a place of its own."
@@ -33,7 +33,7 @@ def destinations(manifest: Manifest, paths: Paths, chosen: Mapping[str, Path]) -
     return places
 
 
-def _usual(root: Root, manifest: Manifest, paths: Paths) -> Path | None:
+def _default_place(root: Root, manifest: Manifest, paths: Paths) -> Path | None:
     match root.role:
         case "state":
             return paths.state_dir
@@ -43,7 +43,7 @@ def _usual(root: Root, manifest: Manifest, paths: Paths) -> Path | None:
             return paths.credentials_dir
         case "workspace":
             return paths.home / (f"clawd-{paths.profile}" if paths.profile else "clawd")
-    if not holds(manifest.home, root.path):
+    if not contains(manifest.home, root.path):
         return None
     relative = Path(root.path).relative_to(manifest.home)
     # Hidden folders are where other programs look for keys and for commands to run.

@@ -16,8 +16,8 @@ from pathlib import Path
 import msgspec
 
 from clawtrio.backup import archive, placing
-from clawtrio.backup.manifest import ASIDE, STAGING, Manifest, holder, holds
-from clawtrio.backup.moving import Moves
+from clawtrio.backup.manifest import ASIDE, STAGING, Manifest, contains, outermost_container
+from clawtrio.backup.moving import PathRewriter
 from clawtrio.config import Paths
 from clawtrio.errors import UserError
 from clawtrio.files import make_directory, sync_directory, sync_file
@@ -25,7 +25,7 @@ from clawtrio.journal.schema import journal_path
 from clawtrio.state_lock import AlreadyRunning, own_state
 
 # In the state directory, these stay: the lock is held, and a model need not be downloaded again.
-_STAYING = ("clawtrio.lock", "models")
+_LEFT_IN_PLACE = ("clawtrio.lock", "models")
 
 
 class Restored(msgspec.Struct, frozen=True, rename="camel"):
@@ -37,12 +37,12 @@ class Restored(msgspec.Struct, frozen=True, rename="camel"):
     kept: list[str] = []
 
 
-class _Site(msgspec.Struct, frozen=True):
+class _Destination(msgspec.Struct, frozen=True):
     """A destination that is inside no other."""
 
     path: Path
     is_folder: bool
-    staying: tuple[str, ...]
+    left_in_place: tuple[str, ...]
 
     @property
     def folder(self) -> Path:
@@ -59,7 +59,9 @@ class _Site(msgspec.Struct, frozen=True):
     def movable(self, folder: Path) -> list[Path]:
         names = (path.name for path in folder.iterdir())
         return [
-            folder / n for n in sorted(names) if not (n in self.staying or n.startswith((STAGING, ASIDE)))
+            folder / n
+            for n in sorted(names)
+            if not (n in self.left_in_place or n.startswith((STAGING, ASIDE)))
         ]
 
 
@@ -70,13 +72,15 @@ def restore(file: Path, paths: Paths, chosen: Mapping[str, Path], *, force: bool
         new_by_old = {root.path: str(place) for root, place in zip(manifest.roots, places, strict=True)}
         real = [_real(place, paths) for place in places]
         names = set(map(str, real))
-        outermost = [Path(holder(names, place) or place) for place in real]
-        sites = [
-            _Site(place, root.is_folder, _STAYING if root.role == "state" else ())
+        outermost = [Path(outermost_container(names, place) or place) for place in real]
+        destinations = [
+            _Destination(place, root.is_folder, _LEFT_IN_PLACE if root.role == "state" else ())
             for root, place, outer in zip(manifest.roots, real, outermost, strict=True)
             if place == outer
         ]
-        result = Restored(manifest.created_at, new_by_old, [str(s.path) for s in sites if s.occupants()])
+        result = Restored(
+            manifest.created_at, new_by_old, [str(s.path) for s in destinations if s.occupants()]
+        )
         if dry_run:
             for _ in backup.members():
                 pass
@@ -92,16 +96,16 @@ def restore(file: Path, paths: Paths, chosen: Mapping[str, Path], *, force: bool
             raise UserError(
                 f"A gateway is running on {paths.state_dir}. Stop it, or restore into another --profile."
             ) from None
-        stages = {site: _stage(site, cleanup) for site in sites}
-        site_at = {site.path: site for site in sites}
+        stages = {destination: _stage(destination, cleanup) for destination in destinations}
+        destination_at = {destination.path: destination for destination in destinations}
         staged = [
-            stages[site_at[outer]] / place.relative_to(site_at[outer].folder)
+            stages[destination_at[outer]] / place.relative_to(destination_at[outer].folder)
             for place, outer in zip(real, outermost, strict=True)
         ]
         links = backup.unpack(staged)
-        moves = Moves({manifest.home: str(paths.home)} | new_by_old)
-        _carry_over(manifest, staged, moves)
-        archive.make_links({path: moves.apply(target) for path, target in links.items()})
+        rewriter = PathRewriter({manifest.home: str(paths.home)} | new_by_old)
+        _rewrite_paths(manifest, staged, rewriter)
+        archive.make_links({path: rewriter.apply(target) for path, target in links.items()})
         for stage in stages.values():
             _sync_tree(stage)
         return msgspec.structs.replace(result, kept=_swap(stages))
@@ -109,36 +113,36 @@ def restore(file: Path, paths: Paths, chosen: Mapping[str, Path], *, force: bool
 
 def _real(place: Path, paths: Paths) -> Path:
     """A link inside the state directory is about to be moved aside, so it is not followed."""
-    if holds(paths.state_dir, place):
+    if contains(paths.state_dir, place):
         return paths.state_dir.resolve() / place.relative_to(paths.state_dir)
     return place.resolve()
 
 
-def _stage(site: _Site, cleanup: ExitStack) -> Path:
-    make_directory(site.folder)
-    stage = Path(tempfile.mkdtemp(prefix=STAGING, dir=site.folder))
+def _stage(destination: _Destination, cleanup: ExitStack) -> Path:
+    make_directory(destination.folder)
+    stage = Path(tempfile.mkdtemp(prefix=STAGING, dir=destination.folder))
     cleanup.callback(shutil.rmtree, stage, ignore_errors=True)
     return stage
 
 
-def _carry_over(manifest: Manifest, staged: list[Path], moves: Moves) -> None:
-    unpacked = Moves({root.path: str(path) for root, path in zip(manifest.roots, staged, strict=True)})
+def _rewrite_paths(manifest: Manifest, staged: list[Path], rewriter: PathRewriter) -> None:
+    unpacked = PathRewriter({root.path: str(path) for root, path in zip(manifest.roots, staged, strict=True)})
     state, places = Path(manifest.roots[0].path), set(map(str, staged))
 
     def found(*old_paths: str | Path) -> Iterator[Path]:
         for old in old_paths:
             file = Path(unpacked.apply(str(old)))
-            if holder(places, file) and file.is_file():
+            if outermost_container(places, file) and file.is_file():
                 yield file
 
     for file in found(*manifest.settings):
-        moves.in_settings(file)
+        rewriter.in_settings(file)
     for file in found(*manifest.indexes):
-        moves.in_index(file)
+        rewriter.in_index(file)
     for file in found(state / ".env"):
-        moves.in_variables(file)
+        rewriter.in_variables(file)
     for file in found(journal_path(state)):
-        moves.in_journal(file)
+        rewriter.in_journal(file)
 
 
 def _sync_tree(stage: Path) -> None:
@@ -149,16 +153,16 @@ def _sync_tree(stage: Path) -> None:
         sync_directory(Path(folder))
 
 
-def _swap(stages: dict[_Site, Path]) -> list[str]:
+def _swap(stages: dict[_Destination, Path]) -> list[str]:
     kept = []
     with ExitStack() as undo:
-        for site, stage in stages.items():
-            if occupants := site.occupants():
+        for destination, stage in stages.items():
+            if occupants := destination.occupants():
                 prefix = f"{ASIDE}{time.strftime('%Y%m%d-%H%M%S')}-"
-                kept.append(aside := tempfile.mkdtemp(prefix=prefix, dir=site.folder))
+                kept.append(aside := tempfile.mkdtemp(prefix=prefix, dir=destination.folder))
                 undo.callback(_remove_if_empty, Path(aside))
                 _move(occupants, Path(aside), undo)
-            _move(site.movable(stage), site.folder, undo)
+            _move(destination.movable(stage), destination.folder, undo)
         undo.pop_all()
     return kept
 

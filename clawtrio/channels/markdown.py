@@ -38,7 +38,7 @@ def _same(text: str) -> str:
     return text
 
 
-def _spelled_link(label: str, url: str) -> str:
+def _plain_link(label: str, url: str) -> str:
     return label if url in (label, f"mailto:{label}", "") else f"{label} ({url})"
 
 
@@ -60,7 +60,7 @@ class Dialect(NamedTuple):
     code: Callable[[str], str] = _same
     code_block: Callable[[str, str], str] = lambda code, language: code
     # Given the label and an http or https URL.
-    link: Callable[[str, str], str] = _spelled_link
+    link: Callable[[str, str], str] = _plain_link
     quote: Callable[[str], str] = _marked_quote
 
 
@@ -214,7 +214,7 @@ def _inline(inline: "Token", dialect: Dialect, bold: bool = False) -> str:
         if url is None:
             parts.append(label)
         else:
-            link = dialect.link if _SAFE_URL.fullmatch(url) else _spelled_link
+            link = dialect.link if _SAFE_URL.fullmatch(url) else _plain_link
             parts.append(link(label.strip() or dialect.escape(url), dialect.escape(url)))
     return "".join(parts)
 

@@ -15,7 +15,7 @@ from clawtrio.config.editing.secrets import redact
 from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.editing.splice import Splicer
 from clawtrio.config.reader import MAX_BYTES, parse
-from clawtrio.config.tree import Source, parse_path, spell
+from clawtrio.config.tree import Source, format_path, parse_path
 from clawtrio.errors import UserError
 
 _PATH = "such as agents.list[0].model"
@@ -59,21 +59,21 @@ def _set(args: argparse.Namespace) -> None:
     path, draft = parse_path(args.path), Draft()
     text = sys.stdin.read(MAX_BYTES + 1).rstrip("\r\n") if args.value == "-" else args.value
     draft.set(path, _value(text, path, args.json))
-    _save(draft, f"Set {spell(path)}.")
+    _save(draft, f"Set {format_path(path)}.")
 
 
 def _unset(args: argparse.Namespace) -> None:
     path, draft = parse_path(args.path), Draft()
     _existing(draft, path)
     draft.unset(path)
-    _save(draft, f"Removed {spell(path)}.")
+    _save(draft, f"Removed {format_path(path)}.")
 
 
 def _validate(args: argparse.Namespace) -> int:
     if not args.json:
         config = check_budgets(load())
-        for remark in advice(config):
-            print_error(f"warning: {remark}")
+        for warning in advice(config):
+            print_error(f"warning: {warning}")
         file = config.paths.config_file
         print_text(f"{file} is valid." if file.exists() else f"There is no {file}, so the defaults apply.")
         return 0
@@ -88,7 +88,7 @@ def _validate(args: argparse.Namespace) -> int:
 
 def _existing(draft: Draft, path: KeyPath) -> Any:
     if (value := draft.get(path)) is None:
-        raise UserError(f"{spell(path)} is not set in {draft.file}.")
+        raise UserError(f"{format_path(path)} is not set in {draft.file}.")
     return value
 
 
@@ -121,18 +121,18 @@ def _save(draft: Draft, done: str) -> None:
         before = load_config()
     except ConfigError:
         before = after
-    known = set(_remarks(before))
-    new = [remark for remark in _remarks(after) if remark not in known]
-    if misspelt := [remark for remark in new if "unknown key" in remark]:
+    known = set(_warnings(before))
+    new = [warning for warning in _warnings(after) if warning not in known]
+    if misspelt := [warning for warning in new if "unknown key" in warning]:
         raise UserError("\n  ".join(["Nothing is changed:", *misspelt]).replace(", ignored", ""))
     draft.save()
     print_text(
         f"{done} A running gateway needs a restart for it." if needing_restart(before, after) else done
     )
-    for remark in new:
-        print_error(f"warning: {remark}")
+    for warning in new:
+        print_error(f"warning: {warning}")
 
 
-def _remarks(config: Config) -> list[str]:
+def _warnings(config: Config) -> list[str]:
     """Without file and line, which an edit shifts."""
     return [*(re.sub(r"^.*?:\d+: ", "", warning) for warning in config.warnings), *advice(config)]

@@ -50,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
 
 def _doubts(places: Iterable[str]) -> Iterator[str]:
     from clawtrio.backup.contents import describe
-    from clawtrio.backup.manifest import holds
+    from clawtrio.backup.manifest import contains
     from clawtrio.journal.schema import problem_of
 
     try:
@@ -60,7 +60,7 @@ def _doubts(places: Iterable[str]) -> Iterator[str]:
         return
     used = [root.path for root in describe(config)[0].roots]
     for place in places:
-        if not any(holds(root, place) for root in used):
+        if not any(contains(root, place) for root in used):
             yield f"The config does not name {place}. Set its new place there."
     if problem := problem_of(config.paths.state_dir):
         yield problem

@@ -11,7 +11,7 @@ from clawtrio.config.decode import Decoder, Shape, keys_of, shape_of
 from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.schema.channels import Account
 from clawtrio.config.schema.root import Config
-from clawtrio.config.tree import Node, Report, spell, to_node
+from clawtrio.config.tree import Node, Report, format_path, to_node
 from clawtrio.config.variables import unset_variable
 
 DEFAULT_ACCOUNT = "default"
@@ -55,7 +55,7 @@ class _Merger:
         self._written = root.nearest(self._path) is not root.nearest(("channels",))
         self._section = root.nearest(self._path) if self._written else root.holding({})
         self._bindings = [b for b in config.bindings if b.match.channel.strip().lower() == channel]
-        self._undecidable = [
+        self._unresolved = [
             (binding, marker)
             for binding in config.bindings
             if (marker := binding.unset_part)
@@ -75,7 +75,7 @@ class _Merger:
             account = self._account(account_id, shared, own, path)
             if account.enabled:
                 self._check(account, own, path, owners)
-                merged[account_id] = self._held_back(account_id, account)
+                merged[account_id] = self._blocked_by_unset_variable(account_id, account)
         return merged
 
     def _defaults(self) -> Node:
@@ -159,17 +159,17 @@ class _Merger:
             if not value or unset_variable(value):
                 continue
             identity = os.path.realpath(value) if "path" in self._shape(key).notes else value
-            owner = owners.setdefault((key, identity), spell(path))
-            if owner != spell(path):
+            owner = owners.setdefault((key, identity), format_path(path))
+            if owner != format_path(path):
                 message = f"is the same as that of {owner}. Give each account its own, or remove one."
                 self._report.error(own.nearest((key,)), (*path, key), message)
 
-    def _held_back(self, account_id: str, account: Account) -> Account:
+    def _blocked_by_unset_variable(self, account_id: str, account: Account) -> Account:
         """A binding with an unset variable would send its chats to another agent, so the account waits.
 
         Its credentials take the binding's marker: starting it then fails, naming the variable.
         """
-        for binding, marker in self._undecidable:
+        for binding, marker in self._unresolved:
             bound = (binding.match.account_id or "").strip() or DEFAULT_ACCOUNT
             if bound in ("*", account_id) or unset_variable(bound):
                 return msgspec.structs.replace(account, **dict.fromkeys(self._credentials, marker))

@@ -5,11 +5,11 @@ from collections.abc import Collection, Iterator, Mapping
 from clawtrio.config.agents import agent_ids, default_agent_id, normalise_agent_id
 from clawtrio.config.channel_accounts import DEFAULT_ACCOUNT, accounts
 from clawtrio.config.channel_type import channel_type, channel_types, labels_with
-from clawtrio.config.name_checks import on_names
+from clawtrio.config.name_checks import check_names
 from clawtrio.config.schema.channels import Account
 from clawtrio.config.schema.root import Config
 from clawtrio.config.schema.routing import Match
-from clawtrio.config.spelling import nearest
+from clawtrio.config.typos import nearest
 from clawtrio.config.variables import unset_variable
 from clawtrio.registry import CHANNELS
 
@@ -20,16 +20,16 @@ _Conditions = tuple[str, str, tuple[str, str] | None, str, str, frozenset[str]]
 def advice(config: Config, paired: Mapping[tuple[str, str], Collection[str]] = {}) -> list[str]:
     """`paired` holds the senders that each channel and account has approved."""
     return [
-        *_on_bindings(config),
-        *_on_accidental_default(config),
-        *_on_shared_sessions(config, paired),
-        *_on_accounts(config),
-        *_on_speakers(config),
-        *on_names(config),
+        *_check_bindings(config),
+        *_check_accidental_default(config),
+        *_check_shared_sessions(config, paired),
+        *_check_accounts(config),
+        *_check_tts(config),
+        *check_names(config),
     ]
 
 
-def _on_speakers(config: Config) -> Iterator[str]:
+def _check_tts(config: Config) -> Iterator[str]:
     tts = config.messages.tts
     if tts.provider in ("elevenlabs", "edge"):
         yield f'messages.tts.provider "{tts.provider}" is not supported. Use "openai" or "cli".'
@@ -37,7 +37,7 @@ def _on_speakers(config: Config) -> Iterator[str]:
         yield 'messages.tts.provider is "cli", but no command is given. Set messages.tts.cli.command.'
 
 
-def _on_bindings(config: Config) -> Iterator[str]:
+def _check_bindings(config: Config) -> Iterator[str]:
     known_agents = set(agent_ids(config))
     first_with: dict[_Conditions, int] = {}
     for index, binding in enumerate(config.bindings):
@@ -56,17 +56,17 @@ def _on_bindings(config: Config) -> Iterator[str]:
                 f'"{default_agent_id(config)}" answers instead.'
                 + (_suggest(binding.agent_id, known_agents) or " Add the agent, or remove the binding.")
             )
-        if reason := _why_never(config, binding.match):
+        if reason := _why_never_matches(config, binding.match):
             yield f"bindings[{index}] can never match: {reason}"
         elif winner != index:
             yield (
                 f"bindings[{index}] can never match: bindings[{winner}] comes first and takes its messages. "
                 "Remove one of them."
             )
-    yield from _on_missed_accounts(config, set(first_with))
+    yield from _check_missed_accounts(config, set(first_with))
 
 
-def _on_missed_accounts(config: Config, written: set[_Conditions]) -> Iterator[str]:
+def _check_missed_accounts(config: Config, written: set[_Conditions]) -> Iterator[str]:
     # An account with a binding of its own was not forgotten.
     bound_whole = {conditions[:2] for conditions in written if not any(conditions[2:])}
     for index, binding in enumerate(config.bindings):
@@ -97,7 +97,7 @@ def _conditions(match: Match) -> _Conditions:
     )
 
 
-def _why_never(config: Config, match: Match) -> str | None:
+def _why_never_matches(config: Config, match: Match) -> str | None:
     channel = match.channel.strip().lower()
     if channel == "webchat":
         return None
@@ -138,7 +138,7 @@ def _why_no_peer(channel: str, match: Match) -> str | None:
     return channel_type(channel).peer_problem(match.peer.kind, peer_id)
 
 
-def _on_accidental_default(config: Config) -> Iterator[str]:
+def _check_accidental_default(config: Config) -> Iterator[str]:
     listed = config.agents.list
     default = default_agent_id(config)
     if not listed or default == "main" or any(entry.default for entry in listed):
@@ -151,7 +151,9 @@ def _on_accidental_default(config: Config) -> Iterator[str]:
         )
 
 
-def _on_shared_sessions(config: Config, paired: Mapping[tuple[str, str], Collection[str]]) -> Iterator[str]:
+def _check_shared_sessions(
+    config: Config, paired: Mapping[tuple[str, str], Collection[str]]
+) -> Iterator[str]:
     if config.session.dm_scope != "main":
         return
     person_of = {
@@ -183,7 +185,7 @@ def _on_shared_sessions(config: Config, paired: Mapping[tuple[str, str], Collect
                 )
 
 
-def _on_accounts(config: Config) -> Iterator[str]:
+def _check_accounts(config: Config) -> Iterator[str]:
     for channel in channel_types():
         for account_id, account in channel.accounts(config).items():
             yield from channel.advice(account_id, account)

@@ -16,9 +16,9 @@ from msgspec import NODEFAULT
 
 from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.paths import expand_home
-from clawtrio.config.schema.base import Section, Spellings
-from clawtrio.config.spelling import judge_unknown_key, nearest
-from clawtrio.config.tree import MAX_REPORTED, Node, Report, spell
+from clawtrio.config.schema.base import Aliases, Section
+from clawtrio.config.tree import MAX_REPORTED, Node, Report, format_path
+from clawtrio.config.typos import judge_unknown_key, nearest
 from clawtrio.config.variables import substitute, unset_variable
 
 S = TypeVar("S", bound=Section)
@@ -113,7 +113,7 @@ class Decoder:
             given = {key: item for key, item in value.items() if item.value is not None or kind is Any}
             return {key: self._value(inner, item, (*path, key)) for key, item in given.items()}
         if isinstance(value, str) and "${" in value:
-            value = substitute(value, self._environment, spell(path))
+            value = substitute(value, self._environment, format_path(path))
             if kind not in (str, Any) and (name := unset_variable(value)):
                 return self._refuse(node, path, f"needs the variable {name}, which is not set.")
         return value if kind is Any else self._scalar(shape, value, node, path)
@@ -147,7 +147,7 @@ class Decoder:
     def _word(self, shape: Shape, value: Any, node: Node, path: KeyPath) -> Any:
         word = value.strip().lower() if isinstance(value, str) else ""
         for note in shape.notes:
-            if isinstance(note, Spellings):
+            if isinstance(note, Aliases):
                 word = note.words.get(word, word)
         if word in shape.arguments:
             return word

@@ -6,22 +6,22 @@ import msgspec
 
 from clawtrio.config.schema.root import Config
 from clawtrio.config.schema.tools import ToolLists
-from clawtrio.config.spelling import nearest
 from clawtrio.config.tool_names import GROUPS, OTHER_NAMES
+from clawtrio.config.typos import nearest
 from clawtrio.config.variables import unset_variable
 from clawtrio.registry import CHANNELS
 
 _TOOLS = frozenset({*GROUPS, *OTHER_NAMES, *CHANNELS, "tts"}.union(*GROUPS.values()))
 
 
-def on_names(config: Config) -> Iterator[str]:
+def check_names(config: Config) -> Iterator[str]:
     for section in ("tools", "agents", "channels"):
-        yield from _on_tool_lists(section, getattr(config, section))
-    yield from _on_channel_keys(config)
-    yield from _on_time_zone(config.agents.defaults.user_timezone)
+        yield from _check_tool_lists(section, getattr(config, section))
+    yield from _check_channel_keys(config)
+    yield from _check_time_zone(config.agents.defaults.user_timezone)
 
 
-def _on_tool_lists(path: str, value: object) -> Iterator[str]:
+def _check_tool_lists(path: str, value: object) -> Iterator[str]:
     """Only near misses, since an MCP server's tools may have any name."""
     if isinstance(value, ToolLists):
         for key, entries in (("allow", value.allow), ("deny", value.deny)):
@@ -31,16 +31,16 @@ def _on_tool_lists(path: str, value: object) -> Iterator[str]:
                     yield f'{path}.{key} holds "{entry}", which is no built-in tool. Did you mean "{meant}"?'
     if isinstance(value, msgspec.Struct):
         for field, key in zip(value.__struct_fields__, value.__struct_encode_fields__, strict=True):
-            yield from _on_tool_lists(f"{path}.{key}", getattr(value, field))
+            yield from _check_tool_lists(f"{path}.{key}", getattr(value, field))
     elif isinstance(value, Mapping):
         for key, inner in value.items():
-            yield from _on_tool_lists(f"{path}.{key}", inner)
+            yield from _check_tool_lists(f"{path}.{key}", inner)
     elif isinstance(value, tuple):
         for index, inner in enumerate(value):
-            yield from _on_tool_lists(f"{path}[{index}]", inner)
+            yield from _check_tool_lists(f"{path}[{index}]", inner)
 
 
-def _on_channel_keys(config: Config) -> Iterator[str]:
+def _check_channel_keys(config: Config) -> Iterator[str]:
     known, queue = (*CHANNELS, "webchat"), config.messages.queue
     tables: dict[str, Mapping[str, object]] = {
         "queue.byChannel": queue.by_channel,
@@ -53,7 +53,7 @@ def _on_channel_keys(config: Config) -> Iterator[str]:
                 yield f'messages.{path}.{key} names no channel, and has no effect. Did you mean "{meant}"?'
 
 
-def _on_time_zone(name: str | None) -> Iterator[str]:
+def _check_time_zone(name: str | None) -> Iterator[str]:
     if not name or unset_variable(name):
         return
     from zoneinfo import ZoneInfo

@@ -100,7 +100,7 @@ def to_node(value: Any, source: Source, path: KeyPath = ()) -> Node:
     return Node(value, source, path)
 
 
-def spell(path: KeyPath) -> str:
+def format_path(path: KeyPath) -> str:
     """`agents.list[0].id`; a key that is no plain word is quoted."""
     parts = (
         f".{key}" if isinstance(key, str) and re.fullmatch(r"[\w$*-]+", key) else f"[{_quoted(key)}]"
@@ -153,6 +153,8 @@ class Report:
     @staticmethod
     def _add(messages: list[str], node: Node, path: KeyPath, message: str) -> None:
         if len(messages) < MAX_REPORTED:
-            messages.append(": ".join(filter(None, [node.source.locate(node.path), spell(path), message])))
+            messages.append(
+                ": ".join(filter(None, [node.source.locate(node.path), format_path(path), message]))
+            )
         elif len(messages) == MAX_REPORTED:
             messages.append("There are more; mend these first.")

@@ -28,7 +28,7 @@ def traces(
     return trace.latest(
         db,
         limit,
-        senders=_spellings(_bare(sender)) if sender else (),
+        senders=_id_forms(_bare(sender)) if sender else (),
         chat_id=channel_type(channel or "").parse_target(_bare(chat), None).chat_id if chat else None,
         channel=channel,
         agent_id=normalise_agent_id(agent) if agent else None,
@@ -44,7 +44,7 @@ def _bare(target: str) -> str:
     return (target.partition(":")[2] if _prefix(target) else target).strip()
 
 
-def _spellings(sender: str) -> list[str]:
+def _id_forms(sender: str) -> list[str]:
     found = [sender.removeprefix("user:").removeprefix("@")]
     if not sender.strip("+0123456789 ()-./"):
         found.append("+" + "".join(filter(str.isdigit, sender)))

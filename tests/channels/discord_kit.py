@@ -6,7 +6,7 @@ import pytest
 import trio
 
 from clawtrio.channels import open_channel
-from clawtrio.channels.discord import link
+from clawtrio.channels.discord import connection
 from clawtrio.net.http import HttpClient
 from tests.fakes.discord import FakeDiscord
 from tests.support.waiting import eventually
@@ -27,7 +27,7 @@ class Scene:
 def scene_fixture(monkeypatch):
     with FakeDiscord() as server:
         server.identify_interval = 0
-        monkeypatch.setattr(link, "SECONDS_BETWEEN_IDENTIFIES", 0)
+        monkeypatch.setattr(connection, "SECONDS_BETWEEN_IDENTIFIES", 0)
         yield Scene(server)
 
 

@@ -3,7 +3,7 @@ import logging
 import pytest
 import trio
 
-from clawtrio.channels.discord.history import Marks
+from clawtrio.channels.discord.history import ReadPositions
 from clawtrio.channels.discord.rest import DiscordError
 from clawtrio.channels.discord.wire import Chat
 from clawtrio.messages import Address, Outbound
@@ -16,13 +16,13 @@ from tests.fakes.server import FakeServer
 
 @pytest.mark.limit("Discord: Messages sent while the gateway is off")
 def test_the_chats_that_are_caught_up():
-    marks = Marks("1", None)
+    marks = ReadPositions("1", None)
     for guild_id, first in ((None, 1000), ("5", 2000)):
         # The first is heard from again, so the second is the one to go.
         for offset in (*range(100), 0, 100):
             marks.advance(Chat(id=str(first + offset), type=0, guild_id=guild_id), "7")
 
-    restarted = Marks("1", marks.as_cursor())
+    restarted = ReadPositions("1", marks.as_cursor())
     for guild_id, first in ((None, 1000), ("5", 2000)):
         assert {int(mark.chat_id) - first for mark in restarted.of(guild_id)} == {0, *range(2, 101)}
 

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clawtrio.channels.slack.emoji import reaction_name
-from clawtrio.channels.slack.formatting import as_mrkdwn, as_text, escape, without_address
+from clawtrio.channels.slack.formatting import as_mrkdwn, as_text, escape, without_leading_mention
 from clawtrio.channels.slack.inbound import command_text
 
 PIECES = [*"*_`~[]()<>|&!@#\\\n ", "```", "U0ALICE01", "here", "https://a.example/", "&lt;", "&#60;"]
@@ -72,7 +72,7 @@ def test_mentions_and_links_are_spelled_out(mrkdwn, text):
     ],
 )
 def test_only_an_opening_mention_of_the_bot_is_dropped(written, kept):
-    assert without_address(written, "U1") == (kept or written)
+    assert without_leading_mention(written, "U1") == (kept or written)
 
 
 @pytest.mark.parametrize(

@@ -11,7 +11,7 @@ import pytest
 import trio
 
 from clawtrio.channels.whatsapp.child.store import Store
-from clawtrio.channels.whatsapp.endings import LinkLost
+from clawtrio.channels.whatsapp.endings import ConnectionLost
 from clawtrio.messages import Address, Outbound
 from clawtrio.ports import SendRefused
 from tests.channels.limits_kit import MB, file_of
@@ -117,7 +117,7 @@ async def test_one_missed_ping_and_a_minute_offline_are_borne(
         f"now = lambda: os.stat({str(clock)!r}).st_size",
         "session.time = types.SimpleNamespace(monotonic=now, sleep=time.sleep)",
     )
-    with pytest.RaisesGroup(pytest.RaisesExc(LinkLost, match="no connection to WhatsApp for 60 s")):
+    with pytest.RaisesGroup(pytest.RaisesExc(ConnectionLost, match="no connection to WhatsApp for 60 s")):
         async with running(open_whatsapp(), inbox):
             phone.emit(proto().KeepAliveTimeout(ErrorCount=1))
             phone.is_online = False

@@ -7,7 +7,7 @@ import trio
 
 from clawtrio.channels.whatsapp import channel as adapter
 from clawtrio.channels.whatsapp import linking
-from clawtrio.channels.whatsapp.folder import AuthFolder, Link
+from clawtrio.channels.whatsapp.folder import AuthFolder, LinkedDevice
 from clawtrio.errors import UserError
 from tests.channels.whatsapp_kit import open_whatsapp_fixture, phone_fixture, whatsapp_fixture  # noqa: F401
 from tests.fakes.whatsapp import OWN
@@ -119,7 +119,7 @@ async def test_a_parked_account_notices_its_first_login(
         await trio.sleep(0.05)
         async with folder.locked(0):
             await trio.sleep(0.05)
-            folder.save_link(Link(OWN, 7, 0))
+            folder.save_link(LinkedDevice(OWN, 7, 0))
 
     with trio.fail_after(30):
         async with trio.open_nursery() as nursery:

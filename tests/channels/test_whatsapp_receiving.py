@@ -10,7 +10,7 @@ import trio
 
 from clawtrio.channels.whatsapp import channel as adapter
 from clawtrio.channels.whatsapp import process
-from clawtrio.channels.whatsapp.endings import LinkLost
+from clawtrio.channels.whatsapp.endings import ConnectionLost
 from clawtrio.errors import UserError, first_cause
 from clawtrio.messages import Address, Outbound, Quote
 from clawtrio.ports import SendFailed
@@ -154,7 +154,7 @@ async def test_a_killed_child_and_a_stopped_gateway_lose_nothing(
     with monkeypatch.context() as stuck:
         stuck.setattr(inbox, "accept", lambda *_: trio.sleep_forever())
         error = await ending_of(channel, inbox, kill_with_three_uncommitted)
-        assert isinstance(error, LinkLost) and "status -9" in str(error)
+        assert isinstance(error, ConnectionLost) and "status -9" in str(error)
 
         # These wait in Go's queue, already acknowledged to WhatsApp, as the gateway stops.
         disconnected = threading.Event()
@@ -193,7 +193,7 @@ async def test_a_stop_while_go_connects_keeps_what_it_has_acknowledged(open_what
         pytest.param(
             "KeepAliveTimeout",
             {"ErrorCount": 2},
-            LinkLost,
+            ConnectionLost,
             "stopped answering",
             marks=pytest.mark.limit("WhatsApp: A dead link"),
         ),
@@ -233,7 +233,7 @@ async def test_a_child_that_gives_no_sign_of_life_is_ended(open_whatsapp, phone,
         os.kill(phone.pid, signal.SIGSTOP)
 
     error = await ending_of(open_whatsapp(), inbox, freeze)
-    assert isinstance(error, LinkLost) and "no sign of life" in str(error)
+    assert isinstance(error, ConnectionLost) and "no sign of life" in str(error)
     assert not is_running(phone.pid)
 
 

@@ -10,7 +10,7 @@ from urllib.parse import quote
 import trio
 
 from clawtrio.channels.chunking import utf16_length
-from clawtrio.channels.discord.link import Link
+from clawtrio.channels.discord.connection import GatewayConnection
 from clawtrio.channels.discord.menu import Menu
 from clawtrio.channels.discord.receiver import Receiver
 from clawtrio.channels.discord.recent import Recent
@@ -124,7 +124,7 @@ class Discord:
                     return await self._upload(path, body | voice, file)
                 except DiscordError as error:
                     # Where voice messages are barred, it goes as a file.
-                    if not error.is_final or error.code == _MAY_NOT_REPLY:
+                    if not error.is_permanent or error.code == _MAY_NOT_REPLY:
                         raise
             return await self._upload(path, body | {"attachments": [{"id": 0}]}, file)
         except OSError as error:
@@ -172,7 +172,7 @@ def _as_send_errors(unless: int | None = None) -> Iterator[None]:
     except UserError as error:  # The message waits for a mended token.
         raise SendFailed(str(error)) from None
     except DiscordError as error:
-        if not error.is_final:
+        if not error.is_permanent:
             raise SendFailed(str(error), error.retry_after) from None
         if unless is None or error.code != unless:
             raise SendRefused(str(error)) from None
@@ -197,5 +197,7 @@ def open_account(
         )
     rest = Rest(http, required(account.api_root), token, setting)
     native = config.commands.native if account.commands.native is None else account.commands.native
-    receiver = Receiver(account_id, rest, Link(http, rest, token), Menu(commands if native else ()))
+    receiver = Receiver(
+        account_id, rest, GatewayConnection(http, rest, token), Menu(commands if native else ())
+    )
     return Discord(http, rest, receiver, account.markdown.tables)

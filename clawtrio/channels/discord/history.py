@@ -19,7 +19,7 @@ _MAX_PAGES = 5
 _MAX_AGE_MS = 7 * 24 * 3600 * 1000
 
 
-class Mark(msgspec.Struct, frozen=True, array_like=True):
+class ReadPosition(msgspec.Struct, frozen=True, array_like=True):
     chat_id: Snowflake
     guild_id: Snowflake | None
     message_id: int
@@ -27,45 +27,45 @@ class Mark(msgspec.Struct, frozen=True, array_like=True):
 
 class _Cursor(msgspec.Struct, frozen=True):
     bot_id: str
-    marks: list[Mark]
+    marks: list[ReadPosition]
 
 
-class Marks:
+class ReadPositions:
     """The last message read in each recent chat. Busy servers cannot crowd out direct chats."""
 
     def __init__(self, bot_id: str, cursor: str | None) -> None:
         self._bot_id = bot_id
-        self._direct: Recent[str, Mark] = Recent(_MAX_CHATS_OF_A_KIND)
-        self._in_guilds: Recent[str, Mark] = Recent(_MAX_CHATS_OF_A_KIND)
+        self._direct: Recent[str, ReadPosition] = Recent(_MAX_CHATS_OF_A_KIND)
+        self._in_guilds: Recent[str, ReadPosition] = Recent(_MAX_CHATS_OF_A_KIND)
         with contextlib.suppress(msgspec.DecodeError):
             stored = decode(cursor or "", _Cursor)
             # After a change of token, what another bot missed is not this one's to answer.
-            for mark in stored.marks if stored.bot_id == bot_id else ():
-                self._kind(mark.guild_id)[mark.chat_id] = mark
+            for position in stored.marks if stored.bot_id == bot_id else ():
+                self._kind(position.guild_id)[position.chat_id] = position
 
     def __contains__(self, chat_id: str) -> bool:
         return chat_id in self._direct or chat_id in self._in_guilds
 
-    def of(self, guild_id: str | None) -> list[Mark]:
-        return [mark for mark in self._kind(guild_id).values() if mark.guild_id == guild_id]
+    def of(self, guild_id: str | None) -> list[ReadPosition]:
+        return [position for position in self._kind(guild_id).values() if position.guild_id == guild_id]
 
     def advance(self, chat: Chat, message_id: str) -> None:
         marks = self._kind(chat.guild_id)
         before = marks[chat.id].message_id if chat.id in marks else 0
-        marks[chat.id] = Mark(chat.id, chat.guild_id, max(before, int(message_id)))
+        marks[chat.id] = ReadPosition(chat.id, chat.guild_id, max(before, int(message_id)))
 
     def as_cursor(self) -> str:
         marks = [*self._direct.values(), *self._in_guilds.values()]
         return encode(_Cursor(self._bot_id, marks)).decode()
 
-    def _kind(self, guild_id: str | None) -> Recent[str, Mark]:
+    def _kind(self, guild_id: str | None) -> Recent[str, ReadPosition]:
         return self._in_guilds if guild_id else self._direct
 
 
-async def missed(rest: Rest, mark: Mark) -> list[Message]:
+async def missed(rest: Rest, position: ReadPosition) -> list[Message]:
     """The messages after `mark`, oldest first. Of too many, the newest are kept."""
-    floor = max(mark.message_id, first_id_at(now_ms() - _MAX_AGE_MS))
-    path = f"/channels/{mark.chat_id}/messages?limit={_PAGE}"
+    floor = max(position.message_id, first_id_at(now_ms() - _MAX_AGE_MS))
+    path = f"/channels/{position.chat_id}/messages?limit={_PAGE}"
     found = await _page(rest, f"{path}&after={floor}")
     if len(found) < _PAGE:
         return found
@@ -77,7 +77,7 @@ async def missed(rest: Rest, mark: Mark) -> list[Message]:
         if len(newer) < _PAGE:
             return found
     log.warning(
-        "Discord chat %s: reading only the last %d messages that were missed", mark.chat_id, len(found)
+        "Discord chat %s: reading only the last %d messages that were missed", position.chat_id, len(found)
     )
     return found
 

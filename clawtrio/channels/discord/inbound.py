@@ -21,7 +21,7 @@ def from_message(message: Message, place: Place, bot: User, account_id: str) -> 
     own_mention = re.compile("|".join([f"<@!?{bot.id}>", *(f"<@&{role}>" for role in roles)]))
     # Read from the text, since Discord leaves a mention that pings nobody out of `mentions`.
     mentioned = own_mention.search(message.content) is not None
-    text = _text(replace(message, content=_without_address(message.content, own_mention, bot)))
+    text = _text(replace(message, content=_without_leading_mention(message.content, own_mention, bot)))
     attachments = tuple(_attachment(message, file) for file in message.files)
     if not (text or attachments or mentioned):
         return None
@@ -30,7 +30,9 @@ def from_message(message: Message, place: Place, bot: User, account_id: str) -> 
     # Two bots that took each other's replies as mentions would never stop.
     replies_to_bot = replied is not None and replied.author.id == bot.id and not sender.is_bot
     return replace(
-        _placed(message.id, sender, text or ("" if attachments else f"@{bot.username}"), place, account_id),
+        _inbound_at(
+            message.id, sender, text or ("" if attachments else f"@{bot.username}"), place, account_id
+        ),
         mentions_bot=mentioned or replies_to_bot,
         quote=_quote(replied) if replied else None,
         attachments=attachments,
@@ -41,12 +43,12 @@ def from_command(command: Interaction, place: Place, account_id: str) -> Inbound
     user = command.member.user if command.member else command.user
     if user is None:
         return None
-    inbound = _placed(command.id, _sender(user, command.member), command.text, place, account_id)
+    inbound = _inbound_at(command.id, _sender(user, command.member), command.text, place, account_id)
     # The chat holds no such message to quote or react to, and an id that is not a number says so.
     return replace(inbound, message_id=f"command-{command.id}", mentions_bot=True)
 
 
-def _placed(snowflake: str, sender: Sender, text: str, place: Place, account_id: str) -> Inbound:
+def _inbound_at(snowflake: str, sender: Sender, text: str, place: Place, account_id: str) -> Inbound:
     chat = place.chat
     return Inbound(
         address=Address("discord", account_id, chat.id),
@@ -76,7 +78,7 @@ def _sender(user: User, member: Member | None, *, is_webhook: bool = False) -> S
     )
 
 
-def _without_address(text: str, own_mention: re.Pattern[str], bot: User) -> str:
+def _without_leading_mention(text: str, own_mention: re.Pattern[str], bot: User) -> str:
     """So that `@bot /status` and `/status @bot` are commands."""
     text = re.sub(rf"\A(?:\s*(?:{own_mention.pattern})[,:]?)+\s*", "", text)
     stand_in = "" if text.startswith("/") else f"@{bot.username}"
@@ -85,11 +87,11 @@ def _without_address(text: str, own_mention: re.Pattern[str], bot: User) -> str:
 
 def _text(message: Message) -> str:
     # The label also keeps a forwarded "/reset" from running as a command.
-    forwards = (f"[Forwarded]\n{_said(each.message)}".rstrip() for each in message.message_snapshots)
-    return "\n".join(filter(None, (_said(message), *forwards)))
+    forwards = (f"[Forwarded]\n{_content_text(each.message)}".rstrip() for each in message.message_snapshots)
+    return "\n".join(filter(None, (_content_text(message), *forwards)))
 
 
-def _said(content: Content) -> str:
+def _content_text(content: Content) -> str:
     names = {user.id: f"@{user.username}" for user in content.mentions}
     text = _USER_MENTION.sub(lambda found: names.get(found[1], found[0]), content.content)
     # Beside text, an embed is most often the preview of a link.

@@ -37,13 +37,13 @@ class RateLimits:
         self._bucket_names: dict[str, str] = {}
         self._allowances: Recent[tuple[str, str], _Allowance] = Recent(_MAX_BUCKETS)
         self._starts: deque[float] = deque(maxlen=_REQUESTS_A_SECOND)
-        self._all_barred_until = float("-inf")
+        self._all_blocked_until = float("-inf")
 
     def reserve(self, route: Route, now: float) -> float:
         """Count a request and return 0, or return the seconds after which to ask again."""
         bucket = self._bucket(route)
         allowance = self._allowances.get(bucket)
-        free_at = self._all_barred_until
+        free_at = self._all_blocked_until
         if len(self._starts) == _REQUESTS_A_SECOND:
             free_at = max(free_at, self._starts[0] + 1)
         if allowance and allowance.remaining <= 0:
@@ -62,10 +62,10 @@ class RateLimits:
                 int(headers["x-ratelimit-remaining"]), now + float(headers["x-ratelimit-reset-after"])
             )
 
-    def bar(self, route: Route | None, until: float) -> None:
+    def block(self, route: Route | None, until: float) -> None:
         """After a 429. None bars every route."""
         if route is None:
-            self._all_barred_until = until
+            self._all_blocked_until = until
         else:
             self._allowances[self._bucket(route)] = _Allowance(0, until)
 

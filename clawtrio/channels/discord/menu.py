@@ -30,7 +30,7 @@ class Menu:
         self._failures = 0
         self._due: float | None = float("-inf")
 
-    def belongs_to(self, application_id: str) -> None:
+    def set_application_id(self, application_id: str) -> None:
         self._application_id = application_id
         self._application_known.set()
 
@@ -47,4 +47,4 @@ class Menu:
                 log.warning("Cannot register Discord's slash commands: %s", error)
                 self._failures += 1
                 wait = error.retry_after or backoff(self._failures, 30, 3600)
-                self._due = None if error.is_final else trio.current_time() + wait
+                self._due = None if error.is_permanent else trio.current_time() + wait

@@ -7,8 +7,8 @@ from typing import NamedTuple
 import msgspec
 import trio
 
+from clawtrio.channels.discord.connection import GatewayConnection
 from clawtrio.channels.discord.intake import Intake
-from clawtrio.channels.discord.link import Link
 from clawtrio.channels.discord.menu import Menu
 from clawtrio.channels.discord.rest import DiscordError, Rest
 from clawtrio.channels.discord.wire import GuildCreate, Identified, InGuild, Interaction, Message, Ready, User
@@ -22,7 +22,7 @@ _MAX_WAITING = 200
 # So that one chat for which Discord keeps failing does not hold up all others for good.
 # An event is given up only after both: the tries alone are spent in seconds of an ordinary outage.
 _MAX_TRIES = 5
-_PATIENCE_SECONDS = 600
+_GIVE_UP_SECONDS = 600
 # Discord gives a slash command three seconds to be confirmed.
 _COMMIT_SECONDS = 1.5
 _CONFIRM_SECONDS = 5
@@ -48,10 +48,10 @@ _Event = Ready | Message | _Command | _GuildOnline | _Changed
 class Receiver:
     """Outlives each `run`: an event stays here until the inbox has it, as Discord will not repeat it."""
 
-    def __init__(self, account_id: str, rest: Rest, link: Link, menu: Menu) -> None:
+    def __init__(self, account_id: str, rest: Rest, connection: GatewayConnection, menu: Menu) -> None:
         self._account_id = account_id
         self._rest = rest
-        self._link = link
+        self._connection = connection
         self._menu = menu
         self._enqueue, self._waiting = trio.open_memory_channel[_Event](_MAX_WAITING)
         self._current: _Event | None = None
@@ -63,8 +63,8 @@ class Receiver:
         try:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(self._menu.publish, self._rest)
-                nursery.start_soon(self._work, ingress)
-                await self._link.run(partial(self._dispatch, ingress, nursery))
+                nursery.start_soon(self._process_events, ingress)
+                await self._connection.run(partial(self._dispatch, ingress, nursery))
         except ExceptionGroup as group:
             errors = group.exceptions
             raise next((error for error in errors if isinstance(error, UserError)), errors[0]) from None
@@ -80,7 +80,7 @@ class Receiver:
         if event is not None:
             await self._enqueue.send(event)
         if isinstance(event, Ready):
-            self._menu.belongs_to(event.application.id)
+            self._menu.set_application_id(event.application.id)
         elif isinstance(event, _Command):
             nursery.start_soon(self._confirm, event)
 
@@ -93,7 +93,7 @@ class Receiver:
         except DiscordError as error:
             log.warning("discord/%s: cannot confirm a slash command: %s", self._account_id, error)
 
-    async def _work(self, ingress: Ingress) -> None:
+    async def _process_events(self, ingress: Ingress) -> None:
         intake = None
         while True:
             if self._current is None:
@@ -104,19 +104,19 @@ class Receiver:
                 intake = intake or Intake(
                     self._account_id, self._rest, self._bot, ingress, await ingress.cursor()
                 )
-                await self._try(self._current, intake)
+                await self._process_or_give_up(self._current, intake)
             self._current = None
 
-    async def _try(self, event: _Event, intake: Intake) -> None:
+    async def _process_or_give_up(self, event: _Event, intake: Intake) -> None:
         try:
-            await _take(event, intake)
+            await _process(event, intake)
         except DiscordError as error:
             if error.status in (None, 429):
                 raise
             if not self._tries:
                 self._first_refused_at = trio.current_time()
             self._tries += 1
-            if self._tries < _MAX_TRIES or trio.current_time() - self._first_refused_at < _PATIENCE_SECONDS:
+            if self._tries < _MAX_TRIES or trio.current_time() - self._first_refused_at < _GIVE_UP_SECONDS:
                 raise
             log.error("discord/%s: messages may have been missed: %s", self._account_id, error)
 
@@ -141,7 +141,7 @@ def _read_event(name: str, body: msgspec.Raw) -> _Event | None:
     return None
 
 
-async def _take(event: _Event, intake: Intake) -> None:
+async def _process(event: _Event, intake: Intake) -> None:
     match event:
         case Ready():
             await intake.catch_up(None, {})

@@ -42,7 +42,7 @@ class DiscordError(Exception):
         self.retry_after = retry_after
 
     @property
-    def is_final(self) -> bool:
+    def is_permanent(self) -> bool:
         return self.status in (400, 403, 404, 413)
 
 
@@ -65,7 +65,7 @@ class Rest:
         try:
             return await self.get(path, result)
         except DiscordError as error:
-            if error.is_final:
+            if error.is_permanent:
                 return None
             raise
 
@@ -76,7 +76,7 @@ class Rest:
         """Waits out a short rate limit. A long one is an error with `retry_after`."""
         route, tries = route_of(method, path), 0
         while True:
-            await self._wait_for_turn(route)
+            await self._wait_for_rate_limit(route)
             response = await self._request(method, path, body, {"authorization": f"Bot {self._token}"})
             self._limits.learn(route, response.headers, trio.current_time())
             if response.status != 429:
@@ -101,7 +101,7 @@ class Rest:
             f"Reset it on the Bot page of Discord's Developer Portal and set {self._setting}."
         )
 
-    async def _wait_for_turn(self, route: Route) -> None:
+    async def _wait_for_rate_limit(self, route: Route) -> None:
         deadline = trio.current_time() + _LONGEST_WAIT_SECONDS
         while wait := self._limits.reserve(route, trio.current_time()):
             if trio.current_time() + wait > deadline:
@@ -113,7 +113,7 @@ class Rest:
         wait = (problem and problem.retry_after) or retry_after(response.headers) or 1
         # A 429 that is not Discord's own is its network's ban on this address.
         everywhere = problem is None or problem.is_global
-        self._limits.bar(None if everywhere else route, trio.current_time() + wait)
+        self._limits.block(None if everywhere else route, trio.current_time() + wait)
         return wait
 
     async def _request(self, method: str, path: str, body: object, headers: dict[str, str]) -> Response:

@@ -24,11 +24,11 @@ _BAD_TOKEN = re.compile(
     "not_authed|invalid_auth|token_revoked|token_expired|account_inactive|not_allowed_token_type"
     "|user_removed_from_team|team_disabled"
 )
-_PASSING = re.compile(
+_TRANSIENT = re.compile(
     "rate_?limited|internal_error|fatal_error|service_unavailable|request_timeout|team_added_to_org"
     "|org_login_required|migration_in_progress"
 )
-_ADVICE = {
+_HINTS = {
     "not_in_channel": "invite the bot to that channel",
     "channel_not_found": "check the id, and invite the bot if the channel is private",
     "messages_tab_disabled": "switch on the Messages tab under App Home",
@@ -44,8 +44,8 @@ class ApiError(Exception):
         self.retry_after = retry_after
 
     @property
-    def is_passing(self) -> bool:
-        return self.code is None or _PASSING.fullmatch(self.code) is not None
+    def is_transient(self) -> bool:
+        return self.code is None or _TRANSIENT.fullmatch(self.code) is not None
 
 
 class _Outcome(Wire, frozen=True):
@@ -67,8 +67,8 @@ class WebApi:
 
     async def call(self, method: str, result: type[T], **params: str | int | None) -> T:
         # Slack counts calls by method, and new messages by chat.
-        budget = (method, str(params["channel"]) if method == "chat.postMessage" else "")
-        if (left := self._paused_until.get(budget, -math.inf) - trio.current_time()) > 0:
+        rate_key = (method, str(params["channel"]) if method == "chat.postMessage" else "")
+        if (left := self._paused_until.get(rate_key, -math.inf) - trio.current_time()) > 0:
             raise _rate_limited(method, left)
         try:
             response = await self.http.request(
@@ -85,7 +85,7 @@ class WebApi:
             raise ApiError(f"cannot reach Slack: {error}") from None
         if response.status == 429:
             wait = retry_after(response.headers) or 1
-            self._paused_until[budget] = trio.current_time() + wait
+            self._paused_until[rate_key] = trio.current_time() + wait
             if len(self._paused_until) > _MAX_PAUSES:
                 del self._paused_until[min(self._paused_until, key=self._paused_until.__getitem__)]
             raise _rate_limited(method, wait)
@@ -108,10 +108,10 @@ class WebApi:
                 f"Slack does not accept the token ({code}). "
                 f"Copy the current one from api.slack.com/apps to {self._setting}."
             )
-        advice = _ADVICE.get(code)
+        hint = _HINTS.get(code)
         if code == "missing_scope":
-            advice = f"give {self._setting} the scope {outcome.needed[:120]}, and reinstall the app"
-        reason = f"Slack refused {method}: {code}" + (f"; {advice}" if advice else "")
+            hint = f"give {self._setting} the scope {outcome.needed[:120]}, and reinstall the app"
+        reason = f"Slack refused {method}: {code}" + (f"; {hint}" if hint else "")
         return ApiError(reason, None if status >= 500 else code)
 
 
@@ -132,7 +132,7 @@ def as_send_errors(unless: str = "") -> Iterator[None]:
     except UserError as error:  # The message waits for a mended token.
         raise SendFailed(str(error)) from None
     except ApiError as error:
-        if error.is_passing:
+        if error.is_transient:
             raise SendFailed(str(error), error.retry_after) from None
         if not (unless and error.code == unless):
             raise SendRefused(str(error)) from None

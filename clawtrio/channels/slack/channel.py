@@ -12,7 +12,7 @@ from clawtrio.channels.slack.api import ApiError, WebApi, as_send_errors
 from clawtrio.channels.slack.directory import Directory
 from clawtrio.channels.slack.emoji import reaction_name
 from clawtrio.channels.slack.formatting import as_mrkdwn
-from clawtrio.channels.slack.receiver import Account, Receiver
+from clawtrio.channels.slack.receiver import App, Receiver
 from clawtrio.channels.slack.socket_mode import listen
 from clawtrio.channels.slack.spec import SLACK
 from clawtrio.channels.slack.typing_marks import TypingMarks
@@ -30,7 +30,7 @@ _TARGET = re.compile(r"(?:user:|channel:|@)?([UWCGD][A-Z0-9]+)", re.IGNORECASE)
 class Slack:
     typing_seconds = 3.0
 
-    def __init__(self, account: Account, app_api: WebApi) -> None:
+    def __init__(self, account: App, app_api: WebApi) -> None:
         self._account = account
         self._api = account.api
         self._app_api = app_api
@@ -45,7 +45,7 @@ class Slack:
                 nursery.start_soon(listen, self._app_api, receiver, nursery)
         except Exception as group:
             error = first_cause(group)
-            if isinstance(error, ApiError) and not error.is_passing:
+            if isinstance(error, ApiError) and not error.is_transient:
                 raise UserError(f"{error}.") from None
             raise error from None
 
@@ -131,4 +131,4 @@ def open_account(
     app_api = api("appToken", account.app_token, "xapp-", "Basic Information")
     native = config.commands.native if account.commands.native is None else account.commands.native
     menu = frozenset(name for name, _ in commands) if native else None
-    return Slack(Account(account_id, bot_api, Directory(bot_api), menu), app_api)
+    return Slack(App(account_id, bot_api, Directory(bot_api), menu), app_api)

@@ -36,7 +36,7 @@ class _Cache(Generic[T]):
             try:
                 found = await self._fetch(key)
             except ApiError as error:
-                if error.is_passing:
+                if error.is_transient:
                     raise
                 log.log(logging.WARNING if error.code == "missing_scope" else logging.DEBUG, "%s", error)
                 found = None

@@ -47,7 +47,7 @@ def mentions(mrkdwn: str, user_id: str) -> bool:
     return any(found[1] == f"@{user_id}" for found in _REFERENCE.finditer(mrkdwn))
 
 
-def without_address(mrkdwn: str, user_id: str) -> str:
+def without_leading_mention(mrkdwn: str, user_id: str) -> str:
     """Drop an opening mention of the bot, so that a command may follow it. One alone stays."""
     return re.sub(rf"\A\s*<@{re.escape(user_id)}(\|[^<>]*)?>[,:]?\s*", "", mrkdwn) or mrkdwn
 
@@ -55,7 +55,7 @@ def without_address(mrkdwn: str, user_id: str) -> str:
 def as_text(mrkdwn: str, names: Mapping[str, str]) -> str:
     """What the sender saw as they typed. `names` is keyed as `unnamed` gives them."""
 
-    def spelled(found: re.Match[str]) -> str:
+    def as_shown(found: re.Match[str]) -> str:
         target, label = found[1], found[2]
         if target[0] in "@#":
             return target[0] + (label or escape(names.get(target, target[1:])))
@@ -66,4 +66,4 @@ def as_text(mrkdwn: str, names: Mapping[str, str]) -> str:
             return label
         return f"{label} ({target})" if label else target
 
-    return _CONTROL.sub(spelled, mrkdwn).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")
+    return _CONTROL.sub(as_shown, mrkdwn).replace("&lt;", "<").replace("&gt;", ">").replace("&amp;", "&")

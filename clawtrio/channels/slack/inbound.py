@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Mapping
 
-from clawtrio.channels.slack.formatting import as_text, mentions, unnamed, without_address
+from clawtrio.channels.slack.formatting import as_text, mentions, unnamed, without_leading_mention
 from clawtrio.channels.slack.wire import TIMESTAMP, Chat, File, Identity, Message
 from clawtrio.messages import Address, Attachment, Inbound, PeerKind, Quote, Sender
 
@@ -52,7 +52,7 @@ def to_inbound(
     account_id: str,
 ) -> Inbound | None:
     written, sender, thread = message.text or "", _sender(message, names), thread_of(message)
-    text = _text(message, without_address(written, bot.user_id), names)
+    text = _text(message, without_leading_mention(written, bot.user_id), names)
     attachments = tuple(_attachment(file) for file in message.files if not file.is_external)
     quote = _shared(message, names) or (_quote(first_in_thread, names) if first_in_thread else None)
     if not (text or attachments or quote):

@@ -41,7 +41,7 @@ _LONGEST_WAIT_SECONDS = 60
 _END_OF_TIME = "9999999999.000000"
 
 
-class Account(msgspec.Struct, frozen=True):
+class App(msgspec.Struct, frozen=True):
     """What outlives a connection. `menu` is None where slash commands are switched off."""
 
     id: str
@@ -51,19 +51,19 @@ class Account(msgspec.Struct, frozen=True):
 
 
 class Receiver:
-    def __init__(self, account: Account, bot: Identity, ingress: Ingress, cursor: str | None) -> None:
+    def __init__(self, account: App, bot: Identity, ingress: Ingress, cursor: str | None) -> None:
         self._account = account
         self._bot = bot
-        self._inbox = ingress
+        self._ingress = ingress
         self._latest: dict[str, str] = {}
         with contextlib.suppress(ValueError):
             self._latest = decode(cursor or "{}", dict[str, str])
         # Two sockets overlap during a refresh, and no live message may move the cursor past a missed one.
-        self._turn = trio.StrictFIFOLock()
+        self._lock = trio.StrictFIFOLock()
 
     async def take(self, envelope: Envelope) -> str | None:
         """Return once the envelope may be acknowledged, with any words for its sender's eyes alone."""
-        async with self._turn:
+        async with self._lock:
             match _content(envelope):
                 case (team_id, _) if self._is_foreign(team_id):
                     log.warning(
@@ -78,17 +78,17 @@ class Receiver:
             return None
 
     async def connected(self) -> None:
-        self._inbox.connected()
+        self._ingress.connected()
         await self._catch_up()
 
     async def _catch_up(self) -> None:
         """A passing failure ends the link. Going on would let a live message move the cursor past a gap."""
-        async with self._turn:
+        async with self._lock:
             for chat_id, latest in reversed(list(self._latest.items())):
                 try:
                     history = await self._history(chat_id, latest)
                 except ApiError as error:
-                    if error.is_passing:
+                    if error.is_transient:
                         raise
                     log.warning("slack/%s: cannot catch up on %s: %s", self._account.id, chat_id, error)
                     del self._latest[chat_id]
@@ -128,7 +128,7 @@ class Receiver:
         latest = dict(self._latest)
         latest[chat_id] = max(latest.pop(chat_id, ""), messages[-1].ts)
         latest = dict(list(latest.items())[-MAX_CHATS:])
-        await self._inbox.accept(found, dumps(latest).decode())
+        await self._ingress.accept(found, dumps(latest).decode())
         self._latest = latest
 
     async def _translate(self, message: Message, chat: Chat) -> Inbound | None:
@@ -146,7 +146,7 @@ class Receiver:
         message = Message(f"{time.time():.6f}", user=command.user_id, text=text)
         if inbound := await self._translate(message, chat):
             # A command leaves no message in the chat, so it has no timestamp to go by.
-            await self._inbox.accept(
+            await self._ingress.accept(
                 [replace(inbound, message_id=f"command-{command.trigger_id}", mentions_bot=True)]
             )
         return None

@@ -7,7 +7,7 @@ import trio
 
 from clawtrio.channels.slack.api import ApiError, WebApi
 from clawtrio.channels.slack.receiver import Receiver
-from clawtrio.channels.slack.wire import Envelope, Link
+from clawtrio.channels.slack.wire import Envelope, SocketUrl
 from clawtrio.errors import UserError
 from clawtrio.jsonio import decode, dumps
 from clawtrio.net.http import HttpError
@@ -20,21 +20,21 @@ ANSWER_SECONDS = 15
 # Slack gives about ten seconds' notice.
 RETIRING_SECONDS = 15
 _SHORTEST_LIFE_SECONDS = 1
-_CROWDED_SECONDS = 60
+_TOO_MANY_SOCKETS_SECONDS = 60
 
 
 async def listen(api: WebApi, receiver: Receiver, nursery: trio.Nursery) -> None:
     """One connection. It returns only once it has put a successor in `nursery`."""
-    link = await api.call("apps.connections.open", Link)
+    endpoint = await api.call("apps.connections.open", SocketUrl)
     earliest_successor = trio.current_time() + _SHORTEST_LIFE_SECONDS
     hello_by, retires_at = trio.current_time() + ANSWER_SECONDS, math.inf
 
-    async def succeed() -> None:
+    async def open_successor() -> None:
         await trio.sleep_until(earliest_successor)
         await listen(api, receiver, nursery)
 
     try:
-        async with open_websocket(api.http, link.url, timeout=ANSWER_SECONDS) as socket:
+        async with open_websocket(api.http, endpoint.url, timeout=ANSWER_SECONDS) as socket:
             while envelope := await _next(socket, min(hello_by, retires_at)):
                 if envelope.type == "hello":
                     hello_by = math.inf
@@ -43,7 +43,7 @@ async def listen(api: WebApi, receiver: Receiver, nursery: trio.Nursery) -> None
                     _check_reason(envelope.reason)
                     if retires_at == math.inf:
                         retires_at = trio.current_time() + RETIRING_SECONDS
-                        nursery.start_soon(succeed)
+                        nursery.start_soon(open_successor)
                 elif envelope.envelope_id:
                     await socket.send(_acknowledgement(envelope, await receiver.take(envelope)))
             await socket.close()
@@ -59,7 +59,7 @@ async def _next(socket: WebSocket, deadline: float) -> Envelope | None:
     frame = None
     with trio.move_on_at(deadline):
         async with trio.open_nursery() as nursery:
-            nursery.start_soon(_probe, socket)
+            nursery.start_soon(_ping_while_quiet, socket)
             frame = await socket.receive()
             nursery.cancel_scope.cancel()
     try:
@@ -69,7 +69,7 @@ async def _next(socket: WebSocket, deadline: float) -> Envelope | None:
         return Envelope()
 
 
-async def _probe(socket: WebSocket) -> None:
+async def _ping_while_quiet(socket: WebSocket) -> None:
     while True:
         await trio.sleep(QUIET_SECONDS)
         await socket.ping()
@@ -81,7 +81,7 @@ def _check_reason(reason: str) -> None:
     if reason == "too_many_websockets":
         raise ApiError(
             "this Slack app has ten connections already; stop the other programs that use its appToken",
-            retry_after=_CROWDED_SECONDS,
+            retry_after=_TOO_MANY_SOCKETS_SECONDS,
         )
 
 

@@ -103,7 +103,7 @@ class Envelope(Wire, frozen=True):
     reason: str = ""
 
 
-class Link(Wire, frozen=True):
+class SocketUrl(Wire, frozen=True):
     url: str
 
 

@@ -11,7 +11,7 @@ from clawtrio.channels.downloads import check_size, too_large
 from clawtrio.channels.markdown import off_the_loop
 from clawtrio.channels.whatsapp import frames
 from clawtrio.channels.whatsapp.endings import LoggedOut, not_linked
-from clawtrio.channels.whatsapp.folder import LINK_FILE, AuthFolder, Link
+from clawtrio.channels.whatsapp.folder import LINK_FILE, AuthFolder, LinkedDevice
 from clawtrio.channels.whatsapp.formatting import as_markup
 from clawtrio.channels.whatsapp.process import Child, running
 from clawtrio.channels.whatsapp.spec import WHATSAPP, WhatsAppAccount
@@ -83,22 +83,22 @@ class WhatsApp:
     async def _has_new_link(self) -> bool:
         return await trio.to_thread.run_sync(self._folder.link_stamp) not in (None, self._link_stamp)
 
-    def _read_link(self) -> Link:
+    def _read_link(self) -> LinkedDevice:
         self._link_stamp = self._folder.link_stamp()
         if link := self._folder.link():
             return link
         raise not_linked(self._folder, self._folder.has_clawdbot_login())
 
-    async def _serve(self, ingress: Ingress, link: Link, lock: int) -> None:
+    async def _serve(self, ingress: Ingress, link: LinkedDevice, lock: int) -> None:
         folder = self._folder
         start = frames.Start("run", folder.account_id, str(folder.path), link.linked_at_ms, self._personal)
         async with running(folder, lock, start) as child, trio.open_nursery() as nursery:
             try:
-                async for news in child.news:
-                    if isinstance(news, frames.Batch):
+                async for event in child.events:
+                    if isinstance(event, frames.Batch):
                         # The inbox may wait for a turn that needs this link for its download.
-                        nursery.start_soon(self._commit, ingress, child, news)
-                    elif isinstance(news, frames.Online):
+                        nursery.start_soon(self._commit, ingress, child, event)
+                    elif isinstance(event, frames.Online):
                         self._online = child
                         self._came_online.set()
                         self._came_online = trio.Event()

@@ -5,7 +5,7 @@ from clawtrio.channels.whatsapp.frames import Ended
 from clawtrio.errors import UserError
 
 
-class LinkLost(Exception):
+class ConnectionLost(Exception):
     """Starting the child again may help."""
 
 
@@ -26,7 +26,7 @@ def as_error(ended: Ended, folder: AuthFolder) -> Exception:
     login = folder.command("login")
     match ended.reason:
         case "failed":
-            return LinkLost(ended.detail)
+            return ConnectionLost(ended.detail)
         case "unlinked":
             return not_linked(folder)
         case "logged_out":
@@ -37,30 +37,30 @@ def as_error(ended: Ended, folder: AuthFolder) -> Exception:
                 "give one. Link another number."
             )
         case "no_neonize":
-            cure = (
+            hint = (
                 f"WhatsApp needs the neonize package ({ended.detail}). "
                 "Run `pip install -e '.[whatsapp]'` in clawtrio's folder, and then"
             )
         case "no_libmagic":
-            cure = (
+            hint = (
                 "WhatsApp needs libmagic. Run `sudo apt install libmagic1` "
                 "(on macOS, `brew install libmagic`), and then"
             )
         case "damaged":
-            cure = (
+            hint = (
                 f"A file in {folder.path} is damaged ({ended.detail}). "
                 f"Run {folder.command('logout')}, and then"
             )
         case "replaced":
-            cure = (
+            hint = (
                 "Another program has connected to WhatsApp with this login, perhaps from a copy of "
                 f"{folder.path}. Stop it, and then run"
             )
         case "banned":
-            cure = f"WhatsApp has banned this number for a time ({ended.detail}). Once that has passed, run"
+            hint = f"WhatsApp has banned this number for a time ({ended.detail}). Once that has passed, run"
         case "outdated":
-            cure = (
+            hint = (
                 "WhatsApp no longer accepts this version. "
                 "Update clawtrio, run `pip install --upgrade -e '.[whatsapp]'` in its folder, and then"
             )
-    return UserError(f"{cure} {login}.")
+    return UserError(f"{hint} {login}.")

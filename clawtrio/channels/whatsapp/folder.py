@@ -25,7 +25,7 @@ DOWNLOAD_SUFFIX = ".download"
 _LOCK_FILE = "lock"
 
 
-class Link(msgspec.Struct, frozen=True):
+class LinkedDevice(msgspec.Struct, frozen=True):
     number: str
     # Which of the number's devices we are. The phone is 0.
     device: int
@@ -45,9 +45,9 @@ class AuthFolder:
         account = "" if self.account_id == "default" else f" --account {shlex.quote(self.account_id)}"
         return f"`clawtrio channels {action} --channel whatsapp{account}`"
 
-    def link(self) -> Link | None:
+    def link(self) -> LinkedDevice | None:
         try:
-            return decode((self.path / LINK_FILE).read_bytes(), Link)
+            return decode((self.path / LINK_FILE).read_bytes(), LinkedDevice)
         except (FileNotFoundError, NotADirectoryError, msgspec.DecodeError):
             return None
 
@@ -55,7 +55,7 @@ class AuthFolder:
         """Changes with each `save_link`."""
         return file_stamp(self.path / LINK_FILE)
 
-    def save_link(self, link: Link) -> None:
+    def save_link(self, link: LinkedDevice) -> None:
         write_atomic(self.path / LINK_FILE, encode(link))
 
     def forget_link(self) -> None:

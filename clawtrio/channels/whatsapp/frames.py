@@ -7,7 +7,7 @@ import msgspec
 from clawtrio.messages import Inbound, OutboundFile
 
 MAX_FRAME_BYTES = 16 * 1024 * 1024
-BEAT_SECONDS = 25
+HEARTBEAT_SECONDS = 25
 # How long a child may take to finish once its input has closed.
 EXIT_SECONDS = 5
 
@@ -89,11 +89,11 @@ class Answer(Frame, frozen=True):
     text: str
 
 
-class Beat(Frame, frozen=True):
+class Heartbeat(Frame, frozen=True):
     pass
 
 
-class Note(Frame, frozen=True):
+class LogLine(Frame, frozen=True):
     """A line for the gateway's log."""
 
     text: str
@@ -148,6 +148,6 @@ class Ended(Frame, frozen=True):
     detail: str = ""
 
 
-News = Online | Offline | QrCode | PairingCode | Batch
+Event = Online | Offline | QrCode | PairingCode | Batch
 ToChild = Start | Committed | Request
-FromChild = News | Answer | Beat | Note | Ended
+FromChild = Event | Answer | Heartbeat | LogLine | Ended

@@ -9,8 +9,8 @@ import trio
 from clawtrio.channels import login
 from clawtrio.channels.login import LoginCode
 from clawtrio.channels.whatsapp import frames
-from clawtrio.channels.whatsapp.endings import LinkLost, LoggedOut
-from clawtrio.channels.whatsapp.folder import AuthFolder, FolderBusy, Link
+from clawtrio.channels.whatsapp.endings import ConnectionLost, LoggedOut
+from clawtrio.channels.whatsapp.folder import AuthFolder, FolderBusy, LinkedDevice
 from clawtrio.channels.whatsapp.frames import PairingCode, QrCode
 from clawtrio.channels.whatsapp.process import running
 from clawtrio.channels.whatsapp.spec import WHATSAPP
@@ -65,7 +65,7 @@ def describe(folder: AuthFolder, outcome: UnlinkOutcome) -> str:
     return f"whatsapp/{folder.account_id} {state}.{to_do if outcome == 'only here' else ''}"
 
 
-async def link(folder: AuthFolder, show: Show, phone: str | None = None) -> Link:
+async def link(folder: AuthFolder, show: Show, phone: str | None = None) -> LinkedDevice:
     """Pass each code to `show` until one is used, or raise UserError. Cancel it to give up.
 
     A login that still works needs no code: it is checked and returned. With `phone`, the code is one
@@ -86,23 +86,23 @@ async def link(folder: AuthFolder, show: Show, phone: str | None = None) -> Link
         if before:  # A gateway is using it.
             return before
         raise UserError("This account is being linked elsewhere. Finish or stop that first.") from None
-    except LinkLost as error:
+    except ConnectionLost as error:
         raise UserError(f"Linking failed: {error}. Check the network and try again.") from None
 
 
 async def _connect(
-    folder: AuthFolder, lock: int, start: frames.Start, show: Show, before: Link | None
-) -> Link:
+    folder: AuthFolder, lock: int, start: frames.Start, show: Show, before: LinkedDevice | None
+) -> LinkedDevice:
     async with running(folder, lock, start) as child:
         with trio.move_on_after(LINK_SECONDS) as waiting:
-            async for news in child.news:
-                if isinstance(news, QrCode | PairingCode):
+            async for event in child.events:
+                if isinstance(event, QrCode | PairingCode):
                     before = None
-                    await show(news)
-                elif isinstance(news, frames.Online):
+                    await show(event)
+                elif isinstance(event, frames.Online):
                     if before:
                         return before
-                    linked = Link(news.number, news.device, now_ms())
+                    linked = LinkedDevice(event.number, event.device, now_ms())
                     waiting.deadline += SETTLE_SECONDS
                     await trio.sleep(SETTLE_SECONDS)
                     return linked
@@ -138,12 +138,12 @@ async def _tell_whatsapp(folder: AuthFolder, lock: int) -> bool:
             async with running(
                 folder, lock, frames.Start("unlink", folder.account_id, str(folder.path))
             ) as child:
-                while not isinstance(await child.news.receive(), frames.Online):
+                while not isinstance(await child.events.receive(), frames.Online):
                     pass
                 return (await child.ask(frames.Unlink(), UNLINK_SECONDS)).outcome == "done"
     except LoggedOut:
         return True
-    except (UserError, LinkLost, trio.TooSlowError):
+    except (UserError, ConnectionLost, trio.TooSlowError):
         return False
 
 

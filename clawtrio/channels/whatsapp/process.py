@@ -11,15 +11,15 @@ from contextlib import asynccontextmanager, suppress
 import trio
 
 from clawtrio.channels.whatsapp import frames
-from clawtrio.channels.whatsapp.endings import LinkLost, as_error
+from clawtrio.channels.whatsapp.endings import ConnectionLost, as_error
 from clawtrio.channels.whatsapp.folder import AuthFolder
 from clawtrio.errors import first_cause
 from clawtrio.jsonio import decoder, encode
 
 log = logging.getLogger(__name__)
 
-SILENCE_SECONDS: float = 3 * frames.BEAT_SECONDS
-_MAX_NEWS = 16
+SILENCE_SECONDS: float = 3 * frames.HEARTBEAT_SECONDS
+_MAX_EVENTS = 16
 _MAX_CRASH_TEXT = 300
 # What Python, libmagic and TLS need in order to be found. No key or token is among them.
 _INHERITED = (
@@ -36,7 +36,7 @@ class Child:
         self._process = process
         self._folder = folder
         self._nursery = nursery
-        self._add_news, self.news = trio.open_memory_channel[frames.News](_MAX_NEWS)
+        self._add_event, self.events = trio.open_memory_channel[frames.Event](_MAX_EVENTS)
         self._add_line, self._lines = trio.open_memory_channel[bytes](0)
         self._ids = itertools.count()
         self._waiting: dict[int, trio.MemorySendChannel[frames.Answer]] = {}
@@ -81,7 +81,7 @@ class Child:
             while piece := await self._receive():
                 buffer += piece
                 if len(buffer) > frames.MAX_FRAME_BYTES:
-                    raise LinkLost("the WhatsApp process sent more than a frame may hold")
+                    raise ConnectionLost("the WhatsApp process sent more than a frame may hold")
                 if b"\n" in piece:
                     *lines, buffer = buffer.split(b"\n")
                     for line in lines:
@@ -90,7 +90,7 @@ class Child:
                 await self._process.wait()
                 await self._stderr_closed.wait()
             said = f": {self._crash_text}" if self._crash_text else ""
-            raise LinkLost(f"the WhatsApp process ended with status {self._process.returncode}{said}")
+            raise ConnectionLost(f"the WhatsApp process ended with status {self._process.returncode}{said}")
         finally:
             self._lines.close()
             for answers in self._waiting.values():
@@ -101,13 +101,13 @@ class Child:
         with trio.move_on_after(SILENCE_SECONDS):
             return await self._process.stdout.receive_some()
         self._process.kill()
-        raise LinkLost(f"the WhatsApp process gave no sign of life for {SILENCE_SECONDS:.0f} s")
+        raise ConnectionLost(f"the WhatsApp process gave no sign of life for {SILENCE_SECONDS:.0f} s")
 
     def _handle(self, frame: frames.FromChild) -> None:
         match frame:
-            case frames.Beat():
+            case frames.Heartbeat():
                 pass
-            case frames.Note():
+            case frames.LogLine():
                 log.info("whatsapp/%s: %s", self._folder.account_id, frame.text)
             case frames.Answer():
                 if answers := self._waiting.get(frame.id):
@@ -116,9 +116,9 @@ class Child:
                 raise as_error(frame, self._folder)
             case _:
                 try:
-                    self._add_news.send_nowait(frame)
+                    self._add_event.send_nowait(frame)
                 except trio.WouldBlock:
-                    raise LinkLost("the connection to WhatsApp keeps dropping") from None
+                    raise ConnectionLost("the connection to WhatsApp keeps dropping") from None
 
     async def _read_stderr(self) -> None:
         assert self._process.stderr
@@ -132,7 +132,7 @@ class Child:
 
 
 async def _fail(reason: str) -> None:
-    raise LinkLost(reason)
+    raise ConnectionLost(reason)
 
 
 @asynccontextmanager

@@ -19,7 +19,7 @@ from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.loader import is_absent, load_config, locate
 from clawtrio.config.reader import INCLUDE, MAX_FILES, MAX_NESTING, Reader
 from clawtrio.config.schema.root import Config
-from clawtrio.config.tree import Node, Report, spell
+from clawtrio.config.tree import Node, Report, format_path
 from clawtrio.errors import UserError
 from clawtrio.files import decode_text, locked, write_atomic
 from clawtrio.jsonio import dumps
@@ -157,7 +157,7 @@ def editing(environ: Mapping[str, str] = os.environ) -> Iterator[Draft]:
 def _with(container: Any, path: KeyPath, depth: int, value: Any) -> Any:
     if depth == len(path):
         return value
-    key, where = path[depth], spell(path[:depth]) or "The config"
+    key, where = path[depth], format_path(path[:depth]) or "The config"
     if container is None:
         container = [] if isinstance(key, int) and key == 0 else {}
     elif isinstance(container, str) and depth and path[depth - 1] == "model":

@@ -6,7 +6,7 @@ from typing import Any
 
 from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.editing.splice import Splicer
-from clawtrio.config.tree import Source, spell
+from clawtrio.config.tree import Source, format_path
 from clawtrio.errors import UserError
 
 REDACTED = "__CLAWTRIO_REDACTED__"
@@ -72,7 +72,9 @@ def restore(edited: Any, stored: Any, path: KeyPath = ()) -> Any:
     if stored is not None and isinstance(edited, str) and edited == redact(stored, path):
         return stored
     if isinstance(edited, str) and REDACTED in edited:
-        raise UserError(f"{spell(path)} is redacted, and no secret is stored in that place. Give its value.")
+        raise UserError(
+            f"{format_path(path)} is redacted, and no secret is stored in that place. Give its value."
+        )
     return edited
 
 

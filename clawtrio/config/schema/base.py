@@ -25,7 +25,7 @@ ReplyToMode = Literal["off", "first", "all"]
 _SECRET_FIELDS = ("token", "password", "api_key", "headers", "env", "environment", "vars", "base_url")
 
 
-class Spellings:
+class Aliases:
     """Annotates a Literal with other words for its values."""
 
     def __init__(self, words: Mapping[str, str]) -> None:

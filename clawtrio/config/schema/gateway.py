@@ -3,19 +3,19 @@
 from typing import Annotated, Literal
 
 from clawtrio.config.schema.base import (
+    Aliases,
     Count,
     Denied,
     LocalPath,
     Port,
     Section,
-    Spellings,
     Strings,
     Switch,
     Trimmed,
 )
 
 LogLevel = Annotated[
-    Literal["silent", "fatal", "error", "warn", "info", "debug", "trace"], Spellings({"warning": "warn"})
+    Literal["silent", "fatal", "error", "warn", "info", "debug", "trace"], Aliases({"warning": "warn"})
 ]
 
 

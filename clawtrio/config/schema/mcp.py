@@ -3,10 +3,10 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-from clawtrio.config.schema.base import Amount, LocalPath, Positive, Section, Spellings, Trimmed
+from clawtrio.config.schema.base import Aliases, Amount, LocalPath, Positive, Section, Trimmed
 
 _Transport = Annotated[
-    Literal["stdio", "http", "sse"], Spellings({"streamable-http": "http", "streamablehttp": "http"})
+    Literal["stdio", "http", "sse"], Aliases({"streamable-http": "http", "streamablehttp": "http"})
 ]
 
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-from clawtrio.config.schema.base import Count, Positive, Section, Spellings, Strings
+from clawtrio.config.schema.base import Aliases, Count, Positive, Section, Strings
 from clawtrio.config.schema.voice import Tts
 
 QueueMode = Annotated[
     Literal["collect", "followup", "steer", "steer-backlog", "interrupt"],
-    Spellings({"queue": "steer", "steer+backlog": "steer-backlog"}),
+    Aliases({"queue": "steer", "steer+backlog": "steer-backlog"}),
 ]
 NativeCommands = bool | Literal["auto"]
 

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-from clawtrio.config.schema.base import Amount, Positive, Section, Spellings, Strings, Trimmed
+from clawtrio.config.schema.base import Aliases, Amount, Positive, Section, Strings, Trimmed
 
 Api = Annotated[
     Literal[
@@ -14,7 +14,7 @@ Api = Annotated[
         "github-copilot",
         "bedrock-converse-stream",
     ],
-    Spellings({"openai": "openai-completions"}),
+    Aliases({"openai": "openai-completions"}),
 ]
 
 

@@ -5,10 +5,10 @@ from typing import Annotated, Literal
 
 import msgspec
 
-from clawtrio.config.schema.base import LocalPath, Positive, Section, Spellings, Strings, TypingMode
+from clawtrio.config.schema.base import Aliases, LocalPath, Positive, Section, Strings, TypingMode
 from clawtrio.config.variables import unset_variable
 
-PeerKind = Annotated[Literal["dm", "group", "channel"], Spellings({"direct": "dm"})]
+PeerKind = Annotated[Literal["dm", "group", "channel"], Aliases({"direct": "dm"})]
 DmScope = Literal["main", "per-peer", "per-channel-peer", "per-account-channel-peer"]
 
 

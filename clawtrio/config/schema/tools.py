@@ -4,13 +4,13 @@ from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from clawtrio.config.schema.base import (
+    Aliases,
     Amount,
     Count,
     Denied,
     LocalPath,
     Positive,
     Section,
-    Spellings,
     Strings,
     Trimmed,
 )
@@ -117,7 +117,7 @@ class MessageTool(Section, frozen=True, kw_only=True):
 
 
 class SessionTools(Section, frozen=True, kw_only=True):
-    visibility: Annotated[Literal["tree", "agent"], Spellings({"self": "tree", "all": "agent"})] | None = None
+    visibility: Annotated[Literal["tree", "agent"], Aliases({"self": "tree", "all": "agent"})] | None = None
 
 
 class Tools(AgentTools, frozen=True, kw_only=True):

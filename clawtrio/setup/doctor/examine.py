@@ -16,24 +16,24 @@ async def examine() -> list[Finding]:
     try:
         config = load_config()
     except ConfigError as error:
-        return [*(Finding("error", "Config", problem) for problem in error.problems), *host.on_word_size()]
-    found = [Finding("warning", "Config", _with_cure(warning)) for warning in config.warnings]
+        return [*(Finding("error", "Config", problem) for problem in error.problems), *host.check_word_size()]
+    found = [Finding("warning", "Config", _with_hint(warning)) for warning in config.warnings]
     if problem := problem_of(config.paths.state_dir):
         found.append(Finding("error", "Journal", problem))
     async with HttpClient() as http:
         snapshot = Snapshot(config, http)
         paired = {each: Pairing(config.paths.credentials_dir, *each).paired() for each in snapshot.accounts}
-        found += [Finding("warning", "Routing", remark) for remark in advice(config, paired)]
-        found += [*await exposure.on_open_access(snapshot), *await keys.on_models(snapshot)]
-        found += [*keys.on_accounts(snapshot, http), *keys.on_variables(config)]
+        found += [Finding("warning", "Routing", warning) for warning in advice(config, paired)]
+        found += [*await exposure.check_open_access(snapshot), *await keys.check_models(snapshot)]
+        found += [*keys.check_accounts(snapshot, http), *keys.check_variables(config)]
         try:
             await check_prices(snapshot)
         except UserError as error:
             found.append(Finding("error", "Config", str(error)))
-        found += [*host.on_files(snapshot), *await host.on_docker(config)]
-        found += [*host.on_word_size(), *host.on_service(config), *clawdbot.inventory(snapshot)]
+        found += [*host.check_files(snapshot), *await host.check_docker(config)]
+        found += [*host.check_word_size(), *host.check_service(config), *clawdbot.inventory(snapshot)]
     return list(dict.fromkeys(found))
 
 
-def _with_cure(warning: str) -> str:
+def _with_hint(warning: str) -> str:
     return f"{warning} Remove it, unless Clawdbot needs it." if warning.endswith("ignored.") else warning

@@ -21,7 +21,7 @@ from clawtrio.tools.policy import agent_tools, policy_for
 _STRANGER = "a-stranger"
 
 
-async def on_open_access(snapshot: Snapshot) -> list[Finding]:
+async def check_open_access(snapshot: Snapshot) -> list[Finding]:
     found = []
     for (channel, account_id), account in snapshot.accounts.items():
         for is_dm, agent_id, session_key, rights in _open_sessions(snapshot, channel, account_id, account):
@@ -32,7 +32,7 @@ async def on_open_access(snapshot: Snapshot) -> list[Finding]:
                 continue
             if unasked is None:
                 continue
-            who, cure = (
+            who, hint = (
                 ("Anyone who writes to", 'take "*" out of allowFrom')
                 if is_dm
                 else ("Anyone in a group of", "list the groups' senders, or deny exec in their tools")
@@ -40,7 +40,7 @@ async def on_open_access(snapshot: Snapshot) -> list[Finding]:
             how = "any command" if unasked else "listed or approved commands"
             message = (
                 f"{who} {channel}/{account_id} can have agent {agent_id} run {how} on this machine. "
-                f'Give it sandbox.mode "all" with no tools.elevated for "*", or deny it exec, or {cure}.'
+                f'Give it sandbox.mode "all" with no tools.elevated for "*", or deny it exec, or {hint}.'
             )
             found.append(Finding("error" if is_dm and unasked else "warning", "Access", message))
     return found

@@ -19,7 +19,7 @@ _DOCKER_SECONDS = 10
 _SMALL_HOST_BYTES = 4 * 2**30
 
 
-def on_files(snapshot: Snapshot) -> Iterator[Finding]:
+def check_files(snapshot: Snapshot) -> Iterator[Finding]:
     config, paths = snapshot.config, snapshot.config.paths
     private = [paths.state_dir, paths.credentials_dir, *filter(os.path.isfile, config.files)]
     private += sorted(paths.config_file.parent.glob(f"{paths.config_file.name}.bak*"))
@@ -38,16 +38,16 @@ def on_files(snapshot: Snapshot) -> Iterator[Finding]:
             if path.stat().st_mode & 0o077:
                 loose.append(str(path))
     if loose:
-        cure = f"chmod go= {shlex.join(loose)}"
-        yield Finding("warning", "Files", f"Other users have access to keys or conversations. Run: {cure}")
+        hint = f"chmod go= {shlex.join(loose)}"
+        yield Finding("warning", "Files", f"Other users have access to keys or conversations. Run: {hint}")
     for folder in written:
         nearest = next(path for path in (folder, *folder.parents) if os.path.lexists(path))
         if not (os.access(nearest, os.W_OK | os.X_OK) and nearest.is_dir()):
-            cure = f"Make {nearest} a folder that this user owns, or name another in the config."
-            yield Finding("error", "Files", f"{folder} cannot be written. {cure}")
+            hint = f"Make {nearest} a folder that this user owns, or name another in the config."
+            yield Finding("error", "Files", f"{folder} cannot be written. {hint}")
 
 
-async def on_docker(config: Config) -> list[Finding]:
+async def check_docker(config: Config) -> list[Finding]:
     if not (agents := sandboxed_agents(config)):
         return []
     from clawtrio.sandbox.engine import Engine, unless_gone
@@ -67,8 +67,8 @@ async def on_docker(config: Config) -> list[Finding]:
         named = {(settings.docker.image or DEFAULT_IMAGE).strip() for settings in agents.values()}
         for image in sorted(named - {DEFAULT_IMAGE}):
             if not await has(image):
-                cure = f"Build it, run `docker pull {image}`, or remove sandbox.docker.image"
-                found.append(Finding("error", "Docker", f"Docker has no image {image}. {cure}."))
+                hint = f"Build it, run `docker pull {image}`, or remove sandbox.docker.image"
+                found.append(Finding("error", "Docker", f"Docker has no image {image}. {hint}."))
     except UserError as error:
         return [*found, Finding("error", "Docker", str(error))]
     unlimited = [agent_id for agent_id, settings in agents.items() if not settings.docker.memory]
@@ -89,7 +89,7 @@ async def on_docker(config: Config) -> list[Finding]:
     return found
 
 
-def on_word_size() -> Iterator[Finding]:
+def check_word_size() -> Iterator[Finding]:
     # Not the kernel's word: Raspberry Pi OS runs its 32-bit programs on a 64-bit kernel.
     if sys.maxsize < 2**32:
         channels = ", ".join(each.label for each in channel_types() if each.needs_64_bits)
@@ -100,11 +100,11 @@ def on_word_size() -> Iterator[Finding]:
         yield Finding("warning", "Machine", message)
 
 
-def on_service(config: Config) -> Iterator[Finding]:
+def check_service(config: Config) -> Iterator[Finding]:
     if service := Service.find(config.paths):
         yield from (Finding("warning", "Service", caution) for caution in service.cautions(config))
     profile = f"-{config.paths.profile}" if config.paths.profile else ""
-    rival = f"clawdbot-gateway{profile}.service"
-    if os.path.lexists(user_units(config.paths) / "default.target.wants" / rival):
-        cure = f"systemctl --user disable --now {rival}"
-        yield Finding("warning", "Service", f"Clawdbot's service takes the port and the bots. Run: {cure}")
+    clawdbot_unit = f"clawdbot-gateway{profile}.service"
+    if os.path.lexists(user_units(config.paths) / "default.target.wants" / clawdbot_unit):
+        hint = f"systemctl --user disable --now {clawdbot_unit}"
+        yield Finding("warning", "Service", f"Clawdbot's service takes the port and the bots. Run: {hint}")

@@ -14,7 +14,7 @@ from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.setup.doctor.finding import Finding
 
 
-async def on_models(snapshot: Snapshot) -> list[Finding]:
+async def check_models(snapshot: Snapshot) -> list[Finding]:
     found = []
     for agent in snapshot.agents.values():
         for fallback in (None, *agent.fallbacks):
@@ -27,7 +27,7 @@ async def on_models(snapshot: Snapshot) -> list[Finding]:
     return found
 
 
-def on_accounts(snapshot: Snapshot, http: HttpClient) -> Iterator[Finding]:
+def check_accounts(snapshot: Snapshot, http: HttpClient) -> Iterator[Finding]:
     for (channel, account_id), account in snapshot.accounts.items():
         try:
             open_channel(snapshot.config, channel, account_id, http, ())
@@ -38,7 +38,7 @@ def on_accounts(snapshot: Snapshot, http: HttpClient) -> Iterator[Finding]:
             yield Finding("error", "Keys", f"{channel}/{account_id} cannot start: {problem}")
 
 
-def on_variables(config: Config) -> Iterator[Finding]:
+def check_variables(config: Config) -> Iterator[Finding]:
     for name in dict.fromkeys(variables_in(repr(Draft().values))):
         if not config.environment.get(name, "").strip():
             dotenv = config.paths.state_dir / ".env"

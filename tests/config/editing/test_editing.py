@@ -11,7 +11,7 @@ from clawtrio.config import ConfigError
 from clawtrio.config.editing.edit import Draft, editing
 from clawtrio.config.editing.secrets import REDACTED, redact, redact_text, restore
 from clawtrio.config.reader import MAX_INCLUDE_DEPTH
-from clawtrio.config.tree import Source, parse_path, spell
+from clawtrio.config.tree import Source, format_path, parse_path
 from clawtrio.errors import UserError
 
 seeded = settings(
@@ -143,7 +143,7 @@ def test_setting_a_value_saves_one_stretch_of_one_file_and_every_comment(draft_o
 @given(st.lists(st.integers(0, 99) | st.text(min_size=1), min_size=1, max_size=4))
 @seeded
 def test_a_path_is_read_as_it_is_spelt(path):
-    assert parse_path(spell(tuple(path))) == tuple(path)
+    assert parse_path(format_path(tuple(path))) == tuple(path)
 
 
 def test_a_key_is_removed_from_every_include_that_sets_it(draft_of, state):

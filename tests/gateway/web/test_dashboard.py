@@ -379,7 +379,7 @@ def test_a_stranger_is_explained_approved_and_revoked(page, house):
     code = re.search(r"code: (\w{8})", house.bot.wait_for_texts(4242)[0])[1]
     go(page, "why")
     page.get_by_label("Sender").fill("4242")
-    expect(page.locator(".story")).to_have_text([re.compile("4242.*dropped.*see channels.telegram", re.S)])
+    expect(page.locator(".trace")).to_have_text([re.compile("4242.*dropped.*see channels.telegram", re.S)])
 
     go(page, "pairing")
     expect(row(page, code)).to_contain_text("<i>Sam</i>")

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from clawtrio.channels.discord.link import Link
+from clawtrio.channels.discord.connection import GatewayConnection
 from clawtrio.channels.discord.rest import DiscordError
 from clawtrio.net.http import HttpClient, HttpError
 from clawtrio.net.sse import EventStream
@@ -73,5 +73,5 @@ async def test_a_message_from_discord():
         heard.append(name)
 
     with sending(hello, *events) as server, pytest.raises(DiscordError, match="1009"):
-        await Link(HttpClient(), SimpleNamespace(get=where_to_connect), "token").run(hear)
+        await GatewayConnection(HttpClient(), SimpleNamespace(get=where_to_connect), "token").run(hear)
     assert heard == ["E0"]

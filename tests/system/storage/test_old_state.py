@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from clawtrio import __version__
-from clawtrio.backup.moving import Moves
+from clawtrio.backup.moving import PathRewriter
 from clawtrio.journal import marks, schema, trace, usage
 from tests.support.clawdbot import OFFLINE, Clawdbot
 from tests.support.cli import write_config
@@ -32,7 +32,7 @@ def test_the_state_of_a_release_opens_whole(written, tmp_path, model, telegram):
         assert marks.get(db, "cursor/telegram/default").startswith("100:")
         assert {spend.agent_id for spend in usage.since(db, "")} == {"main", "work"}
         assert [step.step for step in trace.latest(db, 1, senders=["1003"])[0].steps][-1] == "parked"
-    Moves({HOME: str(tmp_path)}).in_journal(schema.journal_path(state))
+    PathRewriter({HOME: str(tmp_path)}).in_journal(schema.journal_path(state))
     model.respond = echo
     bot = telegram.add_bot(token="200:second-bot")
     home, work, blocked, guest = (Chat(bot, number) for number in (1001, 1002, 1003, 2001))

@@ -11,7 +11,7 @@ from contextlib import closing
 from pathlib import Path
 
 from clawtrio import __version__
-from clawtrio.backup.moving import Moves
+from clawtrio.backup.moving import PathRewriter
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
 from tests.support.gateway import Gateway, wait_until
@@ -103,7 +103,7 @@ def live(gateway, bot, model):
 
 def publish(gateway, target):
     journal = gateway.state / "journal.sqlite3"
-    Moves({str(gateway.home): HOME}).in_journal(journal)
+    PathRewriter({str(gateway.home): HOME}).in_journal(journal)
     with closing(sqlite3.connect(journal)) as db:
         db.execute("VACUUM")
     shutil.rmtree(target, ignore_errors=True)

@@ -21,7 +21,7 @@ from clawtrio.channels.whatsapp.child.store import Store
 from clawtrio.channels.whatsapp.folder import DOWNLOAD_SUFFIX
 
 # neonize passes on only the text of whatsmeow's errors.
-_FOR_GOOD = re.compile(
+_PERMANENT_ERROR = re.compile(
     r"server returned error 4(?!08|29)\d\d|not participating in that group|group does not exist"
     r"|no LID found|unknown server|status code 41[35]"
 )
@@ -42,8 +42,8 @@ class Actions:
         except Refused as error:
             return frames.Answer(request.id, "refused", str(error))
         except (NeonizeError, Unavailable, OSError, sqlite3.Error) as error:
-            for_good = isinstance(request.action, frames.Send) and _FOR_GOOD.search(str(error))
-            return frames.Answer(request.id, "refused" if for_good else "failed", f"WhatsApp: {error}")
+            is_permanent = isinstance(request.action, frames.Send) and _PERMANENT_ERROR.search(str(error))
+            return frames.Answer(request.id, "refused" if is_permanent else "failed", f"WhatsApp: {error}")
         except Exception as error:  # It would fail the same way again, and hold up the chat.
             is_send = isinstance(request.action, frames.Send)
             return frames.Answer(

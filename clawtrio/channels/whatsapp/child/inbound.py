@@ -12,7 +12,7 @@ from clawtrio.channels.whatsapp.frames import Received, Start
 from clawtrio.messages import Address, Inbound, Quote, Sender
 
 # Our clock at linking may differ from WhatsApp's.
-_CLOCK_SLACK_MS = 300_000
+_CLOCK_TOLERANCE_MS = 300_000
 _MAX_MENTIONS = 1100
 _MAX_QUOTE = 4000
 _MAX_EXCERPT = 300
@@ -64,7 +64,7 @@ def translate(event: MessageEvent, start: Start, directory: Directory) -> Receiv
 def _is_history(event: MessageEvent, start: Start) -> bool:
     # A message that we could not decrypt, and that the phone sent again, has the form of history too.
     from_archive = event.HasField("SourceWebMsg") and not event.UnavailableRequestID
-    return bool(from_archive or event.Info.Timestamp < start.linked_at_ms - _CLOCK_SLACK_MS)
+    return bool(from_archive or event.Info.Timestamp < start.linked_at_ms - _CLOCK_TOLERANCE_MS)
 
 
 def _chat_id(event: MessageEvent, sender_id: str, directory: Directory) -> str | None:

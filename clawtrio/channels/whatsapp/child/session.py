@@ -34,7 +34,7 @@ _MAX_REQUESTS = 64
 _MAX_MISSED_PINGS = 2
 # Go cannot be asked whether its queue is empty, and a busy machine pauses between two events.
 _QUIET_SECONDS = 1
-_ANNOUNCE_PAUSES = (1, 2, 4, 8, 15, 30, 60, 120, 300)
+_PRESENCE_RETRY_SECONDS = (1, 2, 4, 8, 15, 30, 60, 120, 300)
 
 
 class Session:
@@ -50,7 +50,7 @@ class Session:
         self._directory = Directory(self._client, store)
         self._actions = Actions(self._client, store, self._directory)
         self._workers = ThreadPoolExecutor(_WORKERS)
-        self._room = threading.Semaphore(_MAX_REQUESTS)
+        self._request_slots = threading.Semaphore(_MAX_REQUESTS)
         # Until Go has called us once it has no client, and any call into it panics.
         self._client_exists = threading.Event()
         self._committed = threading.Semaphore(0)
@@ -70,7 +70,7 @@ class Session:
         self._spawn(self._connect)
         self._spawn(self._listen)
         if self._start.mode == "run":
-            self._spawn(self._hand_over)
+            self._spawn(self._forward_messages)
         self._watch()
         self._drain()
         return self._ended
@@ -146,12 +146,12 @@ class Session:
         number, _, device = self._directory.me()
         self._pipe.send(frames.Online(number, device))
         if self._start.mode == "run":
-            self._spawn(self._announce)
+            self._spawn(self._send_presence)
 
-    def _announce(self) -> None:
+    def _send_presence(self) -> None:
         # Typing shows only for a device that is online, but an online device silences the phone.
         presence = Presence.UNAVAILABLE if self._start.personal else Presence.AVAILABLE
-        for pause in _ANNOUNCE_PAUSES:
+        for pause in _PRESENCE_RETRY_SECONDS:
             try:
                 self._client.send_presence(presence)
                 return
@@ -186,7 +186,7 @@ class Session:
             self._end("failed", "WhatsApp has stopped answering")
 
     def _on_undecryptable(self, event: events.UndecryptableMessageEv) -> None:
-        self._pipe.send(frames.Note(f"message {event.Info.ID} could not be decrypted; it may come again"))
+        self._pipe.send(frames.LogLine(f"message {event.Info.ID} could not be decrypted; it may come again"))
 
     def _on_ban(self, event: events.TemporaryBanEv) -> None:
         cause = events.TemporaryBanEv.TempBanReason.Name(event.Code).lower().replace("_", " ")
@@ -197,7 +197,7 @@ class Session:
             if isinstance(frame, frames.Committed):
                 self._committed.release()
             elif isinstance(frame, frames.Request):
-                if not self._stopping.is_set() and self._room.acquire(blocking=False):
+                if not self._stopping.is_set() and self._request_slots.acquire(blocking=False):
                     self._workers.submit(self._guarded, self._answer, frame)
                 else:
                     self._pipe.send(frames.Answer(frame.id, "failed", "the WhatsApp process is busy"))
@@ -205,9 +205,9 @@ class Session:
 
     def _answer(self, request: frames.Request) -> None:
         self._pipe.send(self._actions.answer(request))
-        self._room.release()
+        self._request_slots.release()
 
-    def _hand_over(self) -> None:
+    def _forward_messages(self) -> None:
         self._client_exists.wait()
         while True:
             stored = self._store.oldest(_BATCH)
@@ -221,19 +221,19 @@ class Session:
             return translate(events.MessageEv.FromString(stored), self._start, self._directory)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             # Kept, it would stand in front of every later message.
-            self._pipe.send(frames.Note(f"skipped a message that could not be read: {error!r}"))
+            self._pipe.send(frames.LogLine(f"skipped a message that could not be read: {error!r}"))
             return None
 
     def _watch(self) -> None:
         """whatsmeow reconnects by itself, but after some failures it stops trying and says nothing."""
-        last_online = last_beat = time.monotonic()
+        last_online = last_heartbeat = time.monotonic()
         while not self._stopping.wait(1):
             now = time.monotonic()
             if self._client_exists.is_set() and self._client.is_connected and self._client.is_logged_in:
                 last_online = now
-            if now - last_beat >= frames.BEAT_SECONDS:
-                self._pipe.send(frames.Beat())
-                last_beat = now
+            if now - last_heartbeat >= frames.HEARTBEAT_SECONDS:
+                self._pipe.send(frames.Heartbeat())
+                last_heartbeat = now
             if self._start.mode != "run":
                 continue
             if not Path(LINK_FILE).exists():

@@ -41,9 +41,9 @@ class Store:
         self._changed = threading.Condition()
         self._count: int = self._run("SELECT count(*) FROM events")[0][0]
         self._reserve = Path(path + RESERVE_SUFFIX)
-        self._set_room_aside()
+        self._create_reserve()
 
-    def _set_room_aside(self) -> None:
+    def _create_reserve(self) -> None:
         try:
             self._reserve.touch(mode=0o600)
             if self._reserve.stat().st_size < _RESERVE_BYTES:

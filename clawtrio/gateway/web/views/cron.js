@@ -27,7 +27,7 @@ function job({ id, name, enabled, agentId, schedule, payload, state }) {
       ),
       h("p.line", payload.text ?? payload.message),
       facts(
-        spelled(schedule, state),
+        formatSchedule(schedule, state),
         enabled && state.nextRunAtMs && ["next ", when(state.nextRunAtMs)],
         state.lastRunAtMs && ["last ", when(state.lastRunAtMs)],
       ),
@@ -40,7 +40,7 @@ function job({ id, name, enabled, agentId, schedule, payload, state }) {
   );
 }
 
-function spelled(schedule, state) {
+function formatSchedule(schedule, state) {
   if (schedule.kind === "at") return `once, ${moment(schedule.atMs)}`;
   if (schedule.kind === "every") return `every ${duration(schedule.everyMs)}`;
   return [h("code", schedule.expr), " ", schedule.tz ?? state.timeZone];

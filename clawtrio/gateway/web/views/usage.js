@@ -53,13 +53,13 @@ function render({ report, series, days, measure }) {
 }
 
 function budget({ agentId, sender, cap, spent, resetsOn }) {
-  const spell = cap.kind.endsWith("Usd") ? dollars : count;
+  const format = cap.kind.endsWith("Usd") ? dollars : count;
   const whose = cap.perSender ? `${agentId}, ${sender || "each sender"}` : agentId;
   return h(
     "label.budget",
     { title: cap.setting },
     h("span.title", whose, spent >= cap.limit && pill("spent", "bad")),
-    h("span.quiet", `${spell(spent)} of ${spell(cap.limit)} ${BUDGETS[cap.kind]}, resets ${resetsOn}`),
+    h("span.quiet", `${format(spent)} of ${format(cap.limit)} ${BUDGETS[cap.kind]}, resets ${resetsOn}`),
     h("progress", { value: spent, max: cap.limit }),
   );
 }

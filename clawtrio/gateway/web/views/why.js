@@ -27,11 +27,11 @@ export default function why(signal) {
     "Why did it not reply?",
     `What became of the latest ${LIMIT} messages, step by step.`,
     h("div.fields", inputs.map((input) => field(FILTERS[input.name], input))),
-    live(signal, load, (stories) => card(null, rows(stories.map(story), none))),
+    live(signal, load, (traces) => card(null, rows(traces.map(trace), none))),
   );
 }
 
-function story({ id, source, steps }, position) {
+function trace({ id, source, steps }, position) {
   const [first, last] = [steps[0], steps.at(-1)];
   const step = ({ at, step, detail, setting }) =>
     h(
@@ -42,7 +42,7 @@ function story({ id, source, steps }, position) {
     );
   const summary = h("summary", h("bdi", heading(source)), pill(last.step, TONES[last.step]), when(first.at));
   const open = position === 0 || TONES[last.step] === "bad";
-  return h("li.story", h("details", { "data-key": id, open }, summary, h("ol.steps", steps.map(step))));
+  return h("li.trace", h("details", { "data-key": id, open }, summary, h("ol.steps", steps.map(step))));
 }
 
 function heading({ origin, sessionKey, channel, accountId, chatId, senderId, username }) {

@@ -7,7 +7,7 @@ import pytest
 import trio
 
 from clawtrio import supervise
-from clawtrio.channels.discord import link
+from clawtrio.channels.discord import connection
 from clawtrio.channels.discord.rest import DiscordError
 from clawtrio.errors import UserError
 from tests.channels.discord_kit import open_discord_fixture, received, running, scene_fixture  # noqa: F401
@@ -44,7 +44,9 @@ def supervised(open_discord, scene, inbox, monkeypatch):
         (lambda socket: socket.close(4009), IDENTIFY),
     ],
 )
-async def test_a_broken_link_is_mended_and_nothing_is_missed(supervised, scene, inbox, trouble, next_login):
+async def test_a_broken_connection_is_reopened_and_nothing_is_missed(
+    supervised, scene, inbox, trouble, next_login
+):
     async with supervised():
         with scene.server.changed:
             trouble(scene.bot.socket)
@@ -54,8 +56,8 @@ async def test_a_broken_link_is_mended_and_nothing_is_missed(supervised, scene, 
     assert (scene.bot.logins, inbox.texts) == ([IDENTIFY, next_login], ["first", "meanwhile"])
 
 
-async def test_a_link_that_lasted_is_reopened_without_a_failure(supervised, scene, inbox, monkeypatch):
-    monkeypatch.setattr(link, "STEADY_SECONDS", 0)
+async def test_a_connection_that_lasted_is_reopened_without_a_failure(supervised, scene, inbox, monkeypatch):
+    monkeypatch.setattr(connection, "STEADY_SECONDS", 0)
     async with supervised() as health:
         scene.bot.socket.drop()
         await received(inbox, scene.direct.say(scene.ann, "meanwhile"))

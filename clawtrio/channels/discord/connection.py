@@ -39,7 +39,7 @@ _SPARE_IDENTIFIES = 10
 
 _BAD_TOKEN = 4004
 _ENDS_THE_SESSION = (4003, 4007, 4009)
-_NEEDS_A_PERSON = {
+_FATAL_CLOSE_CODES = {
     4010: "Discord expects this bot to use shards, which clawtrio does not support.",
     4011: "This bot is in too many servers for one connection. Use a bot that is in fewer than 2500.",
     4012: "Discord no longer serves version 10 of its Gateway. Update clawtrio.",
@@ -49,7 +49,7 @@ _NEEDS_A_PERSON = {
 }
 
 
-class _Dropped(DiscordError):
+class _Disconnected(DiscordError):
     pass
 
 
@@ -60,7 +60,7 @@ class _Session(msgspec.Struct):
     resume_tries: int = 0
 
 
-class Link:
+class GatewayConnection:
     """Outlives its connections, so that the next one resumes where the last one broke."""
 
     def __init__(self, http: HttpClient, rest: Rest, token: str) -> None:
@@ -78,7 +78,7 @@ class Link:
             opened_at = trio.current_time()
             try:
                 await self._connect(url, dispatch)
-            except _Dropped as error:
+            except _Disconnected as error:
                 if trio.current_time() - opened_at < STEADY_SECONDS:
                     raise
                 log.debug("Reconnecting: %s", error)
@@ -105,12 +105,12 @@ class Link:
                 interval = await _heartbeat_interval(socket)
                 await self._log_in(socket)
                 async with trio.open_nursery() as nursery:
-                    nursery.start_soon(self._keep_beating, socket, interval)
+                    nursery.start_soon(self._send_heartbeats, socket, interval)
                     while True:
                         # No variable holds the frame, which can be megabytes, while we wait for the next.
                         await self._handle(socket, _read(await socket.receive(), Frame), dispatch)
         except SocketClosed as closed:
-            raise self._meaning_of(closed.code) from None
+            raise self._error_for(closed.code) from None
         except HttpError as error:
             raise DiscordError(f"cannot reach Discord: {error}") from None
 
@@ -123,36 +123,36 @@ class Link:
         properties = {"os": sys.platform, "browser": "clawtrio", "device": "clawtrio"}
         await _send(socket, _IDENTIFY, {"token": self._token, "intents": _INTENTS, "properties": properties})
 
-    async def _keep_beating(self, socket: WebSocket, interval: float) -> None:
+    async def _send_heartbeats(self, socket: WebSocket, interval: float) -> None:
         await trio.sleep(interval * random.random())
         while True:
             # While the gateway has no room for an event, the answer waits unread behind it.
             self._awaiting_ack = not self._dispatching
-            await self._beat(socket)
+            await self._send_heartbeat(socket)
             await trio.sleep(interval)
             if self._awaiting_ack and not self._dispatching:
-                raise _Dropped("Discord stopped answering heartbeats")
+                raise _Disconnected("Discord stopped answering heartbeats")
 
-    async def _beat(self, socket: WebSocket) -> None:
+    async def _send_heartbeat(self, socket: WebSocket) -> None:
         # The reader reports a close, once it has passed on the events that came before it.
         with contextlib.suppress(SocketClosed):
             await _send(socket, _HEARTBEAT, self._session.sequence if self._session else None)
 
     async def _handle(self, socket: WebSocket, frame: Frame, dispatch: Dispatch) -> None:
         if frame.op == _DISPATCH:
-            await self._pass_on(frame, dispatch)
+            await self._dispatch_event(frame, dispatch)
         elif frame.op == _ACK:
             self._awaiting_ack = False
         elif frame.op == _HEARTBEAT:
-            await self._beat(socket)
+            await self._send_heartbeat(socket)
         elif frame.op == _RECONNECT:
-            raise _Dropped("Discord asked for a new connection")
+            raise _Disconnected("Discord asked for a new connection")
         elif frame.op == _INVALID_SESSION:
             if bytes(frame.d) != b"true":
                 self._session = None
-            raise _Dropped("Discord ended the session")
+            raise _Disconnected("Discord ended the session")
 
-    async def _pass_on(self, frame: Frame, dispatch: Dispatch) -> None:
+    async def _dispatch_event(self, frame: Frame, dispatch: Dispatch) -> None:
         ready = _read(frame.d, Ready) if frame.t == "READY" else None
         self._dispatching = True
         try:
@@ -165,14 +165,14 @@ class Link:
             self._session.sequence = frame.s or self._session.sequence
             self._session.resume_tries = 0
 
-    def _meaning_of(self, code: int) -> Exception:
+    def _error_for(self, code: int) -> Exception:
         if code == _BAD_TOKEN:
             return self._rest.refused_token()
-        if code in _NEEDS_A_PERSON:
-            return UserError(f"{_NEEDS_A_PERSON[code]} (Close code {code}.)")
+        if code in _FATAL_CLOSE_CODES:
+            return UserError(f"{_FATAL_CLOSE_CODES[code]} (Close code {code}.)")
         if code in _ENDS_THE_SESSION:
             self._session = None
-        return _Dropped(f"the connection to Discord closed (code {code})")
+        return _Disconnected(f"the connection to Discord closed (code {code})")
 
 
 async def _heartbeat_interval(socket: WebSocket) -> float:
