@@ -22,7 +22,7 @@ def pairing_stores(config: Config, channel: str | None, account_id: str | None) 
 
 
 def _account_ids(config: Config, channel: str) -> list[str]:
-    """Disabled accounts too, or enabling one would let a revoked sender back in."""
+    """Includes disabled accounts, or enabling one would let a revoked sender back in."""
     declared = channel_type(channel).declared_accounts(config)
     # With the token in the gateway's environment only, this process may see no account at all.
     return list(dict.fromkeys([*accounts(config, channel), *declared])) or ["default"]

@@ -14,9 +14,9 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-# For all of an agent's patterns on one message.
+# The time limit for all of an agent's patterns on one message.
 MAX_SEARCH_SECONDS = 0.05
-# For each pattern once one has run out of time, so that a flood cannot spend the full time again and again.
+# The limit for each pattern after a first timeout, so that a flood cannot use the full time repeatedly.
 SHORT_SEARCH_SECONDS = 0.002
 # Compiling has no timeout, and writes each counted repeat out in full.
 MAX_PATTERN_CHARS = 20_000
@@ -31,6 +31,8 @@ _LETTER = r"[^\W\u3040-\u9fff]"
 
 
 class Mentions:
+    """One agent's mention patterns or, where it has none, its name and emoji."""
+
     def __init__(self, config: Config, agent_id: str) -> None:
         entry = resolve_agent(config, agent_id).entry
         written = entry.group_chat.mention_patterns
@@ -71,7 +73,7 @@ def _compile(text: str) -> "regex.Pattern[str] | None":
         return None
     # "\b" with one backslash is a backspace in JSON; a word boundary was meant.
     meant = without_invisible(text).replace("\b", r"\b")
-    # In a set or a comment, or escaped, a bar parts no choices.
+    # In a set or a comment, or escaped, a bar does not separate alternatives.
     choices = [meant] if any(mark in meant for mark in ("[", "#", r"\|")) else meant.split("|")
     has_long_text = max(map(len, choices)) > _MAX_TABLED_CHARS
     try:

@@ -33,6 +33,8 @@ _MAX_NAME_LENGTH = 100
 
 
 class PairingRequest(msgspec.Struct, frozen=True, rename="camel"):
+    """A stranger who was given a code, and waits for approval."""
+
     channel: str
     # None for a request left by Clawdbot, which did not record the account.
     account_id: str | None
@@ -43,6 +45,8 @@ class PairingRequest(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Pairing:
+    """The approved senders and the waiting requests of one account, in `credentials/`."""
+
     def __init__(self, credentials_dir: Path, channel: str, account_id: str) -> None:
         self.channel = channel
         self.account_id = account_id

@@ -19,6 +19,8 @@ MAX_FILE_BYTES = 4 * 1024 * 1024
 
 
 class ListFile:
+    """The list under `key` in one JSON file."""
+
     def __init__(self, path: Path, key: str) -> None:
         self.path = path
         self._key = key

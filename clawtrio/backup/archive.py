@@ -1,4 +1,4 @@
-"""Reads an archive, believing nothing in it. Each file is new, and no link exists until all are written."""
+"""Reads an archive as untrusted input. Each file is new, and no link exists until all are written."""
 
 import gzip
 import os
@@ -54,6 +54,8 @@ class _BoundedHeader(tarfile.TarInfo):
 
 
 class Archive:
+    """An open backup whose manifest has been checked. Its members can be read once."""
+
     def __init__(self, packed: gzip.GzipFile, tar: tarfile.TarFile) -> None:
         self._packed = packed
         self._tar = tar

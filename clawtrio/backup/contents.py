@@ -69,7 +69,10 @@ def named_places(config: Config) -> Iterator[str | Path]:
 
 
 def queue_files(config: Config) -> list[Path]:
-    """Work moves down this list. Copied in this order, work that moves meanwhile is in at least one."""
+    """The files that hold queued work, in the order in which work moves through them.
+
+    Copied in this order, work that moves meanwhile is in at least one of the copies.
+    """
     stores = [path for files in _account_files(config) for path in files.before_journal]
     return [
         Path(_plain(path)) for path in (*stores, _jobs_file(config), journal_path(config.paths.state_dir))

@@ -1,6 +1,6 @@
 """Writes a backup, beside a running gateway or without one. It takes no lock and changes nothing.
 
-The files that hold owed work are copied first, each at one instant. Transcripts and media follow, so
+The files that hold queued work are copied first, each at one instant. Transcripts and media follow, so
 the archive has whatever its journal refers to. The archive gets its name only when it is whole.
 """
 
@@ -40,6 +40,8 @@ _SQLITE_COMPANIONS = ("-wal", "-shm", "-journal")
 
 
 class Written(msgspec.Struct, frozen=True):
+    """What `create` reports."""
+
     archive: str
     bytes: int
     files: int
@@ -92,7 +94,7 @@ def _encoded(manifest: Manifest) -> bytes:
 
 
 def _copy_queue_files(config: Config, scratch: Path, problems: list[str]) -> dict[str, Path | None]:
-    """What to take in place of each of these files; None to pass it over."""
+    """For each of these files, the snapshot to archive in its place, or None to skip it."""
     copies: dict[str, Path | None] = {}
     for number, path in enumerate(filter(os.path.isfile, contents.queue_files(config))):
         copy = scratch / str(number)
@@ -105,7 +107,7 @@ def _copy_queue_files(config: Config, scratch: Path, problems: list[str]) -> dic
                 shutil.copyfile(path, copy)
             copies[str(path)] = copy
         except sqlite3.Error as error:
-            # Where nothing can write it, a plain copy is whole. That is how a failing card is rescued.
+            # On a read-only file system, such as a failing SD card, a plain copy is consistent.
             if not os.statvfs(path).f_flag & os.ST_RDONLY:
                 problems.append(f"{path} could only be copied byte for byte ({error}), and may be damaged.")
     return copies
@@ -123,6 +125,8 @@ def _copy_database(path: Path, copy: Path) -> None:
 
 
 class _Packer:
+    """Walks each root and writes it to the tar stream."""
+
     def __init__(
         self, tar: tarfile.TarFile, manifest: Manifest, copies: dict[str, Path | None], problems: list[str]
     ) -> None:

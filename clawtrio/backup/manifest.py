@@ -34,6 +34,8 @@ class Root(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Manifest(msgspec.Struct, frozen=True, rename="camel"):
+    """The archive's first member: what it holds, and where each part came from."""
+
     format: int
     version: str
     created_at: str

@@ -21,6 +21,8 @@ _STORED_PATHS = (("outbox", "delivery", "$.message.file.path"), ("sessions", "en
 
 
 class PathRewriter:
+    """Replaces old path prefixes with new ones, in each kind of file that stores paths."""
+
     def __init__(self, new_by_old: Mapping[str, str]) -> None:
         self._longest_first = sorted(new_by_old.items(), key=lambda move: -len(move[0]))
 
@@ -64,7 +66,7 @@ class PathRewriter:
         _save(file, text, _SESSION_FILE.sub(moved, text))
 
     def in_journal(self, file: Path) -> None:
-        """A damaged one is restored as it is, and then reported."""
+        """A damaged journal is restored as it is, and then reported."""
         with suppress(sqlite3.Error), closing(sqlite3.connect(file)) as db, db:
             db.create_function("moved", 1, self.apply)
             for table, column, key in _STORED_PATHS:

@@ -29,6 +29,8 @@ _LEFT_IN_PLACE = ("clawtrio.lock", "models")
 
 
 class Restored(msgspec.Struct, frozen=True, rename="camel"):
+    """What `restore` reports."""
+
     created_at: str
     # The new place of each old one.
     places: dict[str, str]

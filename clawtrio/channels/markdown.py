@@ -28,7 +28,7 @@ _ONE_AT_A_TIME = trio.CapacityLimiter(1)
 
 
 async def off_the_loop(formatter: Callable[[str, *Options], T], text: str, *options: *Options) -> T:
-    """Awkward markup takes long to parse. Text without any needs no thread."""
+    """Run `formatter` in a thread, since some markup parses slowly. Plain text needs no thread."""
     if not _MARKUP.search(text):
         return formatter(text, *options)
     return await trio.to_thread.run_sync(formatter, text, *options, limiter=_ONE_AT_A_TIME)
@@ -47,7 +47,7 @@ def _marked_quote(body: str) -> str:
 
 
 class Dialect(NamedTuple):
-    """How a service spells each construct; the defaults give plain text.
+    """How a service writes each construct; the defaults give plain text.
 
     Every argument has been through `escape`, apart from a code block's language, which is one safe
     word or empty. A style never holds itself or code, a link holds no code, and quotes do not nest.

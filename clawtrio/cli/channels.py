@@ -81,7 +81,7 @@ def _cells(row: Row) -> tuple[str, ...]:
 
 
 def _notes(row: Row) -> list[str]:
-    """The error that parks an account names its own cure."""
+    """An error that parks an account already says how to fix it, so only retries get a hint."""
     notes = []
     if error := row["lastError"]:
         what_next = _RETRYING if row["state"] == "retrying" else ""

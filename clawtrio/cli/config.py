@@ -19,7 +19,7 @@ from clawtrio.config.tree import Source, format_path, parse_path
 from clawtrio.errors import UserError
 
 _PATH = "such as agents.list[0].model"
-# Anything else is text, so that +15550100001 keeps its plus and 007 its zeros.
+# JSON5 scalars. Anything else is text, so that +15550100001 keeps its plus and 007 its zeros.
 _LITERAL = re.compile(r"true|false|null|-?(0|[1-9][0-9]*)(\.[0-9]+)?")
 
 
@@ -134,5 +134,5 @@ def _save(draft: Draft, done: str) -> None:
 
 
 def _warnings(config: Config) -> list[str]:
-    """Without file and line, which an edit shifts."""
+    """The warnings without file and line, which an edit shifts."""
     return [*(re.sub(r"^.*?:\d+: ", "", warning) for warning in config.warnings), *advice(config)]

@@ -16,7 +16,7 @@ from clawtrio.errors import UserError
 COMMANDS = {
     "gateway": "run the gateway, manage its service, or call its API",
     "onboard": "set up a model, a channel, the owner and the service",
-    "doctor": "find what is wrong with the set-up, and say how to mend it",
+    "doctor": "find what is wrong with the set-up, and say how to fix it",
     "chat": "talk to an agent in the terminal",
     "dashboard": "print a link that signs a browser in to the web chat and dashboard",
     "agent": "send one message to an agent and print its answer",

@@ -25,7 +25,10 @@ _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\|~\\")
 
 
 class Agent(msgspec.Struct, frozen=True, kw_only=True, dict=True):
-    """A path that cannot be used raises UserError when it is read, so routing works without it."""
+    """One agent with its defaults applied.
+
+    A path that cannot be used raises UserError only when it is read, so routing works without it.
+    """
 
     id: str
     name: str

@@ -67,7 +67,7 @@ def _check_bindings(config: Config) -> Iterator[str]:
 
 
 def _check_missed_accounts(config: Config, written: set[_Conditions]) -> Iterator[str]:
-    # An account with a binding of its own was not forgotten.
+    # Accounts that have a binding of their own are not reported as missed.
     bound_whole = {conditions[:2] for conditions in written if not any(conditions[2:])}
     for index, binding in enumerate(config.bindings):
         channel, _, *rest = _conditions(binding.match)

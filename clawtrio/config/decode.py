@@ -44,6 +44,8 @@ class Shape(msgspec.Struct, frozen=True):
 
 
 class Keys(msgspec.Struct, frozen=True):
+    """The keys that one Section accepts, with those of its bases."""
+
     # JSON key to field name and annotation.
     fields: dict[str, tuple[str, Any]]
     mandatory: tuple[str, ...]
@@ -53,6 +55,8 @@ class Keys(msgspec.Struct, frozen=True):
 
 
 class Decoder:
+    """Decodes nodes into Sections, substituting variables and adding each problem to the report."""
+
     def __init__(self, report: Report, environment: Mapping[str, str], home: Path) -> None:
         self._report = report
         self._environment = environment

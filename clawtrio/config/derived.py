@@ -1,4 +1,4 @@
-"""Remembers what follows from a config alone, since every turn asks for it again."""
+"""Caches values that depend only on the config, since every turn asks for them again."""
 
 from collections.abc import Callable
 from functools import lru_cache, partial, wraps

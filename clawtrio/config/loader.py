@@ -58,9 +58,10 @@ def _load(path: str | Path | None, located: Located, drafts: Mapping[Path, str],
 
 
 def locate(environ: Mapping[str, str], report: Report, path: str | Path | None = None) -> Located:
-    """The paths and the variables, once the two `.env` files have had their say; and those files."""
+    """The paths and the variables, with the two `.env` files applied; and those files."""
     local = Path(".env").absolute()
-    # It can name another config, so the one without it is asked first.
+    # A local `.env` that an agent can write is ignored. It can name another config, so the configs with
+    # and without it are both checked.
     is_foreign = os.path.isfile(local) and any(  # noqa: PTH113 (Path.is_file raises in a forbidden folder)
         _agents_may_write(local, path, environ, obeyed) for obeyed in (False, True)
     )
@@ -126,7 +127,7 @@ def _build(
 
 
 def is_absent(file: Path) -> bool:
-    """A broken link or a forbidden folder is not absence: going on would drop every restriction."""
+    """False for a broken link or a forbidden folder: loading no config would drop every restriction."""
     try:
         file.lstat()
     except OSError as error:

@@ -11,6 +11,8 @@ from clawtrio.errors import UserError
 
 
 class Paths(msgspec.Struct, frozen=True):
+    """The locations that the environment and the profile choose."""
+
     state_dir: Path
     config_file: Path
     credentials_dir: Path

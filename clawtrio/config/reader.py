@@ -21,6 +21,8 @@ INCLUDE = "$include"
 
 
 class Reader:
+    """Reads one config, and records the files that it opened and their texts."""
+
     def __init__(self, report: Report, drafts: Mapping[Path, str] = {}) -> None:
         """`drafts` is text to take in place of what those files hold."""
         self.files: list[Path] = []

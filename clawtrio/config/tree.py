@@ -22,10 +22,12 @@ _STEP = re.compile(
 
 
 class ConfigError(UserError):
+    """The config is invalid. Each of `problems` names its file, line and key."""
+
     def __init__(self, *problems: str) -> None:
         super().__init__("\n  ".join(["The config cannot be used:", *problems]))
         self.problems = problems
-        # Those that were opened or tried, so that a watcher sees one mended.
+        # The files that were opened or tried, so that a watcher notices when one is fixed.
         self.files: tuple[Path, ...] = ()
 
 
@@ -59,6 +61,8 @@ class Source:
 
 # A tree has no cycles, and the collector would walk a large one again and again as it grows.
 class Node(msgspec.Struct, frozen=True, gc=False):
+    """One parsed value, with the file and path where it was written."""
+
     # A scalar, a list of Nodes or a dict of Nodes.
     value: Any
     source: Source
@@ -101,7 +105,7 @@ def to_node(value: Any, source: Source, path: KeyPath = ()) -> Node:
 
 
 def format_path(path: KeyPath) -> str:
-    """`agents.list[0].id`; a key that is no plain word is quoted."""
+    """Such as `agents.list[0].id`. A key that is not a plain word is quoted."""
     parts = (
         f".{key}" if isinstance(key, str) and re.fullmatch(r"[\w$*-]+", key) else f"[{_quoted(key)}]"
         for key in path
@@ -110,7 +114,7 @@ def format_path(path: KeyPath) -> str:
 
 
 def parse_path(text: str) -> KeyPath:
-    """The reverse of `spell`. It also takes `list.0` and `[key.with.dots]`, whose digits stay text."""
+    """The reverse of `format_path`. It also takes `list.0` and `[key.with.dots]`, whose digits stay text."""
     steps = list(_STEP.finditer(text := text.strip()))
     if not steps or "".join(each[0] for each in steps) != text:
         raise UserError(f"{text!r} is not a config path. Write it as agents.list[0].model.")
@@ -157,4 +161,4 @@ class Report:
                 ": ".join(filter(None, [node.source.locate(node.path), format_path(path), message]))
             )
         elif len(messages) == MAX_REPORTED:
-            messages.append("There are more; mend these first.")
+            messages.append("There are more; fix these first.")

@@ -5,11 +5,11 @@ from collections.abc import Collection
 from clawtrio.config.editing.spans import KeyPath
 from clawtrio.registry import CHANNELS
 
-# Misplaced or misspelt, these would leave open what their writer meant to close.
+# Keys that restrict access. Ignoring one that is misplaced or misspelt would leave something open.
 _RESTRICTING_ANYWHERE = frozenset(
     {"allowFrom", "groupAllowFrom", "dmPolicy", "groupPolicy", "dmScope", "deny", "sandbox", "tools"}
 )
-# Misspelt, these would; in another place the word may mean something harmless.
+# Keys that are fatal only when misspelt, as is a channel's name. In another place they may be harmless.
 _RESTRICTING = _RESTRICTING_ANYWHERE | frozenset(
     "agents list defaults bindings session channels accounts enabled dm policy groups guilds topics "  # noqa: SIM905
     "users groupChannels allow profile byProvider elevated exec host security ask subagents denyCommands "

@@ -26,7 +26,7 @@ _EVENTS = (
 
 
 class FileWatcher:
-    """Call `watch`, in a thread, before `changed` or `drain`."""
+    """Waits for changes to a set of files. Call `watch`, in a thread, before `changed` or `drain`."""
 
     def __init__(self) -> None:
         # Opened by the first `watch`, because that blocks: the library runs `ldconfig` to find libc.

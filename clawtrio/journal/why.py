@@ -1,4 +1,4 @@
-"""Finds the stories of a sender or a chat, however a person typed its id."""
+"""Finds the traces of a sender or a chat, however a person typed its id."""
 
 from sqlite3 import Connection
 

@@ -98,7 +98,7 @@ def rules_of(config: Config) -> list[Rule]:
 
 
 def canonical_key(config: Config, key: str, agent_id: str | None = None) -> str:
-    """Spell a session key as it is stored.
+    """A session key in the form in which it is stored.
 
     `agent_id`, or else the default agent, owns a key that names no agent. A key that names one keeps
     it, so a caller that confines access must check `agent_of_key` of the result.

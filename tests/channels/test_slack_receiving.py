@@ -233,7 +233,7 @@ async def test_a_silent_link_is_noticed_and_a_quiet_one_is_kept(open_slack, app,
 async def test_a_socket_that_never_greets_is_given_up(open_slack, app, inbox, monkeypatch):
     monkeypatch.setattr(socket_mode, "ANSWER_SECONDS", 0.5)
     app.greets = False
-    with pytest.raises(ApiError, match="lost the link"):
+    with pytest.raises(ApiError, match="lost the connection"):
         await open_slack().run(inbox)
     assert not inbox.is_connected
 

@@ -44,6 +44,8 @@ _TABLE_STYLE = Dialect(
 
 
 class Discord:
+    """The `ports.Channel` of one Discord bot."""
+
     typing_seconds = 10.0
 
     def __init__(self, http: HttpClient, rest: Rest, receiver: Receiver, tables: Tables) -> None:
@@ -111,7 +113,7 @@ class Discord:
                 await save(response, target, max_bytes, "Discord")
 
     async def _content(self, markdown: str) -> Body:
-        """Discord shows Markdown itself, all but tables."""
+        """Discord renders Markdown itself, except for tables."""
         text = await off_the_loop(rewrite_tables, markdown, _TABLE_STYLE, self._tables)
         return {"content": text if utf16_length(text) <= _MAX_LENGTH else markdown, **NO_PINGS}
 
@@ -123,7 +125,7 @@ class Discord:
                 try:
                     return await self._upload(path, body | voice, file)
                 except DiscordError as error:
-                    # Where voice messages are barred, it goes as a file.
+                    # Where voice messages are forbidden, the audio goes as a file.
                     if not error.is_permanent or error.code == _MAY_NOT_REPLY:
                         raise
             return await self._upload(path, body | {"attachments": [{"id": 0}]}, file)
@@ -154,7 +156,7 @@ class Discord:
 
 
 def _as_voice_message(path: Path) -> Body | None:
-    """It blocks."""
+    """The fields that make an upload a voice message. None unless it is Ogg Opus. It blocks."""
     from clawtrio.channels.ogg import outline
 
     with path.open("rb") as file:
@@ -169,7 +171,7 @@ def _as_send_errors(unless: int | None = None) -> Iterator[None]:
     """`unless` is the code of a refusal that means the chat already is as we want it."""
     try:
         yield
-    except UserError as error:  # The message waits for a mended token.
+    except UserError as error:  # The message waits for a corrected token.
         raise SendFailed(str(error)) from None
     except DiscordError as error:
         if not error.is_permanent:

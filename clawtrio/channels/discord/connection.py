@@ -20,11 +20,11 @@ from clawtrio.net.websocket import SocketClosed, WebSocket, open_websocket
 log = logging.getLogger(__name__)
 
 T = TypeVar("T")
-# Given an event's name and body. Discord sends the event again unless this returns.
+# The event handler, given an event's name and body. Discord sends the event again unless this returns.
 Dispatch = Callable[[str, msgspec.Raw], Awaitable[None]]
 
 SECONDS_BETWEEN_IDENTIFIES = 5
-# A link that lasted this long ended in the ordinary way, and is reopened at once.
+# A connection that lasted this long ended in the ordinary way, and is reopened at once.
 STEADY_SECONDS = 30
 
 _DISPATCH, _HEARTBEAT, _IDENTIFY, _RESUME, _RECONNECT, _INVALID_SESSION, _ACK = 0, 1, 2, 6, 7, 9, 11
@@ -50,10 +50,12 @@ _FATAL_CLOSE_CODES = {
 
 
 class _Disconnected(DiscordError):
-    pass
+    """The WebSocket ended in a way that reconnecting can fix."""
 
 
 class _Session(msgspec.Struct):
+    """What Discord needs in order to resume after a disconnect."""
+
     id: str
     url: str
     sequence: int | None = None
@@ -61,7 +63,10 @@ class _Session(msgspec.Struct):
 
 
 class GatewayConnection:
-    """Outlives its connections, so that the next one resumes where the last one broke."""
+    """The WebSocket on which Discord delivers events.
+
+    The object outlives each socket, so that the next one resumes where the last one broke.
+    """
 
     def __init__(self, http: HttpClient, rest: Rest, token: str) -> None:
         self._http = http
@@ -100,7 +105,7 @@ class GatewayConnection:
     async def _connect(self, url: str, dispatch: Dispatch) -> None:
         url = f"{url.rstrip('/')}/?v=10&encoding=json"
         try:
-            # Leaving by hanging up, with no close frame, keeps the session open for resuming.
+            # Closing the socket with no close frame keeps the session open for resuming.
             async with open_websocket(self._http, url, max_bytes=_MAX_FRAME_BYTES) as socket:
                 interval = await _heartbeat_interval(socket)
                 await self._log_in(socket)
@@ -126,7 +131,7 @@ class GatewayConnection:
     async def _send_heartbeats(self, socket: WebSocket, interval: float) -> None:
         await trio.sleep(interval * random.random())
         while True:
-            # While the gateway has no room for an event, the answer waits unread behind it.
+            # While `dispatch` is blocked, Discord's acknowledgement waits unread behind the event.
             self._awaiting_ack = not self._dispatching
             await self._send_heartbeat(socket)
             await trio.sleep(interval)

@@ -24,6 +24,8 @@ class Place(NamedTuple):
 
 
 class Directory:
+    """A cache of chats and servers by id."""
+
     def __init__(self, rest: Rest, bot_id: str) -> None:
         self._rest = rest
         self._bot_id = bot_id
@@ -31,7 +33,7 @@ class Directory:
         self._servers: Recent[str, Server] = Recent(_MAX_GUILDS)
 
     async def locate(self, chat_id: str) -> Place | None:
-        """None if any part is gone or hidden: access rules cannot be applied to half a place."""
+        """None if any part is gone or hidden: access rules need the channel and its server."""
         room = chat = await self._chat(chat_id)
         if chat and chat.is_thread:
             room = await self._chat(chat.parent_id) if chat.parent_id else None

@@ -39,7 +39,7 @@ class ReadPositions:
         self._in_guilds: Recent[str, ReadPosition] = Recent(_MAX_CHATS_OF_A_KIND)
         with contextlib.suppress(msgspec.DecodeError):
             stored = decode(cursor or "", _Cursor)
-            # After a change of token, what another bot missed is not this one's to answer.
+            # Another bot's cursor is ignored: after a change of token, its backlog must not be answered.
             for position in stored.marks if stored.bot_id == bot_id else ():
                 self._kind(position.guild_id)[position.chat_id] = position
 
@@ -63,7 +63,7 @@ class ReadPositions:
 
 
 async def missed(rest: Rest, position: ReadPosition) -> list[Message]:
-    """The messages after `mark`, oldest first. Of too many, the newest are kept."""
+    """The messages after `position`, oldest first. Of too many, the newest are kept."""
     floor = max(position.message_id, first_id_at(now_ms() - _MAX_AGE_MS))
     path = f"/channels/{position.chat_id}/messages?limit={_PAGE}"
     found = await _page(rest, f"{path}&after={floor}")
@@ -83,7 +83,7 @@ async def missed(rest: Rest, position: ReadPosition) -> list[Message]:
 
 
 async def with_members(rest: Rest, guild_id: str, messages: list[Message]) -> list[Message]:
-    """History leaves out the roles that bindings match."""
+    """Adds each author's roles, which bindings match and which Discord leaves out of history."""
     members = {
         user_id: await rest.find(f"/guilds/{guild_id}/members/{user_id}", Member)
         for user_id in {message.author.id for message in messages if not message.webhook_id}

@@ -44,7 +44,7 @@ def from_command(command: Interaction, place: Place, account_id: str) -> Inbound
     if user is None:
         return None
     inbound = _inbound_at(command.id, _sender(user, command.member), command.text, place, account_id)
-    # The chat holds no such message to quote or react to, and an id that is not a number says so.
+    # A slash command leaves no message to quote or react to. Its non-numeric id tells `send` and `react` so.
     return replace(inbound, message_id=f"command-{command.id}", mentions_bot=True)
 
 
@@ -60,7 +60,7 @@ def _inbound_at(snowflake: str, sender: Sender, text: str, place: Place, account
         peer_id=sender.id if chat.is_dm else chat.id,
         parent_peer_id=place.room.id if chat.is_thread else None,
         guild_id=chat.guild_id,
-        # Never the thread's name: access rules match this, and any member can name a thread.
+        # The title is never a thread's name: access rules match it, and any member can name a thread.
         chat_title=place.room.name,
         guild_title=place.server.name if place.server else None,
     )
@@ -79,7 +79,7 @@ def _sender(user: User, member: Member | None, *, is_webhook: bool = False) -> S
 
 
 def _without_leading_mention(text: str, own_mention: re.Pattern[str], bot: User) -> str:
-    """So that `@bot /status` and `/status @bot` are commands."""
+    """Removes the bot's mention, so that `@bot /status` and `/status @bot` are commands."""
     text = re.sub(rf"\A(?:\s*(?:{own_mention.pattern})[,:]?)+\s*", "", text)
     stand_in = "" if text.startswith("/") else f"@{bot.username}"
     return own_mention.sub(lambda _: stand_in, text).strip()
@@ -108,7 +108,7 @@ def _quote(replied: Message) -> Quote:
 
 def _attachment(message: Message, file: File) -> Attachment:
     mime_type = (file.content_type or "").partition(";")[0].strip()
-    # The link expires, and the ids are the way to a fresh one.
+    # The URL expires, so the ids are kept too, for fetching a new one.
     ref = f"{message.channel_id} {message.id} {file.id} {file.url}"
     kind = _KINDS.get(mime_type.partition("/")[0])
     return Attachment(kind or "file", ref, mime_type or None, file.filename, file.size)

@@ -1,4 +1,4 @@
-"""What one session's events become in the inbox. Each step can be repeated after a failure."""
+"""From Discord's events to the inbox. Each step can be repeated after a failure."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -14,6 +14,8 @@ log = logging.getLogger(__name__)
 
 
 class Intake:
+    """Turns events into `Inbound`s and commits them, with the read positions as the cursor."""
+
     def __init__(self, account_id: str, rest: Rest, bot: User, ingress: Ingress, cursor: str | None) -> None:
         self.directory = Directory(rest, bot.id)
         self._positions = ReadPositions(bot.id, cursor)
@@ -23,7 +25,7 @@ class Intake:
         self._ingress = ingress
 
     async def message(self, message: Message) -> None:
-        # The bot's own message matters only for making its chat known.
+        # The bot's own message matters only in a new chat, which it gives a read position.
         if message.author.id == self._bot.id and message.channel_id in self._positions:
             return
         if place := await self._locate(message.channel_id):
@@ -35,7 +37,7 @@ class Intake:
             await self._ingress.accept([inbound])
 
     async def catch_up(self, guild_id: str | None, latest: Mapping[str, int]) -> None:
-        """In one server, or in direct chats. `latest` gives a chat's last message, where it is known."""
+        """Fetch missed messages in one server, or in direct chats. `latest` has known last message ids."""
         for position in self._positions.of(guild_id):
             if position.chat_id in latest and latest[position.chat_id] <= position.message_id:
                 continue

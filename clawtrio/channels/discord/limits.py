@@ -32,6 +32,8 @@ class _Allowance(NamedTuple):
 
 
 class RateLimits:
+    """The remaining allowance of each bucket, and the global limit."""
+
     def __init__(self) -> None:
         # Several endpoints can share one bucket.
         self._bucket_names: dict[str, str] = {}
@@ -63,7 +65,7 @@ class RateLimits:
             )
 
     def block(self, route: Route | None, until: float) -> None:
-        """After a 429. None bars every route."""
+        """Block a route after a 429. None blocks every route."""
         if route is None:
             self._all_blocked_until = until
         else:

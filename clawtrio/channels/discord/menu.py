@@ -18,7 +18,7 @@ _WHERE = {"integration_types": [0], "contexts": [0, 1]}
 
 
 class Menu:
-    """Outlives reconnections, so that they neither publish it again nor cut a wait short."""
+    """Registers the slash commands once. It outlives reconnections, so its back-off does too."""
 
     def __init__(self, commands: Iterable[tuple[str, str]]) -> None:
         self._commands = [
@@ -42,7 +42,7 @@ class Menu:
                 await rest.do("PUT", f"/applications/{self._application_id}/commands", self._commands)
                 self._due = None
             except UserError:
-                return  # The link meets the same token, and reports it.
+                return  # The token is bad, which the connection reports.
             except DiscordError as error:
                 log.warning("Cannot register Discord's slash commands: %s", error)
                 self._failures += 1

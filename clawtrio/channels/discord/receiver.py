@@ -1,4 +1,4 @@
-"""Events wait in a queue between the link and the inbox, so that a slow disk delays no heartbeat."""
+"""The queue of events between the connection and the inbox, so that a slow disk delays no heartbeat."""
 
 import logging
 from functools import partial
@@ -19,8 +19,8 @@ from clawtrio.ports import Ingress
 log = logging.getLogger(__name__)
 
 _MAX_WAITING = 200
-# So that one chat for which Discord keeps failing does not hold up all others for good.
-# An event is given up only after both: the tries alone are spent in seconds of an ordinary outage.
+# An event that keeps failing is given up, so that one chat cannot block all others. Both limits must be
+# reached: an ordinary outage uses up the tries within seconds.
 _MAX_TRIES = 5
 _GIVE_UP_SECONDS = 600
 # Discord gives a slash command three seconds to be confirmed.
@@ -46,7 +46,10 @@ _Event = Ready | Message | _Command | _GuildOnline | _Changed
 
 
 class Receiver:
-    """Outlives each `run`: an event stays here until the inbox has it, as Discord will not repeat it."""
+    """Takes events from the connection and passes them to `Intake` in order.
+
+    It outlives each `run`: an event stays here until the inbox has it, as Discord will not repeat it.
+    """
 
     def __init__(self, account_id: str, rest: Rest, connection: GatewayConnection, menu: Menu) -> None:
         self._account_id = account_id

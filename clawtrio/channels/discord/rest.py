@@ -18,7 +18,7 @@ T = TypeVar("T")
 
 NO_PINGS = {"allowed_mentions": {"parse": (), "replied_user": False}}
 
-# Discord turns away a client that does not name itself in this form.
+# Discord refuses a User-Agent of any other form.
 _USER_AGENT = {"user-agent": f"DiscordBot (https://pypi.org/project/clawtrio, {__version__})"}
 _LONGEST_WAIT_SECONDS = 6
 _TRIES_WHEN_LIMITED = 3
@@ -27,7 +27,7 @@ _SEEN_ONLY_BY_INVOKER = 1 << 6
 
 
 class DiscordError(Exception):
-    """`status` is the HTTP status and `code` Discord's own; both are None where Discord gave no answer."""
+    """A failed call. `status` is HTTP's and `code` Discord's own; both are None if no answer came."""
 
     def __init__(
         self,
@@ -47,7 +47,7 @@ class DiscordError(Exception):
 
 
 class Rest:
-    """Calls raise DiscordError, or UserError when the token or the address is at fault."""
+    """One bot's REST client. Calls raise DiscordError, or UserError for a bad token or `apiRoot`."""
 
     def __init__(self, http: HttpClient, root: str, token: str, setting: str) -> None:
         self._http = http
@@ -111,7 +111,7 @@ class Rest:
     def _obey_limit(self, route: Route, response: Response) -> float:
         problem = _problem(response)
         wait = (problem and problem.retry_after) or retry_after(response.headers) or 1
-        # A 429 that is not Discord's own is its network's ban on this address.
+        # A 429 without Discord's error body is an IP ban by its CDN, which applies to every route.
         everywhere = problem is None or problem.is_global
         self._limits.block(None if everywhere else route, trio.current_time() + wait)
         return wait
@@ -140,7 +140,7 @@ class Rest:
         if status == 413:
             raise DiscordError("Discord: the file is larger than this chat allows", status)
         if (problem := _problem(response)) is None:
-            # A proxy or a captive portal is speaking, so its status says nothing about the request.
+            # The answer came from a proxy or a captive portal, so its status says nothing about the request.
             raise DiscordError(f"the answer (HTTP {status}) did not come from Discord's API")
         if status == 401:
             raise self.refused_token()

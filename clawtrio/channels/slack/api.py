@@ -36,7 +36,7 @@ _HINTS = {
 
 
 class ApiError(Exception):
-    """`code` is Slack's name for the error, or None where Slack gave no answer."""
+    """A failed call. `code` is Slack's name for the error, or None where Slack gave no answer."""
 
     def __init__(self, reason: str, code: str | None = None, retry_after: float | None = None) -> None:
         super().__init__(reason)
@@ -55,7 +55,7 @@ class _Outcome(Wire, frozen=True):
 
 
 class WebApi:
-    """One token's calls. They raise ApiError, or UserError when the token or the address is at fault."""
+    """The client for one token. Calls raise ApiError, or UserError for a bad token or `apiRoot`."""
 
     def __init__(self, http: HttpClient, root: str, token: str, setting: str) -> None:
         """`setting` is the config key that a person should check."""
@@ -74,7 +74,7 @@ class WebApi:
             response = await self.http.request(
                 "POST",
                 f"{self.root}/{method}",
-                # The methods that read take no JSON.
+                # The body is a form, because Slack's read methods take no JSON.
                 headers={**self.authorization, "content-type": "application/x-www-form-urlencoded"},
                 body=_form(params),
                 timeout=TIMEOUT_SECONDS,
@@ -129,7 +129,7 @@ def as_send_errors(unless: str = "") -> Iterator[None]:
     """`unless` is a refusal that means the chat already is as we want it."""
     try:
         yield
-    except UserError as error:  # The message waits for a mended token.
+    except UserError as error:  # The message waits for a corrected token.
         raise SendFailed(str(error)) from None
     except ApiError as error:
         if error.is_transient:

@@ -28,6 +28,8 @@ _TARGET = re.compile(r"(?:user:|channel:|@)?([UWCGD][A-Z0-9]+)", re.IGNORECASE)
 
 
 class Slack:
+    """The `ports.Channel` of one Slack app."""
+
     typing_seconds = 3.0
 
     def __init__(self, account: App, app_api: WebApi) -> None:
@@ -77,7 +79,7 @@ class Slack:
                 # Unlike a new message, an edit would by default make a mention of "@here".
                 await self._api.do("chat.update", channel=chat_id, ts=message_id, text=text, parse="none")
             except ApiError as error:
-                # An edit holds less than a new message. The text will come as one, so this is left over.
+                # An edit holds less than a new message. The text will be sent anew, so delete the draft.
                 if error.code == "msg_too_long":
                     await self.delete(message.address, message_id)
                 raise

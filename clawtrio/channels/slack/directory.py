@@ -23,7 +23,7 @@ _MAX_THREADS = 20
 
 
 class _Cache(Generic[T]):
-    """A lasting refusal is remembered as None. A passing failure is raised."""
+    """Lookups that expire. A permanent error is cached as None, and a transient one is raised."""
 
     def __init__(self, size: int, fetch: Callable[[str], Awaitable[T | None]]) -> None:
         self._size = size
@@ -48,6 +48,8 @@ class _Cache(Generic[T]):
 
 
 class Directory:
+    """Looks up and caches names, chats and threads."""
+
     def __init__(self, api: WebApi) -> None:
         self._api = api
         self._people = _Cache(_MAX_PEOPLE, self._fetch_name)
@@ -95,7 +97,7 @@ class Directory:
         if reference.startswith("@"):
             return await self._people.get(reference[1:])
         chat = await self._chats.get(reference[1:])
-        # A private channel's name is not for whoever writes its id.
+        # A private channel's name is withheld: anyone could learn it by writing its id.
         return chat.name if chat and not chat.is_private else None
 
     async def _fetch_name(self, user_id: str) -> str:

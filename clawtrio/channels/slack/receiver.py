@@ -1,7 +1,8 @@
 """From an envelope to the inbox. The cursor holds the latest message of each recent chat, for catching up.
 
 Slack forgets an event once it is acknowledged, and also after about five minutes of trying. A crash
-before the commit leaves the message to its next try or to catching up; one after it, a known repeat.
+before the commit leaves the message to Slack's next try, or to catching up. After a crash that follows
+the commit, the inbox recognises the repeat.
 """
 
 import contextlib
@@ -42,7 +43,7 @@ _END_OF_TIME = "9999999999.000000"
 
 
 class App(msgspec.Struct, frozen=True):
-    """What outlives a connection. `menu` is None where slash commands are switched off."""
+    """The state of one account that outlives a connection. `menu` is None if slash commands are off."""
 
     id: str
     api: WebApi
@@ -51,6 +52,8 @@ class App(msgspec.Struct, frozen=True):
 
 
 class Receiver:
+    """Commits each envelope's message, and catches up on missed ones after connecting."""
+
     def __init__(self, account: App, bot: Identity, ingress: Ingress, cursor: str | None) -> None:
         self._account = account
         self._bot = bot
@@ -58,11 +61,12 @@ class Receiver:
         self._latest: dict[str, str] = {}
         with contextlib.suppress(ValueError):
             self._latest = decode(cursor or "{}", dict[str, str])
-        # Two sockets overlap during a refresh, and no live message may move the cursor past a missed one.
+        # One envelope is handled at a time: two sockets overlap during a refresh, and no live message
+        # may move the cursor past a missed one.
         self._lock = trio.StrictFIFOLock()
 
     async def take(self, envelope: Envelope) -> str | None:
-        """Return once the envelope may be acknowledged, with any words for its sender's eyes alone."""
+        """Return once the envelope may be acknowledged, with any notice that only its sender sees."""
         async with self._lock:
             match _content(envelope):
                 case (team_id, _) if self._is_foreign(team_id):
@@ -82,7 +86,7 @@ class Receiver:
         await self._catch_up()
 
     async def _catch_up(self) -> None:
-        """A passing failure ends the link. Going on would let a live message move the cursor past a gap."""
+        """A transient error ends the connection, or a live message would move the cursor past a gap."""
         async with self._lock:
             for chat_id, latest in reversed(list(self._latest.items())):
                 try:

@@ -51,7 +51,7 @@ async def listen(api: WebApi, receiver: Receiver, nursery: trio.Nursery) -> None
     except HttpError as error:
         failure = str(error)
     if retires_at == math.inf:
-        raise ApiError(f"lost the link to Slack: {failure}")
+        raise ApiError(f"lost the connection to Slack: {failure}")
 
 
 async def _next(socket: WebSocket, deadline: float) -> Envelope | None:

@@ -19,6 +19,8 @@ _TAKE_DOWN_SECONDS = 2
 
 
 class TypingMarks:
+    """The hourglass reactions that are showing, each with the time at which `run` removes it."""
+
     def __init__(self, api: WebApi) -> None:
         self._api = api
         self._deadlines: dict[tuple[Address, str], float] = {}
@@ -34,7 +36,7 @@ class TypingMarks:
             try:
                 await self._set(address, ts, shown=True)
             finally:
-                # A reply may have ended it while Slack was still putting it up.
+                # A reply may have ended the mark while Slack was still adding it.
                 self._deadlines.setdefault(mark, -math.inf)
                 self._changed.set()
 

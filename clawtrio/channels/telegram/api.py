@@ -23,7 +23,7 @@ _JSON = {"content-type": "application/json"}
 
 
 class ApiError(Exception):
-    """`code` is Telegram's error code, or None where Telegram gave no answer."""
+    """A failed call. `code` is Telegram's error code, or None where Telegram gave no answer."""
 
     def __init__(
         self,
@@ -55,7 +55,7 @@ class _Answer(msgspec.Struct, frozen=True):
 
 
 class BotApi:
-    """Calls raise ApiError, or UserError when the token or the address is at fault."""
+    """One bot's client. Calls raise ApiError, or UserError for a bad token or `apiRoot`."""
 
     def __init__(self, http: HttpClient, root: str, token: str | Path, setting: str, timeout: float) -> None:
         """`token` is the token or its file, and `setting` the config key that a person should check."""
@@ -88,7 +88,7 @@ class BotApi:
             if answer.ok:
                 return decode(answer.result, result)
         except ValueError:
-            # A proxy or a captive portal is speaking, so its status says nothing about the request.
+            # The answer came from a proxy or a captive portal, so its status says nothing about the request.
             reason = f"the answer to {method} (HTTP {response.status}) did not come from a Bot API server"
             raise ApiError(reason, retry_after=retry_after(response.headers)) from None
         raise self._failure(answer, answer.error_code or response.status, token)
@@ -99,7 +99,7 @@ class BotApi:
 
     def _failure(self, answer: _Answer, code: int, token: str) -> Exception:
         if code in (401, 404):
-            self._token = None  # A mended token file is read on the next call.
+            self._token = None  # A corrected token file is read on the next call.
             return UserError(
                 f"Telegram does not accept the bot token (HTTP {code}). "
                 f"Ask @BotFather for the current one and check {self._setting}."

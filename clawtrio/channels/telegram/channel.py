@@ -36,6 +36,8 @@ _TIMEOUT_SECONDS = 30
 
 
 class Telegram:
+    """The `ports.Channel` of one Telegram bot."""
+
     typing_seconds = 5.0
 
     def __init__(self, account_id: str, api: BotApi, menu: Menu, tables: Tables, link_preview: bool) -> None:
@@ -86,7 +88,7 @@ class Telegram:
             await self._do("sendChatAction", {"chat_id": address.chat_id, "action": "typing", **thread})
 
     async def react(self, message: Inbound, emoji: str, *, remove: bool = False) -> None:
-        # Telegram's list of reactions spells them without the variation selector.
+        # Telegram's list of reactions has them without the variation selector.
         reaction = [] if remove else [{"type": "emoji", "emoji": emoji.strip().replace("\ufe0f", "")}]
         with _as_send_errors():
             target = _existing(message.address, message.message_id)
@@ -137,7 +139,7 @@ class Telegram:
                 if mime_type in _PHOTO_TYPES and size <= _MAX_PHOTO_BYTES:
                     return await self._post("sendPhoto", target | {"photo": part})
             except ApiError as error:
-                # A photo of odd dimensions, or a voice note that the user's settings bar, goes as a file.
+                # A photo of odd dimensions, or a voice note that the user's settings forbid, goes as a file.
                 if not error.is_bad_request("photo|image|voice"):
                     raise
             return await self._post("sendDocument", target | {"document": part})
@@ -150,7 +152,7 @@ def _as_send_errors(unless: str | None = None) -> Iterator[None]:
     """`unless` is a refusal that means the chat already is as we want it."""
     try:
         yield
-    except UserError as error:  # The message waits for a mended token.
+    except UserError as error:  # The message waits for a corrected token.
         raise SendFailed(str(error)) from None
     except ApiError as error:
         if error.code not in (400, 403, 413):

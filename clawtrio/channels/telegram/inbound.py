@@ -74,7 +74,7 @@ def _written(message: Message) -> tuple[str, tuple[Entity, ...]]:
 
 
 def _slice(text: str, start: int, end: int | None) -> str:
-    """By UTF-16 offsets."""
+    """A part of `text`, by the UTF-16 offsets that Telegram counts in."""
     return text.encode("utf-16-le")[2 * start : end and 2 * end].decode("utf-16-le", "replace")
 
 
@@ -92,7 +92,7 @@ def _mentions(message: Message, bot: User) -> bool:
 def _text(message: Message) -> str:
     text = _with_hidden_links(*_written(message)) or _described(message)
     if message.forward_origin and (text or _attachments(message)):
-        # This also keeps a forwarded "/reset" from running as a command.
+        # The label also keeps a forwarded "/reset" from running as a command.
         return f"[Forwarded from {_origin_name(message.forward_origin)}]\n{text}".rstrip()
     return text
 

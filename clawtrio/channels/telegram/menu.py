@@ -17,7 +17,7 @@ _MAX_DESCRIPTION = 256
 
 
 class Menu:
-    """Outlives reconnections, so that they neither publish it again nor cut a `retry_after` short."""
+    """Publishes the menu once. It outlives reconnections, so its back-off does too."""
 
     def __init__(self, commands: Iterable[tuple[str, str]]) -> None:
         entries: dict[str, str] = {}
@@ -44,7 +44,7 @@ class Menu:
                     await api.call("deleteMyCommands", {}, bool)
                 self._settled = True
             except UserError:
-                return  # The poller meets the same token, and reports it.
+                return  # The token is bad, which the poller reports.
             except ApiError as error:
                 log.warning("Cannot set Telegram's command menu: %s", error)
                 self._settled = error.code == 400

@@ -13,7 +13,7 @@ def plain_text(node: object, depth: int = 0) -> str:
     if isinstance(node, str):
         return node
     if depth >= _MAX_DEPTH:
-        # Each field that a block lacks is read too, and hides nothing.
+        # A field that a block lacks arrives here as None, and needs no ellipsis.
         return "…" if node else ""
     if not isinstance(node, dict):
         return "".join(plain_text(each, depth + 1) for each in _listed(node))

@@ -29,11 +29,13 @@ CONNECT_WAIT_SECONDS: float = 30
 CALL_SECONDS: float = 120
 TRANSFER_SECONDS = 240
 _LOGIN_CHECK_SECONDS = 2
-# In the chat with oneself, both sides' messages look alike.
+# Marks the agent's messages in the chat with oneself, where both sides' look alike.
 _SELF_CHAT_LABEL = "[clawtrio]"
 
 
 class WhatsApp:
+    """The `ports.Channel` of one linked number. It runs a child process, which holds the connection."""
+
     typing_seconds = 10.0
 
     def __init__(
@@ -71,7 +73,7 @@ class WhatsApp:
         try:
             with closing(FileWatcher()) as watcher:
                 while True:
-                    # Anew each time, since the change may be that a folder on the way was made.
+                    # The watch is renewed each time, since the change may be a new parent folder.
                     await trio.to_thread.run_sync(watcher.watch, [self._folder.path / LINK_FILE])
                     if await self._has_new_link():
                         return
@@ -96,7 +98,7 @@ class WhatsApp:
             try:
                 async for event in child.events:
                     if isinstance(event, frames.Batch):
-                        # The inbox may wait for a turn that needs this link for its download.
+                        # The inbox may wait for a turn that needs this connection for its download.
                         nursery.start_soon(self._commit, ingress, child, event)
                     elif isinstance(event, frames.Online):
                         self._online = child

@@ -6,7 +6,7 @@ from clawtrio.errors import UserError
 
 
 class ConnectionLost(Exception):
-    """Starting the child again may help."""
+    """The child or its connection failed. Starting it again may help."""
 
 
 class LoggedOut(UserError):

@@ -26,6 +26,8 @@ _LOCK_FILE = "lock"
 
 
 class LinkedDevice(msgspec.Struct, frozen=True):
+    """The content of `link.json`: the number that this account is a device of."""
+
     number: str
     # Which of the number's devices we are. The phone is 0.
     device: int
@@ -33,10 +35,12 @@ class LinkedDevice(msgspec.Struct, frozen=True):
 
 
 class FolderBusy(Exception):
-    pass
+    """Another process holds the folder's lock."""
 
 
 class AuthFolder:
+    """The folder that holds one account's keys, stored events and lock."""
+
     def __init__(self, account_id: str, auth_dir: str) -> None:
         self.account_id = account_id
         self.path = Path(auth_dir).absolute() / "clawtrio"
@@ -79,7 +83,7 @@ class AuthFolder:
 
     @asynccontextmanager
     async def locked(self, wait_seconds: float) -> AsyncIterator[int]:
-        """Two connections with one device's keys would corrupt them. A child inherits the descriptor."""
+        """Lock the folder, since two connections would corrupt its keys. A child inherits the lock."""
         descriptor = await trio.to_thread.run_sync(self._open_lock)
         try:
             deadline = trio.current_time() + wait_seconds

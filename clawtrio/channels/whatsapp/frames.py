@@ -20,7 +20,7 @@ class Frame(msgspec.Struct, frozen=True, tag=True):
 
 
 class Start(Frame, frozen=True):
-    """Always the first. Only `run` hands messages over; the other modes just store them."""
+    """The first frame. Only the mode `run` forwards messages; the others just store them."""
 
     mode: Literal["run", "link", "unlink"]
     account_id: str
@@ -62,7 +62,7 @@ class React(Frame, frozen=True):
 
 
 class Download(Frame, frozen=True):
-    """Answered with the name of a file in the account's folder."""
+    """A request for an attachment, answered with the name of a file in the account's folder."""
 
     ref: str
     max_bytes: int
@@ -124,7 +124,7 @@ class Received(msgspec.Struct, frozen=True):
 
 
 class Batch(Frame, frozen=True):
-    """The next is sent only after `Committed`."""
+    """Incoming messages. The next batch is sent only after `Committed`."""
 
     messages: tuple[Received, ...]
 

@@ -24,7 +24,7 @@ UnlinkOutcome = Literal["not linked", "unlinked", "only here"]
 
 # WhatsApp's codes run out after 160 s, and neonize does not say when they have.
 LINK_SECONDS: float = 180
-# The phone sends its keys and settings just after the first connection.
+# How long to stay connected after linking: the phone then sends its keys and settings.
 SETTLE_SECONDS: float = 3
 UNLINK_SECONDS = 30
 _ON_THE_PHONE = "On the phone, open WhatsApp > Settings > Linked devices > Link a device"

@@ -30,7 +30,7 @@ _decode = decoder(frames.FromChild)
 
 
 class Child:
-    """Whatever ends the process is raised out of the `running` block."""
+    """A running child: requests go in, and `events` come out. Its failure is raised from `running`."""
 
     def __init__(self, process: trio.Process, folder: AuthFolder, nursery: trio.Nursery) -> None:
         self._process = process
@@ -46,7 +46,7 @@ class Child:
             nursery.start_soon(task)
 
     async def tell(self, frame: frames.ToChild) -> None:
-        with suppress(trio.BrokenResourceError):  # The reader says why it has gone.
+        with suppress(trio.BrokenResourceError):  # The reader task reports why the child ended.
             await self._add_line.send(encode(frame) + b"\n")
 
     async def ask(self, action: frames.Action, timeout: float) -> frames.Answer:
@@ -64,7 +64,7 @@ class Child:
         finally:
             del self._waiting[request.id]
         reason = f"the WhatsApp process did not answer within {timeout:.0f} s"
-        with suppress(RuntimeError):  # It has ended meanwhile.
+        with suppress(RuntimeError):  # The nursery has closed meanwhile.
             self._nursery.start_soon(_fail, reason)
         return frames.Answer(request.id, "failed", reason)
 

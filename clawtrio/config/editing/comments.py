@@ -53,7 +53,7 @@ def restore_in_comments(text: str, hidden: list[str]) -> str:
 
 
 def _looks_random(word: str) -> bool:
-    """Unlike a model's name, a date or a chat's id."""
+    """Whether it looks like a key, and not like a model's name, a date or a chat's id."""
     has_digit, has_letter = re.search(r"\d", word), re.search("[A-Za-z]", word)
     is_mixed = word not in (word.lower(), word.upper())
     return bool(has_digit and has_letter and (is_mixed or re.search("[A-Za-z0-9]{16}", word)))

@@ -30,6 +30,8 @@ def text_holding(text: str, wanted: Any) -> str:
 
 
 class _Step:
+    """One round of edits, collected in a `Splicer` for each file."""
+
     def __init__(self) -> None:
         self.splicers: dict[Source, Splicer] = {}
 
@@ -117,7 +119,7 @@ def _identity(item: Any) -> Hashable:
 
 
 def _aligned(old: list[Hashable], new: list[Hashable]) -> list[tuple[range, range]]:
-    """Stretches of the two lists that correspond. Common ends go first, or twins could be mistaken."""
+    """Stretches of the two lists that correspond. Common ends are matched first, in case of duplicates."""
     shorter = min(len(old), len(new))
     head = next((index for index in range(shorter) if old[index] != new[index]), shorter)
     tail = next((index for index in range(shorter - head) if old[~index] != new[~index]), shorter - head)
@@ -137,7 +139,7 @@ def _kept_in_order(old: list[Hashable], new: list[Hashable]) -> list[tuple[int, 
     places: defaultdict[Hashable, deque[int]] = defaultdict(deque)
     for index, item in enumerate(new):
         places[item].append(index)
-    # Of twins that became more or fewer, nobody can say which is which.
+    # Duplicates whose number changed are left unmatched, since they cannot be told apart.
     sure = {item for item, count in Counter(old).items() if count == len(places[item])}
     old_index_of = {places[item].popleft(): index for index, item in enumerate(old) if item in sure}
     # The lowest index that ends a rising run of each length, and what comes before each index in its run.

@@ -197,5 +197,5 @@ def _write(file: Path, before: bytes | None, text: str) -> None:
             newer.replace(older)
     write_atomic(backups[0], before)
     bom = codecs.BOM_UTF8 if before.startswith(codecs.BOM_UTF8) else b""
-    # A link stays a link. The file may just have gained a secret, so strangers lose their access.
+    # A link stays a link. The file may just have gained a secret, so other users lose access.
     write_atomic(file.resolve(), bom + text.encode(), file.stat().st_mode & 0o660)

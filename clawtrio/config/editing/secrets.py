@@ -13,7 +13,7 @@ REDACTED = "__CLAWTRIO_REDACTED__"
 SECRET_NAME = r"token|password|passphrase|secret|api_?key|credentials?"
 
 _SECRET_KEY = re.compile(f"({SECRET_NAME})$", re.IGNORECASE)
-# Their users name the keys, so any value in them may be a secret.
+# Sections whose keys the user chooses, so any value in them may be a secret.
 _OPEN_SECTIONS = frozenset({"env", "headers", "config", "args"})
 _URL_WITH_LOGIN = re.compile(r"\s*\w+://(?:[^/]*@|.*\?)", re.DOTALL)
 _VARIABLE = re.compile(r"\$\{[A-Z_][A-Z0-9_]*\}")
@@ -79,7 +79,10 @@ def restore(edited: Any, stored: Any, path: KeyPath = ()) -> Any:
 
 
 def _counterpart(item: Any, index: int, length: int, stored: list[Any]) -> Any:
-    """In a list that grew or shrank, a position could hand one agent's secret to another."""
+    """The stored item that `item` is an edit of.
+
+    Positions count only if the length is unchanged, or one agent could be given another's secret.
+    """
     if isinstance(item, dict) and "id" in item:
         return next((old for old in stored if isinstance(old, dict) and old.get("id") == item["id"]), None)
     return stored[index] if length == len(stored) else None

@@ -1,4 +1,4 @@
-"""What every section of the config shares: how it declares keys, bounds and other spellings."""
+"""What every section of the config shares: how it declares keys, bounds and aliases."""
 
 from collections.abc import Mapping
 from typing import Annotated, Any, ClassVar, Literal

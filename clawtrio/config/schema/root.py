@@ -50,6 +50,8 @@ class Plugins(Section, frozen=True, kw_only=True):
 
 
 class Config(Section, frozen=True, kw_only=True):
+    """A loaded and checked config. It never changes; a reload replaces it."""
+
     unsupported = "diagnostics ui nodeHost audio media approvals web discovery talk"
     bookkeeping = "meta wizard $schema"
     derived = "paths files warnings environment default_workspace merged_accounts"

@@ -1,4 +1,4 @@
-"""`tools.media` and `messages.tts`: what hears voice notes, and what speaks them."""
+"""`tools.media` and `messages.tts`: speech to text, and text to speech."""
 
 from collections.abc import Mapping
 from typing import Literal
@@ -79,7 +79,7 @@ class Tts(Section, frozen=True, kw_only=True):
 
     @property
     def speakers(self) -> list[SpeechEndpoint | SpeechCommand]:
-        """In the order to try them."""
+        """The speech engines, in the order to try them."""
         if self.provider == "openai":
             return [each for each in (self.openai or SpeechEndpoint(), self.cli) if each]
         return [each for each in (self.cli, self.openai) if each]

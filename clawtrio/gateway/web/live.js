@@ -21,7 +21,7 @@ export function live(signal, load, render, target = h("div.stack")) {
     const result = await load().then((data) => ({ data }), (error) => ({ error }));
     running--;
     if (turn !== latest || signal.aborted || result.error instanceof Offline) return;
-    // The minute is in it so that "2 minutes ago" moves on.
+    // The current minute is part of the comparison, so that "2 minutes ago" moves on.
     const version = JSON.stringify([result.data, result.error?.message, Math.floor(Date.now() / 60_000)]);
     if (version === shown) return;
     shown = version;

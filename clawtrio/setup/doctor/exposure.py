@@ -1,4 +1,4 @@
-"""Open access together with commands on the host."""
+"""Finds chats in which a stranger can have an agent run commands on the host."""
 
 from collections.abc import Iterable, Iterator
 

@@ -1,4 +1,4 @@
-"""What the doctor says."""
+"""One result of a doctor check."""
 
 from typing import Literal
 
@@ -9,5 +9,5 @@ class Finding(msgspec.Struct, frozen=True):
     # An error stops something from working, or leaves the machine open to strangers.
     level: Literal["error", "warning", "note"]
     area: str
-    # The cause, then the cure.
+    # The cause, then how to fix it.
     message: str

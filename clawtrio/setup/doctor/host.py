@@ -90,7 +90,8 @@ async def check_docker(config: Config) -> list[Finding]:
 
 
 def check_word_size() -> Iterator[Finding]:
-    # Not the kernel's word: Raspberry Pi OS runs its 32-bit programs on a 64-bit kernel.
+    # Python's word size counts, not the kernel's.
+    # Raspberry Pi OS runs its 32-bit programs on a 64-bit kernel.
     if sys.maxsize < 2**32:
         channels = ", ".join(each.label for each in channel_types() if each.needs_64_bits)
         message = (

@@ -28,6 +28,8 @@ _PERMANENT_ERROR = re.compile(
 
 
 class Actions:
+    """Carries out one `frames.Request` at a time for each calling thread."""
+
     def __init__(self, client: NewClient, store: Store, directory: Directory) -> None:
         self._client = client
         self._store = store

@@ -24,7 +24,7 @@ _TITLE_WAIT_SECONDS = 3
 
 
 def parse_jid(text: str) -> JID | None:
-    """From one of our ids, or from a JID as messages spell it. The device is dropped."""
+    """From one of our ids, or from a JID as messages write it. The device is dropped."""
     if not (found := _ADDRESS.fullmatch(text)):
         return None
     return build_jid(found[1]) if found[1] else build_jid(found[2], found[3])
@@ -45,6 +45,8 @@ class Seen(NamedTuple):
 
 
 class Directory:
+    """Maps WhatsApp's addresses to sender ids, and remembers recent messages and group titles."""
+
     def __init__(self, client: NewClient, store: Store) -> None:
         self._client = client
         self._store = store
@@ -75,7 +77,8 @@ class Directory:
         title, good_until = self._store.title(chat_id)
         if good_until > time.time():
             return title
-        # Noted first: were the lookup to crash Go, the stored message would repeat that at every start.
+        # The attempt is recorded first. If the lookup crashed Go, the stored message would otherwise
+        # crash it again at every start.
         self._store.record_title(chat_id, title, time.time() + _TITLE_RETRY_SECONDS)
         lookup = threading.Thread(target=self._fetch_title, args=(chat_id,), daemon=True)
         lookup.start()

@@ -79,7 +79,7 @@ def _fetch(url: str, deadline: float) -> Iterator[bytes]:
 
 
 def decrypted(pieces: Iterable[bytes], media_key: bytes, kind: str) -> Iterator[bytes]:
-    """Trust none of it before its end: only there can it be checked."""
+    """The plaintext, which is unverified until the iterator ends: the MAC comes last."""
     from cryptography.hazmat.primitives import hashes, padding
     from cryptography.hazmat.primitives.ciphers import Cipher, algorithms, modes
     from cryptography.hazmat.primitives.kdf.hkdf import HKDF

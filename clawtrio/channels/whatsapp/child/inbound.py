@@ -39,7 +39,7 @@ def translate(event: MessageEvent, start: Start, directory: Directory) -> Receiv
         addressed = bool(quote and directory.is_ours(quote.message_id))
     else:
         addressed = number in mentioned or bool(quote and quote.sender_name == number)
-        # So that "@bot /status" is a command.
+        # A leading mention is removed, so that "@bot /status" is a command.
         text = re.sub(rf"^@{re.escape(number)}\s+(?=\S)", "", text)
 
     sender = JIDToNonAD(source.Sender)
@@ -81,7 +81,7 @@ def _chat_id(event: MessageEvent, sender_id: str, directory: Directory) -> str |
 
 
 def _with_numbers(text: str, context: ContextInfo, directory: Directory) -> tuple[str, set[str]]:
-    """Spell each mention as `@+number`, where the text may have a LID. Also say who was mentioned."""
+    """Write each mention as `@+number`, where the text may have a LID. Also say who was mentioned."""
     jids = (parse_jid(text_of(each)) for each in context.mentionedJID[:_MAX_MENTIONS])
     people = {jid.User: directory.person(jid) for jid in jids if jid and is_person(jid)}
     return _MENTION.sub(lambda found: f"@{people.get(found[1], found[1])}", text), set(people.values())

@@ -11,6 +11,8 @@ from clawtrio.jsonio import decoder, encode
 
 
 class Pipe:
+    """Frames to and from the gateway, on the original stdin and stdout."""
+
     def __init__(self) -> None:
         self._output = os.fdopen(os.dup(1), "wb")
         os.dup2(2, 1)  # Both halves of neonize print to stdout.

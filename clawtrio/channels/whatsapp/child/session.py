@@ -38,6 +38,8 @@ _PRESENCE_RETRY_SECONDS = (1, 2, 4, 8, 15, 30, 60, 120, 300)
 
 
 class Session:
+    """Runs the neonize client, forwards its messages, and serves the gateway's requests on threads."""
+
     def __init__(self, start: frames.Start, pipe: Pipe, store: Store) -> None:
         self._start = start
         self._pipe = pipe
@@ -85,7 +87,7 @@ class Session:
             self._stopping.set()
 
     def _guarded(self, function: Callable[..., object], *arguments: object) -> None:
-        """ctypes and threading would both print an error and carry on, losing every later message."""
+        """End the session on any error. ctypes and threading would print it and go on, losing messages."""
         try:
             function(*arguments)
         except Exception as error:
@@ -173,7 +175,7 @@ class Session:
             return
         is_first, self._asked_for_code = not self._asked_for_code, True
         if is_first:
-            self._store.forget_events()  # They may have been written to another number.
+            self._store.forget_events()  # Stored events may be another number's.
         if not self._start.pair_phone:
             self._pipe.send(frames.QrCode(code.decode()))
         elif is_first:
@@ -220,12 +222,12 @@ class Session:
         try:
             return translate(events.MessageEv.FromString(stored), self._start, self._directory)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
-            # Kept, it would stand in front of every later message.
+            # The event is skipped, or it would block every later message.
             self._pipe.send(frames.LogLine(f"skipped a message that could not be read: {error!r}"))
             return None
 
     def _watch(self) -> None:
-        """whatsmeow reconnects by itself, but after some failures it stops trying and says nothing."""
+        """Send heartbeats, and end the session if it stays offline: whatsmeow may give up silently."""
         last_online = last_heartbeat = time.monotonic()
         while not self._stopping.wait(1):
             now = time.monotonic()

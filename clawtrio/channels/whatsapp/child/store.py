@@ -35,6 +35,8 @@ PRAGMA user_version = 1;
 
 
 class Store:
+    """Incoming events that the gateway has not committed, the ids of sent messages, and group titles."""
+
     def __init__(self, path: str = STORE_FILE) -> None:
         self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         self._db.executescript(_SETUP)
@@ -58,7 +60,7 @@ class Store:
             return self._db.execute(statement, values).fetchall()
 
     def keep(self, event: bytes) -> None:
-        """Store it, and then hold the caller while the store is full.
+        """Store the event, and then block while the store is full.
 
         On a full disk it is stored too, and the error is raised so that the connection ends.
         """
@@ -77,7 +79,7 @@ class Store:
         self._changed.notify_all()
 
     def oldest(self, limit: int) -> list[tuple[int, bytes]]:
-        """Waits until there is one."""
+        """The oldest events. Blocks until there is one."""
         with self._changed:
             self._changed.wait_for(lambda: self._count)
             return self._run("SELECT seq, event FROM events ORDER BY seq LIMIT ?", limit)
@@ -100,7 +102,7 @@ class Store:
         return bool(self._run("SELECT 1 FROM sent WHERE message_id = ?", message_id))
 
     def title(self, chat_id: str) -> tuple[str | None, float]:
-        """With the time until which it need not be asked for again."""
+        """A group's cached title, and when it expires."""
         rows = self._run("SELECT title, good_until FROM titles WHERE chat_id = ?", chat_id)
         return rows[0] if rows else (None, 0)
 

@@ -4,7 +4,7 @@ import { api } from "../api.js";
 import { h } from "../dom.js";
 import { action } from "../widgets.js";
 
-// By id. They are heard from the first chat on, so that a look at another view loses none.
+// Pending approvals by id. They are collected from the first chat on, so that changing views loses none.
 const waiting = new Map();
 api.on("exec.approval.requested", (approval) => waiting.set(approval.id, approval));
 api.on("exec.approval.resolved", ({ id }) => waiting.delete(id));

@@ -5,7 +5,7 @@ import { h, replace } from "../dom.js";
 import { icon } from "../icons.js";
 import { compose, MAX_FILES, readAttachment } from "./attachments.js";
 
-// By session key, so that a look at another view loses nothing.
+// Drafts by session key, so that changing views loses nothing.
 const drafts = new Map();
 
 export function composer(key, name, { send, stop }) {

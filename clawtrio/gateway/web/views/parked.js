@@ -18,8 +18,8 @@ function render({ parked, parkedCount, waitingMessages, waitingReplies }) {
       "div.spread",
       facts(
         `Parked: ${count(parkedCount)}`,
-        `Messages in line: ${count(waitingMessages)}`,
-        `Replies in line: ${count(waitingReplies)}`,
+        `Messages queued: ${count(waitingMessages)}`,
+        `Replies queued: ${count(waitingReplies)}`,
       ),
       parked.length > 1 && action("Retry all", "", retry({ all: true })),
     ),
