@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from clawtrio.channels import open_channel, text_limits
 from clawtrio.channels.chunking import split_markdown
 from clawtrio.clock import now_ms
+from clawtrio.config.channel_type import channel_type
 from clawtrio.messages import Outbound, OutboundFile
 from clawtrio.net.http import HttpClient
 from clawtrio.ports import DownloadFailed, Edits, SendFailed, SendRefused
@@ -243,3 +244,22 @@ async def test_a_reply_carries_what_it_quotes(adapter, driver):
         quote = (await adapter.received(driver.dm("and this?", reply_to=first))).quote
 
     assert (quote.message_id, quote.text) == (first.message_id, "the code is 4711")
+
+
+async def test_a_person_is_reached_by_their_id_and_a_chat_by_its_stored_target(adapter, driver):
+    kind = channel_type(driver.channel)
+    person = kind.canonical_id(f" {driver.channel.upper()}:{driver.user_id} ")
+    assert person == kind.canonical_id(driver.user_id) and kind.person_id.fullmatch(person)
+    assert not kind.person_id.fullmatch("*")
+    direct = kind.dm_address("default", person)
+    assert kind.dm_person(direct) == person
+
+    async with adapter.running() as channel:
+        greeting = await adapter.greeted()
+        called = await adapter.received(driver.group("here", mention=True))
+        await channel.send(Outbound(direct, os.urandom(16).hex(), "for you"))
+
+    assert [shown.text for shown in adapter.shown(greeting)] == ["for you"]
+    assert kind.dm_person(called.address) != person
+    for address in (direct, greeting.address, called.address):
+        assert kind.parse_target(kind.format_target(address), "default", address.thread_id) == address

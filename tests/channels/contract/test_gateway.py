@@ -2,11 +2,15 @@
 
 import base64
 import json
+import subprocess
+import sys
 
 import pytest
 
+from clawtrio.config.channel_type import channel_type
 from tests.channels.contract.files import PICTURE, REPORT
 from tests.fakes.model import FakeModel
+from tests.support.cli import clean_env
 from tests.support.gateway import Gateway, wait_until
 
 
@@ -17,13 +21,20 @@ def model():
 
 
 @pytest.fixture
-def gateway(driver, model, tmp_path):
+def section(driver, request):
+    """With the parameter "unlisted", nobody is in the account's allowlist."""
+    left_out = ("allowFrom", "dm") if getattr(request, "param", None) == "unlisted" else ()
+    return {key: value for key, value in driver.section().items() if key not in left_out}
+
+
+@pytest.fixture
+def gateway(driver, section, model, tmp_path):
     config = {
         "models": {"providers": {"fake": model.provider(input=["text", "image"])}},
         "agents": {"defaults": {"model": "fake/small", "workspace": "~/desk"}},
         "session": {"reset": {"mode": "idle", "idleMinutes": 600}},
         "messages": {"queue": {"debounceMs": 0}},
-        "channels": {driver.channel: driver.section() | {"mediaMaxMb": 0.5}},
+        "channels": {driver.channel: section | {"mediaMaxMb": 0.5}},
     }
     with Gateway(tmp_path, config) as running:
         running.env |= driver.environment()
@@ -72,3 +83,26 @@ def test_files_reach_the_agent_and_come_back(gateway, driver, model):
     refusal = shown_after(driver, huge, 5)[4].text
     assert "huge.pdf" in refusal and "0.5 MB" in refusal
     assert not list(media.rglob("*huge*"))
+
+
+@pytest.mark.parametrize("section", ["unlisted"], indirect=True)
+def test_a_stranger_is_paired_and_why_tells_of_both_messages(gateway, driver, model):
+    notice = shown_after(driver, driver.dm("let me in"), 1)[0].text
+    (request,) = gateway.cli_json("pairing", "list", driver.channel)["requests"]
+    assert request["code"] in notice and not model.requests
+
+    assert gateway.cli("pairing", "approve", driver.channel, request["code"]).returncode == 0
+    assert shown_after(driver, driver.dm("hello again"), 2)[1].text == "Noted."
+    why = gateway.cli("why", "--channel", driver.channel).stdout
+    assert "the sender is not paired" in why and "the sender is paired" in why
+
+
+def test_loading_the_config_loads_neither_trio_nor_the_adapter(driver, tmp_path):
+    config = {"channels": {driver.channel: driver.section()}}
+    script = f"import sys, clawtrio.config as c; c.config_from_dict({config!r}); print(*sys.modules)"
+    environment = clean_env(tmp_path, **driver.environment())
+    loaded = subprocess.check_output([sys.executable, "-c", script], env=environment, text=True).split()
+
+    kind = channel_type(driver.channel)
+    assert type(kind).__module__ in loaded
+    assert not {"trio", kind.adapter.partition(":")[0]} & set(loaded)

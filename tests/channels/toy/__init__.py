@@ -1,0 +1,1 @@
+"""A channel that exists only here, written as "Adding a channel" in docs/architecture.md says."""
