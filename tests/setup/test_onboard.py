@@ -3,6 +3,8 @@ import pytest
 
 from clawtrio.config import accounts, load_config
 from clawtrio.providers import catalog
+from clawtrio.registry import CHANNELS
+from tests.channels.toy.server import TOKEN, FakeToy
 from tests.fakes.discord import FakeDiscord
 from tests.fakes.slack import FakeSlack
 from tests.support.cli import write_config
@@ -64,6 +66,15 @@ def test_discord(cli, home):
         cli("onboard", answers=["skip", "discord", "wrong", "y", token, "<@900000000000000123>", "no"])
     account = accounts(load_config(), "discord")["default"]
     assert (account.token, account.allow_from) == (token, ("900000000000000123",))
+
+
+def test_a_new_channel_brings_its_own_questions(cli, monkeypatch):
+    monkeypatch.setitem(CHANNELS, "toy", "tests.channels.toy.spec:TOY")
+    with FakeToy() as toy:
+        said = cli("onboard", answers=["skip", "toy", "", toy.url, TOKEN, "1001", "~Tester", "no"]).out
+    assert "This needs an answer" in said and "no toy id: give a name after ~" in said
+    account = accounts(load_config(), "toy")["default"]
+    assert (account.server, account.token, account.allow_from) == (toy.url, TOKEN, ("~tester",))
 
 
 def test_slack(cli, home):
