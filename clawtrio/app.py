@@ -1,10 +1,11 @@
-"""All wiring: the root nursery, and what runs in it."""
+"""All wiring: builds each part, hands it the others that it uses, and starts its tasks."""
 
 import logging
 import signal
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from functools import partial
+from typing import Any
 
 import trio
 
@@ -20,66 +21,173 @@ from clawtrio.journal.schema import journal_path
 from clawtrio.net.http import HttpClient
 from clawtrio.providers import local_models
 from clawtrio.providers.notices import announce
-from clawtrio.runtime.budget import check_prices
 from clawtrio.runtime.inbound.accounts import Accounts
+from clawtrio.runtime.queue.events import Events
 from clawtrio.runtime.queue.housekeeping import run_housekeeping
-from clawtrio.runtime.queue.work_queue import Hub
+from clawtrio.runtime.queue.lanes import Lanes
+from clawtrio.runtime.queue.outbox_worker import OutboxWorkers
+from clawtrio.runtime.queue.session_mirror import SessionMirror
+from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.reload import Reloader
-from clawtrio.runtime.snapshot import Snapshot
-from clawtrio.runtime.turn import dispatch
+from clawtrio.runtime.snapshot import Snapshot, Snapshots
+from clawtrio.runtime.turn.attachments import Downloader
+from clawtrio.runtime.turn.commands.run import Commands
+from clawtrio.runtime.turn.dispatch import Dispatcher
+from clawtrio.runtime.turn.prepare import Preparer, ToolCatalog
+from clawtrio.runtime.turn.progress import SLOW_TURN_SECONDS
+from clawtrio.runtime.turn.run import TurnParts
+from clawtrio.runtime.turn.shared_timer import SharedTimer
+from clawtrio.runtime.turn.tool_context import ToolContexts
+from clawtrio.runtime.turn.tool_services import ToolServices
 from clawtrio.runtime.turn.tools.delegation import Delegation
 from clawtrio.runtime.turn.tools.message import Messenger
 from clawtrio.runtime.turn.tools.sessions import Directory
 from clawtrio.runtime.turn.tools.tts import tts_tool
+from clawtrio.sessions.transcript import Transcripts
 from clawtrio.setup.notify import ServiceManager
 from clawtrio.supervise import supervise
+from clawtrio.tools import files
+from clawtrio.tools.memory import Memory
+from clawtrio.tools.tool import Context, Tool
+from clawtrio.tools.web import Web
 
 log = logging.getLogger(__name__)
 
 
+class Core:
+    """The parts that the gateway and `clawtrio agent --local` both need. No other module is given it."""
+
+    def __init__(self, snapshot: Snapshot, journal: Journal, http: HttpClient) -> None:
+        self.snapshots = Snapshots(snapshot)
+        self.journal = journal
+        self.http = http
+        self.events = Events()
+        self.lanes = Lanes(snapshot.config)
+        self.workers = OutboxWorkers()
+        self.mirror = SessionMirror(journal)
+        self.transcripts = Transcripts()
+        self.tool_services = ToolServices(snapshot.config)
+        self.queue = WorkQueue(
+            journal,
+            self.snapshots,
+            self.lanes,
+            self.events,
+            on_reply_queued=self.workers.wake,
+            on_sessions_changed=self.mirror.touch,
+            on_session_stopped=self.tool_services.shell.end_session,
+        )
+        self.downloader = Downloader(self.snapshots, self.workers)
+        self.tool_contexts = ToolContexts(self.queue, self.lanes, self.tool_services.workplace)
+        self.accounts = Accounts(
+            self.snapshots, self.queue, self.lanes, self.events, self.workers, self.downloader, http
+        )
+
+    async def reconfigure(self, config: Config) -> None:
+        """Give every later turn `config`; running turns keep theirs. After a UserError, the old one holds."""
+        snapshot = await self.snapshots.current.successor(config)
+        await self.mirror.import_newer(snapshot.agents)
+        self.snapshots.current = snapshot
+        self.lanes.resize(config)
+        self.tool_services.reconfigure(config)
+
+
+def tool_catalog(core: Core, automation: Automation | None, gateway: Gateway | None) -> ToolCatalog:
+    """The one list of all tools. Of two with one name, the first counts."""
+    snapshots, queue, services = core.snapshots, core.queue, core.tool_services
+    directory = Directory(snapshots, queue)
+    built_in: list[Tool[Any]] = [
+        *files.TOOLS,
+        *services.shell.tools,
+        *Web().tools,
+        *Memory().tools,
+        *directory.tools,
+        *Delegation(snapshots, queue, core.lanes, directory).tools,
+        *Messenger(snapshots, queue, core.workers).tools,
+        tts_tool(snapshots, queue, core.http),
+        *([automation.tool] if automation else []),
+    ]
+
+    async def catalog(context: Context) -> list[Tool[Any]]:
+        of_nodes = gateway.node_tools if gateway else []
+        return [*built_in, *of_nodes, *await services.external.tools(context)]
+
+    return catalog
+
+
+def start_agents(
+    core: Core, nursery: trio.Nursery, automation: Automation | None = None, gateway: Gateway | None = None
+) -> None:
+    """From now on, work in the queue gets its turns."""
+    queue, services, slow_turns = core.queue, core.tool_services, SharedTimer(SLOW_TURN_SECONDS)
+    catalog = tool_catalog(core, automation, gateway)
+    preparer = Preparer(catalog, core.tool_contexts, services.skills, queue, core.journal)
+    parts = TurnParts(
+        queue, core.events, core.workers, preparer, core.downloader, core.transcripts, slow_turns
+    )
+    commands = Commands(core.snapshots, queue, preparer, core.transcripts, services.approvals)
+    nursery.start_soon(services.run)
+    nursery.start_soon(slow_turns.run)
+    nursery.start_soon(core.lanes.run, Dispatcher(core.snapshots, parts, commands).run_next)
+
+
+def make_gateway(core: Core, automation: Automation, reloader: Reloader) -> Gateway:
+    return Gateway(
+        snapshots=core.snapshots,
+        journal=core.journal,
+        queue=core.queue,
+        events=core.events,
+        lanes=core.lanes,
+        workers=core.workers,
+        transcripts=core.transcripts,
+        approvals=core.tool_services.approvals,
+        shell=core.tool_services.shell,
+        tool_contexts=core.tool_contexts,
+        automation=automation,
+        accounts=core.accounts,
+        reloader=reloader,
+    )
+
+
 @asynccontextmanager
-async def running_core(config: Config) -> AsyncIterator[tuple[Hub, trio.Nursery]]:
-    """The journal and the agents, with no channel. The caller owns the state directory."""
+async def running_core(config: Config) -> AsyncIterator[tuple[Core, trio.Nursery]]:
+    """Open the journal, and give a nursery that ends with the block. The caller owns the state directory."""
     async with (
         Journal(journal_path(config.paths.state_dir)) as journal,
         HttpClient() as http,
         local_models() as local,
     ):
-        hub = Hub(Snapshot(config, http, local), journal, http)
-        directory = Directory(hub)
-        hub.tool_services.add(
-            [*directory.tools, *Delegation(hub, directory).tools, *Messenger(hub).tools, tts_tool(hub)]
-        )
-        await check_prices(hub.snapshot)
-        await hub.mirror.import_newer(hub.snapshot.agents)
-        async with trio.open_nursery() as outlasting:
-            # Outside the others, so that its last write holds what they stored as they ended.
-            outlasting.start_soon(hub.mirror.run)
+        snapshot = Snapshot(config, http, local)
+        core = Core(snapshot, journal, http)
+        await snapshot.check_budgets()
+        await core.mirror.import_newer(snapshot.agents)
+        async with trio.open_nursery() as outer:
+            # The mirror stops last, so that its final write holds what the others stored as they ended.
+            outer.start_soon(core.mirror.run)
             async with trio.open_nursery() as nursery:
-                nursery.start_soon(hub.tool_services.run)
-                nursery.start_soon(hub.slow_turns.run)
-                nursery.start_soon(hub.lanes.run, partial(dispatch.step, hub))
-                yield hub, nursery
+                yield core, nursery
                 nursery.cancel_scope.cancel()
-            outlasting.cancel_scope.cancel()
+            outer.cancel_scope.cancel()
 
 
 async def serve(config: Config, chosen: Listening | None = None) -> None:
     """Run the gateway until SIGTERM or Ctrl-C."""
     manager = ServiceManager()
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
-        async with running_core(config) as (hub, nursery):
-            gateway = Gateway(hub)
-            automation = Automation(hub, nursery)
-            automation.listeners.append(gateway.broadcast)
-            accounts = Accounts(hub, nursery)
+        async with running_core(config) as (core, nursery):
+            automation = Automation(core.snapshots, core.queue, core.events, nursery)
             has_channels = config.environment.get("CLAWDBOT_SKIP_CHANNELS") != "1"
-            reloader = Reloader(hub, automation.reconfigure, *([accounts.reconcile] if has_channels else []))
-            for part in (automation, accounts, reloader):
-                gateway.provide(part)
+            reconcile_accounts = partial(core.accounts.reconcile, nursery)
+            reloader = Reloader(
+                core.snapshots,
+                core.reconfigure,
+                automation.reconfigure,
+                *([reconcile_accounts] if has_channels else []),
+            )
+            gateway = make_gateway(core, automation, reloader)
+            start_agents(core, nursery, automation, gateway)
             await nursery.start(listen, gateway, chosen or Listening())
             print_first_link(gateway)
-            snapshot = hub.snapshot
+            snapshot = core.snapshots.current
             log.info(
                 "clawtrio %s is ready on %s. Agents: %s. Accounts: %s",
                 __version__,
@@ -88,12 +196,13 @@ async def serve(config: Config, chosen: Listening | None = None) -> None:
                 ", ".join(map("/".join, snapshot.accounts)) or "none",
             )
             nursery.start_soon(announce, snapshot.models, snapshot.agents)
-            await hub.recover()
+            await core.queue.recover()
             if has_channels:
-                await accounts.reconcile()
-            nursery.start_soon(supervise, "Housekeeping", partial(run_housekeeping, hub))
+                await reconcile_accounts()
+            housekeeping = partial(run_housekeeping, core.queue, config.paths.state_dir)
+            nursery.start_soon(supervise, "Housekeeping", housekeeping)
             nursery.start_soon(supervise, "Reloading", reloader.run)
-            nursery.start_soon(manager.run, hub, accounts, reloader)
+            nursery.start_soon(manager.run, core.snapshots, core.accounts, reloader)
             while await anext(signals) == signal.SIGHUP:
                 reloader.request()
             log.info("Stopping. Whatever is unanswered stays in the journal")
@@ -101,11 +210,12 @@ async def serve(config: Config, chosen: Listening | None = None) -> None:
 
 async def answer_once(config: Config, work: Work) -> Outcome:
     """Run one turn in this process, for when no gateway is running."""
-    async with running_core(config) as (hub, _):
-        await hub.submit(work)
+    async with running_core(config) as (core, nursery):
+        start_agents(core, nursery)
+        await core.queue.submit(work)
         try:
-            outcome = await hub.outcome(work.id)
+            outcome = await core.queue.outcome(work.id)
         finally:
             # After Ctrl-C, the next gateway must not carry on with what the user gave up.
-            await hub.stop(work.session_key, only=work.id)
+            await core.queue.stop(work.session_key, only=work.id)
     return outcome

@@ -79,7 +79,7 @@ class _Run:
                 self.add(result_message(call, result, now_ms()))
                 await self.save()
                 self.observer.tool_finished(call, result)
-            for entry_id, message in await self.observer.steering():
+            for entry_id, message in await self.turn.steering() if self.turn.steering else ():
                 if entry_id not in self.transcript:
                     self.add(message, entry_id)
                     await self.save()

@@ -1,6 +1,6 @@
 """What a turn is given, what it reports as it runs, and what it returns."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Awaitable, Callable, Iterable, Sequence
 from typing import Protocol
 
 import msgspec
@@ -29,6 +29,8 @@ class Turn(msgspec.Struct, frozen=True):
     # An earlier attempt may have left part of this turn in the transcript.
     resumed: bool = False
     context: ContextSettings = ContextSettings()
+    # Gives the messages to feed in between tool steps, by entry id. One seen before is skipped.
+    steering: Callable[[], Awaitable[Sequence[tuple[str, UserMessage]]]] | None = None
 
 
 class TurnResult(msgspec.Struct, frozen=True):
@@ -40,7 +42,7 @@ class TurnResult(msgspec.Struct, frozen=True):
 
 
 class Observer(TextSink, Protocol):
-    """Follows a turn. Only `steering` may wait."""
+    """Follows a turn. None of its methods may block."""
 
     def tool_started(self, call: ToolCall) -> None: ...
 
@@ -48,9 +50,6 @@ class Observer(TextSink, Protocol):
 
     def model_answered(self, message: AssistantMessage) -> None:
         """After every model call that succeeds. Those made for compaction come with no content."""
-
-    async def steering(self) -> Sequence[tuple[str, UserMessage]]:
-        """Messages to feed in between tool steps, by entry id. One seen before is skipped."""
 
 
 class Unobserved:
@@ -70,9 +69,6 @@ class Unobserved:
 
     def model_answered(self, message: AssistantMessage) -> None:
         pass
-
-    async def steering(self) -> Sequence[tuple[str, UserMessage]]:
-        return ()
 
 
 class _NoTools:

@@ -25,7 +25,8 @@ from clawtrio.automation.store import Store
 from clawtrio.clock import now_ms
 from clawtrio.errors import UserError
 from clawtrio.journal.records import Outcome
-from clawtrio.runtime.queue.work_queue import Hub
+from clawtrio.runtime.queue.work_queue import WorkQueue
+from clawtrio.runtime.snapshot import Snapshots
 from clawtrio.supervise import supervise
 
 log = logging.getLogger(__name__)
@@ -61,12 +62,14 @@ class Cron:
 
     def __init__(
         self,
-        hub: Hub,
+        snapshots: Snapshots,
+        queue: WorkQueue,
         nursery: trio.Nursery,
         path: Callable[[], Path],
         publish: Callable[[str, Change], None],
     ) -> None:
-        self._hub = hub
+        self._snapshots = snapshots
+        self._queue = queue
         self._nursery = nursery
         self._path = path
         self._publish = partial(publish, "cron")
@@ -79,7 +82,7 @@ class Cron:
 
     @property
     def enabled(self) -> bool:
-        config = self._hub.snapshot.config
+        config = self._snapshots.current.config
         return config.cron.enabled and config.environment.get("CLAWDBOT_SKIP_CRON") != "1"
 
     def look_again(self) -> None:
@@ -113,7 +116,7 @@ class Cron:
 
     async def add(self, fields: Mapping[str, Any], creator: Creator | None = None) -> Job:
         job = new_job(fields, now_ms(), creator)
-        await self._hub.run(turns.check, job)
+        await self._queue.transact(turns.check, job, sync=False)
         async with self._current():
             if len(self._jobs) >= MAX_JOBS:
                 raise UserError(f"There are {MAX_JOBS} jobs already. Remove some.")
@@ -132,7 +135,7 @@ class Cron:
             if author and (job.text, job.name) != (old.text, old.name):
                 job = replace(job, creator=author)
             if job.enabled:
-                await self._hub.run(turns.check, job)
+                await self._queue.transact(turns.check, job, sync=False)
             await self._put(job.id, job)
         self._publish(Change(job_id=job.id, action="updated", next_run_at_ms=job.state.next_run_at_ms))
         return self._shown(job)
@@ -230,11 +233,11 @@ class Cron:
 
     async def _run(self, job: Job, run_id: str, due_ms: int | None, started_ms: int) -> None:
         try:
-            await self._hub.commit(turns.begin, job, run_id)
-            outcome = await self._hub.outcome(run_id)
+            await self._queue.transact(turns.begin, job, run_id)
+            outcome = await self._queue.outcome(run_id)
         except UserError as error:
             outcome = Outcome("error", str(error))
-        outcome = await self._hub.commit(turns.conclude, job, run_id, outcome)
+        outcome = await self._queue.transact(turns.conclude, job, run_id, outcome)
         failed, repeats = outcome.status == "error", not isinstance(job.schedule, At)
         text = outcome.text[: turns.SUMMARY_CHARS] or None
         entry = Change(
@@ -276,7 +279,7 @@ class Cron:
                 ended = before.enabled and not job.enabled
                 if ended and job.state.failures >= MAX_FAILURES:
                     log.error("Cron job %s is disabled after %d failures in a row", job.id, MAX_FAILURES)
-                    await self._hub.commit(turns.announce_stop, job, run_id=str(entry.run_id))
+                    await self._queue.transact(turns.announce_stop, job, str(entry.run_id))
                 if (
                     ended
                     and entry.status != "error"

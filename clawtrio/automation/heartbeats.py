@@ -4,7 +4,6 @@ import logging
 import uuid
 from collections.abc import Callable
 from functools import partial
-from sqlite3 import Connection
 from typing import Literal
 
 import msgspec
@@ -20,9 +19,10 @@ from clawtrio.journal import inbox, marks
 from clawtrio.journal.records import Options, Work
 from clawtrio.messages import Rights
 from clawtrio.routing import agent_of_key, canonical_key
-from clawtrio.runtime.queue.events import Event, Finished
+from clawtrio.runtime.queue.events import Event, Events, Finished
 from clawtrio.runtime.queue.transaction import Transaction
-from clawtrio.runtime.queue.work_queue import Hub
+from clawtrio.runtime.queue.work_queue import WorkQueue
+from clawtrio.runtime.snapshot import Snapshots
 from clawtrio.sandbox.settings import writes_workspace
 from clawtrio.supervise import supervise
 
@@ -53,9 +53,13 @@ class Pulse(msgspec.Struct, frozen=True):
 
 
 class Heartbeats:
-    def __init__(self, hub: Hub, publish: Callable[[str, Beat], None]) -> None:
+    def __init__(
+        self, snapshots: Snapshots, queue: WorkQueue, events: Events, publish: Callable[[str, Beat], None]
+    ) -> None:
         self.last: Beat | None = None
-        self._hub = hub
+        self._snapshots = snapshots
+        self._queue = queue
+        self._events = events
         self._publish = publish
         self._enabled = True
         self._paused: set[str] = set()
@@ -66,47 +70,48 @@ class Heartbeats:
         self.reconfigure()
 
     def reconfigure(self) -> None:
-        """Follow the hub's snapshot, and give a paused heartbeat another try."""
+        """Follow a changed config, and give a paused heartbeat another try."""
         self._paused.clear()
         self._replan.set()
 
     def interval_ms(self, agent_id: str) -> int | None:
-        return plan.describe(self._hub.snapshot.config, agent_id).every_ms
+        return plan.describe(self._snapshots.current.config, agent_id).every_ms
 
     async def run(self) -> None:
         while True:
             self._replan = trio.Event()
             async with trio.open_nursery() as nursery:
-                for agent_id in self._hub.snapshot.agents:
+                for agent_id in self._snapshots.current.agents:
                     keep_time = partial(self._keep_time, agent_id)
                     nursery.start_soon(supervise, f"The heartbeat of {agent_id}", keep_time)
                 await self._replan.wait()
                 nursery.cancel_scope.cancel()
 
     async def _keep_time(self, agent_id: str) -> None:
-        hub = self._hub
-        if not (every := plan.every_ms(hub.snapshot.config, agent_id)):
+        if not (every := plan.every_ms(self._snapshots.current.config, agent_id)):
             # No beat is coming for the wakes that were left for one.
-            await hub.run(attend_to_wakes, canonical_key(hub.snapshot.config, "main", agent_id))
+            await self._queue.transact(
+                attend_to_wakes, canonical_key(self._snapshots.current.config, "main", agent_id), sync=False
+            )
             return
-        pulse = await hub.journal.run(_pulse, agent_id, now_ms())
+        pulse = await self._queue.transact(_pulse, agent_id, sync=False)
         # Bounded on both sides, since the wall clock may be wrong at boot.
         wait = min(every, max(GRACE_MS, pulse.last_ms + every - now_ms()))
         while True:
             await trio.sleep(wait / 1000)
             wait, started = every, now_ms()
             pulse = replace(pulse, last_ms=started)
-            await hub.journal.run(_store, agent_id, pulse)
+            await self._queue.transact(_store, agent_id, pulse, sync=False)
             beat = await self._beat(agent_id, started)
             if beat.status != "skipped":
                 pulse = replace(pulse, failures=pulse.failures + 1 if beat.status == "failed" else 0)
-                await hub.commit(_record, agent_id, pulse, beat)
+                await self._queue.transact(_record, agent_id, pulse, beat)
             if pulse.failures >= MAX_FAILURES and beat.status == "failed":
                 self._paused.add(agent_id)
             self.last = beat
             self._publish("heartbeat", beat)
             if agent_id in self._paused:
-                with hub.events.listening(self._resume_on_success):
+                with self._events.listening(self._resume_on_success):
                     await trio.sleep(wait / 1000)
                 wait = 0
 
@@ -115,18 +120,19 @@ class Heartbeats:
             self._paused.discard(event.work.agent_id)
 
     async def _beat(self, agent_id: str, started: int) -> Beat:
-        hub = self._hub
         beat = Beat(started, "skipped", 0, agent_id)
         try:
-            work = await hub.run(attend_to_wakes, canonical_key(hub.snapshot.config, "main", agent_id))
+            work = await self._queue.transact(
+                attend_to_wakes, canonical_key(self._snapshots.current.config, "main", agent_id), sync=False
+            )
             if not work and (reason := await self._reason_to_skip(agent_id)):
                 return replace(beat, reason=reason)
-            if not (work := work or await hub.commit(_begin_check, agent_id)):
+            if not (work := work or await self._queue.transact(_begin_check, agent_id)):
                 return replace(beat, reason="requests-in-flight")
         except UserError as error:
             log.warning("The heartbeat of %s cannot run. %s", agent_id, error)
             return replace(beat, status="failed", reason=str(error))
-        outcome = await hub.outcome(work.id)
+        outcome = await self._queue.outcome(work.id)
         beat = replace(beat, duration_ms=max(0, now_ms() - started))
         if outcome.over_budget:
             return replace(beat, reason="budget-spent")
@@ -144,7 +150,7 @@ class Heartbeats:
         )
 
     async def _reason_to_skip(self, agent_id: str) -> str | None:
-        snapshot = self._hub.snapshot
+        snapshot = self._snapshots.current
         config = snapshot.config
         settings = plan.settings_of(config, agent_id)
         if not self._enabled:
@@ -189,7 +195,7 @@ def _begin_check(tx: Transaction, agent_id: str) -> Work | None:
 
 
 def _record(tx: Transaction, agent_id: str, pulse: Pulse, beat: Beat) -> None:
-    _store(tx.db, agent_id, pulse)
+    _store(tx, agent_id, pulse)
     if pulse.failures != MAX_FAILURES:
         return
     text = (
@@ -205,12 +211,12 @@ def _record(tx: Transaction, agent_id: str, pulse: Pulse, beat: Beat) -> None:
     tell_once(tx, context_work(f"{BEAT}{uuid.uuid4()}/paused", key, text), to, text)
 
 
-def _pulse(db: Connection, agent_id: str, now: int) -> Pulse:
-    if stored := marks.get(db, f"{BEAT}{agent_id}"):
+def _pulse(tx: Transaction, agent_id: str) -> Pulse:
+    if stored := marks.get(tx.db, f"{BEAT}{agent_id}"):
         return msgspec.json.decode(stored, type=Pulse)
-    _store(db, agent_id, Pulse(now))
-    return Pulse(now)
+    _store(tx, agent_id, Pulse(tx.now))
+    return Pulse(tx.now)
 
 
-def _store(db: Connection, agent_id: str, pulse: Pulse) -> None:
-    marks.put(db, f"{BEAT}{agent_id}", msgspec.json.encode(pulse).decode())
+def _store(tx: Transaction, agent_id: str, pulse: Pulse) -> None:
+    marks.put(tx.db, f"{BEAT}{agent_id}", msgspec.json.encode(pulse).decode())

@@ -10,7 +10,6 @@ import msgspec
 from msgspec.structs import replace
 
 from clawtrio.automation.jobs import AgentTurn, Part, WakeMode
-from clawtrio.automation.service import Automation
 from clawtrio.automation.system_events import (
     ATTEND,
     MAX_WAITING,
@@ -31,6 +30,7 @@ from clawtrio.journal.records import Work
 from clawtrio.messages import Rights
 from clawtrio.routing import agent_of_key, canonical_key
 from clawtrio.runtime.queue.transaction import Transaction
+from clawtrio.runtime.queue.work_queue import WorkQueue
 
 T = TypeVar("T")
 Short = Annotated[str, msgspec.Meta(max_length=200)]
@@ -78,12 +78,12 @@ def action_for(config: Config, request: Delivered) -> Wake | Task:
     raise NoSuchHook
 
 
-async def start(automation: Automation, task: Task) -> str:
+async def start(queue: WorkQueue, task: Task) -> str:
     """Returns the run's id."""
     if not task.message.strip():
         raise UserError("message required")
     run_id = new_id()
-    await automation.hub.commit(_take, task, run_id)
+    await queue.transact(_take, task, run_id)
     return run_id
 
 

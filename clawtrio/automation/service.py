@@ -14,7 +14,9 @@ from clawtrio.config import default_agent_id, required
 from clawtrio.errors import UserError
 from clawtrio.messages import Origin, Rights
 from clawtrio.routing import canonical_key
-from clawtrio.runtime.queue.work_queue import Hub
+from clawtrio.runtime.queue.events import Events
+from clawtrio.runtime.queue.work_queue import WorkQueue
+from clawtrio.runtime.snapshot import Snapshots
 from clawtrio.supervise import supervise
 from clawtrio.tools.tool import Context, Tool
 
@@ -23,21 +25,22 @@ if TYPE_CHECKING:
 
 
 class Automation:
-    """Starts its tasks in `nursery`, and adds the `cron` tool to the hub."""
+    """Cron jobs, heartbeats and wake-ups, and the `cron` tool. It starts its tasks in `nursery`."""
 
-    def __init__(self, hub: Hub, nursery: trio.Nursery) -> None:
-        self.hub = hub
+    def __init__(self, snapshots: Snapshots, queue: WorkQueue, events: Events, nursery: trio.Nursery) -> None:
+        self._snapshots = snapshots
+        self._queue = queue
         # Each is given an event's name and payload, and must neither block nor raise.
         self.listeners: list[Callable[[str, msgspec.Struct], None]] = []
-        self.heartbeats = Heartbeats(hub, self._publish)
+        self.heartbeats = Heartbeats(snapshots, queue, events, self._publish)
         self._nursery = nursery
         self._cron: Cron | None = None
-        hub.tool_services.add([Tool("cron", tool.DESCRIPTION, tool.Request, self._use_tool)])
+        self.tool = Tool("cron", tool.DESCRIPTION, tool.Request, self._use_tool)
         nursery.start_soon(supervise, "Heartbeats", self.heartbeats.run)
         nursery.start_soon(supervise, "Cron", self._look_for_jobs)
 
     async def reconfigure(self) -> None:
-        """Call after swapping the hub's snapshot."""
+        """Call after a reload."""
         self.heartbeats.reconfigure()
         self._nursery.start_soon(supervise, "Cron", self._look_for_jobs)
 
@@ -46,26 +49,26 @@ class Automation:
         if not self._cron:
             from clawtrio.automation.cron import Cron
 
-            self._cron = Cron(self.hub, self._nursery, self._store_path, self._publish)
+            self._cron = Cron(self._snapshots, self._queue, self._nursery, self._store_path, self._publish)
             self._nursery.start_soon(supervise, "Cron", self._cron.keep_time)
         return self._cron
 
     async def wake(self, text: str, *, now: bool, origin: Origin = "system", owner: bool = True) -> None:
         """Returns once it is on disk. With no heartbeat to wait for, the agent is woken now."""
-        config = self.hub.snapshot.config
+        config = self._snapshots.current.config
         now = now or not self.heartbeats.interval_ms(default_agent_id(config))
         main = canonical_key(config, "main")
-        await self.hub.commit(system_events.wake, main, _said(text), now, origin, Rights(owner=owner))
+        await self._queue.transact(system_events.wake, main, _said(text), now, origin, Rights(owner=owner))
 
     async def note(self, text: str) -> None:
         """Show `text` with the main session's next turn."""
-        main = canonical_key(self.hub.snapshot.config, "main")
-        await self.hub.commit(
+        main = canonical_key(self._snapshots.current.config, "main")
+        await self._queue.transact(
             system_events.note, system_events.context_work(system_events.new_id(), main, _said(text))
         )
 
     def _store_path(self) -> Path:
-        config = self.hub.snapshot.config
+        config = self._snapshots.current.config
         return config.paths.state_dir / (required(config.cron.store) or "cron/jobs.json")
 
     async def _look_for_jobs(self) -> None:

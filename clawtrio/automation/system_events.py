@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from clawtrio.automation.targets import heartbeat_target
 from clawtrio.errors import UserError
 from clawtrio.journal import inbox
-from clawtrio.journal.records import Options, Outcome, Work
+from clawtrio.journal.records import CONTEXT, Options, Outcome, Work
 from clawtrio.messages import Origin, Rights
 from clawtrio.routing import agent_of_key
 from clawtrio.runtime.queue.transaction import MAX_CONTEXT, Transaction
@@ -32,7 +32,7 @@ def new_id() -> str:
 
 
 def context_work(work_id: str, session_key: str, text: str) -> Work:
-    return Work(work_id, agent_of_key(session_key), session_key, "system", text, handling="aside")
+    return Work(work_id, agent_of_key(session_key), session_key, "system", text, handling=CONTEXT)
 
 
 def attention(tx: Transaction, work_id: str, session_key: str, origin: Origin, rights: Rights) -> Work:
@@ -59,7 +59,7 @@ def take_at_once(tx: Transaction, work: Work) -> bool:
 def wake(tx: Transaction, session_key: str, text: str, now: bool, origin: Origin, rights: Rights) -> None:
     work_id = f"{WAKE}{new_id()}"
     # An aside is cut to length, and pushed out by newer ones.
-    fits = len(text) <= MAX_CONTEXT_CHARS and inbox.count(tx.db, session_key, "aside") < MAX_CONTEXT // 2
+    fits = len(text) <= MAX_CONTEXT_CHARS and inbox.count(tx.db, session_key, CONTEXT) < MAX_CONTEXT // 2
     if fits and not now:
         tx.enqueue(replace(context_work(work_id, session_key, text), origin=origin, rights=rights))
         return
@@ -76,13 +76,13 @@ def note(tx: Transaction, work: Work) -> None:
 
 def protect_wakes(tx: Transaction, session_key: str, context_to_come: int = 0) -> None:
     """Give waiting wakes their turn before a crowd of asides can push them out."""
-    if inbox.count(tx.db, session_key, "aside") + context_to_come >= MAX_CONTEXT * 3 // 4:
+    if inbox.count(tx.db, session_key, CONTEXT) + context_to_come >= MAX_CONTEXT * 3 // 4:
         attend_to_wakes(tx, session_key)
 
 
 def attend_to_wakes(tx: Transaction, session_key: str) -> Work | None:
     """Start a turn for the wakes that wait in the session, with the least rights of any of them."""
-    rows = inbox.in_state(tx.db, session_key, "aside")
+    rows = inbox.in_state(tx.db, session_key, CONTEXT)
     if not (wakes := [row.work for row in rows if row.work.id.startswith(WAKE) and not row.pin]):
         return None
     rights = Rights(owner=all(each.rights.owner for each in wakes))

@@ -5,7 +5,6 @@ from clawtrio.automation.heartbeat_plan import settings_of
 from clawtrio.journal.records import Work
 from clawtrio.messages import Address
 from clawtrio.routing import agent_of_key
-from clawtrio.runtime.queue.replies import may_send
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.turn.owner import owner_chat
 from clawtrio.sessions.entry import SessionEntry
@@ -41,9 +40,7 @@ def heartbeat_target(tx: Transaction, session_key: str) -> Address | None:
 
 def tell_once(tx: Transaction, note: Work, to: Address | None, text: str) -> None:
     """Send `text`, and leave the aside `note` in the session. Its id keeps a repeat from being sent."""
-    entry = tx.entry(note.agent_id, note.session_key) or SessionEntry("", 0)
-    policy = tx.snapshot.config.session.send_policy
-    if tx.enqueue(note) and to and may_send(policy, note.session_key, entry, to):
+    if tx.enqueue(note) and to and tx.may_send(note.agent_id, note.session_key, to):
         tx.say(to, text)
 
 

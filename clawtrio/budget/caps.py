@@ -13,6 +13,8 @@ _KINDS = dict(zip(Caps.__struct_fields__, Caps.__struct_encode_fields__, strict=
 
 
 class Cap(msgspec.Struct, frozen=True, rename="camel"):
+    """One limit on spending, of an agent or of each of its senders."""
+
     # `dailyTokens`, `dailyUsd` or `monthlyUsd`.
     kind: str
     per_sender: bool
@@ -37,6 +39,8 @@ class Cap(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class BudgetStatus(msgspec.Struct, frozen=True, rename="camel"):
+    """How much of one cap is spent in its current day or month."""
+
     agent_id: str
     # Empty for a cap on the whole agent.
     sender: str
@@ -50,7 +54,7 @@ class BudgetStatus(msgspec.Struct, frozen=True, rename="camel"):
 
 
 def budgets_of(config: Config, agent: Agent) -> dict[str, Budget]:
-    """By config path. For each key, the first that has it counts."""
+    """The agent's own budget and the default one, by config path. For each key, the first one counts."""
     return {
         f"agents.list[{agent.id}].budget": agent.entry.budget,
         "agents.defaults.budget": config.agents.defaults.budget,

@@ -13,12 +13,11 @@ def check_budgets(config: Config) -> Config:
     import trio
 
     from clawtrio.net.http import HttpClient
-    from clawtrio.runtime.budget import check_prices
     from clawtrio.runtime.snapshot import Snapshot
 
     async def check() -> None:
         async with HttpClient() as http:
-            await check_prices(Snapshot(config, http))
+            await Snapshot(config, http).check_budgets()
 
     try:
         trio.run(check)

@@ -11,8 +11,6 @@ from clawtrio.config import default_agent_id
 from clawtrio.gateway.state import Gateway
 from clawtrio.journal import session_index
 from clawtrio.protocol import Shape
-from clawtrio.runtime.inbound.accounts import Accounts
-from clawtrio.runtime.reload import Reloader
 from clawtrio.sessions.entry import SessionEntry
 
 LABELS = {"whatsapp": "WhatsApp", "telegram": "Telegram", "discord": "Discord", "slack": "Slack"}
@@ -85,10 +83,9 @@ class Health(Shape, frozen=True, kw_only=True):
 
 
 def channel_states(gateway: Gateway) -> dict[str, ChannelState]:
-    trees = gateway.find(Accounts)
-    statuses = {(each.channel, each.account_id): each for each in (trees.statuses() if trees else ())}
+    statuses = {(each.channel, each.account_id): each for each in gateway.accounts.statuses()}
     found: dict[str, dict[str, AccountState]] = {}
-    for channel, account_id in gateway.hub.snapshot.accounts:
+    for channel, account_id in gateway.snapshot.accounts:
         status = statuses.get((channel, account_id))
         state = status.health.state if status else "stopped"
         error = status.health.last_error if status and state != "running" else None
@@ -125,8 +122,8 @@ def recent_sessions(
 
 
 async def health_of(gateway: Gateway) -> Health:
-    snapshot, began = gateway.hub.snapshot, now_ms()
-    stored = await gateway.hub.journal.run(recent_sessions, snapshot.agents, RECENT_SESSIONS)
+    snapshot, began = gateway.snapshot, now_ms()
+    stored = await gateway.queue.read(recent_sessions, snapshot.agents, RECENT_SESSIONS)
     now, agents = now_ms(), []
     for agent in snapshot.agents.values():
         count, newest = stored[agent.id]
@@ -154,6 +151,6 @@ async def health_of(gateway: Gateway) -> Health:
         default_agent_id=default_agent_id(snapshot.config),
         agents=agents,
         sessions=agents[0].sessions,
-        config_problem=reloader.problem if (reloader := gateway.find(Reloader)) else None,
-        storage_problem=gateway.hub.journal.problem or gateway.hub.transcripts.problem,
+        config_problem=gateway.reloader.problem,
+        storage_problem=gateway.journal.problem or gateway.transcripts.problem,
     )

@@ -50,7 +50,7 @@ class Relay:
     @contextlib.contextmanager
     def relaying(self) -> Iterator[None]:
         try:
-            with self._gateway.hub.events.listening(self._hear):
+            with self._gateway.events.listening(self._hear):
                 yield
         finally:
             self._runs.clear()

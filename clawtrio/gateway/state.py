@@ -2,17 +2,30 @@
 
 import contextlib
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import TYPE_CHECKING, Any, TypeVar, cast
 
 import msgspec
 import trio
 
+from clawtrio.automation.service import Automation
 from clawtrio.config import Config
 from clawtrio.errors import UserError
 from clawtrio.gateway.scopes import EVENTS
 from clawtrio.gateway.secret import Secret
+from clawtrio.journal.database import Journal
 from clawtrio.jsonio import encode
-from clawtrio.runtime.queue.work_queue import Hub
+from clawtrio.runtime.inbound.accounts import Accounts
+from clawtrio.runtime.queue.events import Events
+from clawtrio.runtime.queue.lanes import Lanes
+from clawtrio.runtime.queue.outbox_worker import OutboxWorkers
+from clawtrio.runtime.queue.work_queue import WorkQueue
+from clawtrio.runtime.reload import Reloader
+from clawtrio.runtime.snapshot import Snapshot, Snapshots
+from clawtrio.runtime.turn.tool_context import ToolContexts
+from clawtrio.sessions.transcript import Transcripts
+from clawtrio.tools.exec.approvals import Approvals
+from clawtrio.tools.exec.shell import Shell
+from clawtrio.tools.tool import Tool
 
 if TYPE_CHECKING:
     from clawtrio.gateway.peer import Peer
@@ -21,40 +34,64 @@ T = TypeVar("T")
 
 
 class Gateway:
+    """The parts of the running gateway that the API works with, and its connected clients."""
+
     # These are set once the listener runs.
     nursery: trio.Nursery
     hosts: list[str]
     port: int
     secret: Secret
 
-    def __init__(self, hub: Hub) -> None:
-        self.hub = hub
-        self._started_at = trio.current_time()
+    def __init__(
+        self,
+        *,
+        snapshots: Snapshots,
+        journal: Journal,
+        queue: WorkQueue,
+        events: Events,
+        lanes: Lanes,
+        workers: OutboxWorkers,
+        transcripts: Transcripts,
+        approvals: Approvals,
+        shell: Shell,
+        tool_contexts: ToolContexts,
+        automation: Automation,
+        accounts: Accounts,
+        reloader: Reloader,
+    ) -> None:
+        self.snapshots = snapshots
+        self.journal = journal
+        self.queue = queue
+        self.events = events
+        self.lanes = lanes
+        self.workers = workers
+        self.transcripts = transcripts
+        self.approvals = approvals
+        self.shell = shell
+        self.tool_contexts = tool_contexts
+        self.automation = automation
+        self.accounts = accounts
+        self.reloader = reloader
         self.peers: list[Peer] = []
+        # The `nodes` and `canvas` tools, from the moment that a node which can serve them first connects.
+        self.node_tools: list[Tool[Any]] = []
+        self._started_at = trio.current_time()
         self._parts: dict[object, object] = {}
-        approvals = hub.tool_services.approvals
         approvals.on_requested.append(lambda asked: self.broadcast("exec.approval.requested", asked))
         approvals.on_resolved.append(lambda ended: self.broadcast("exec.approval.resolved", ended))
+        automation.listeners.append(self.broadcast)
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.snapshots.current
 
     @property
     def config(self) -> Config:
-        return self.hub.snapshot.config
+        return self.snapshots.current.config
 
     @property
     def uptime_ms(self) -> int:
         return round((trio.current_time() - self._started_at) * 1000)
-
-    def provide(self, part: object) -> None:
-        """Hand over a part that runs beside the API, for handlers to find by its class."""
-        self._parts[type(part)] = part
-
-    def find(self, kind: type[T]) -> T | None:
-        return cast("T | None", self._parts.get(kind))
-
-    def part(self, kind: type[T]) -> T:
-        if (found := self.find(kind)) is None:
-            raise UserError(f"This gateway runs without {kind.__name__.lower()}.")
-        return found
 
     def shared(self, make: Callable[["Gateway"], T]) -> T:
         """An area's own state, made on first use."""
@@ -81,8 +118,8 @@ class Call(msgspec.Struct, frozen=True):
     id: str
 
     @property
-    def hub(self) -> Hub:
-        return self.gateway.hub
+    def snapshot(self) -> Snapshot:
+        return self.gateway.snapshot
 
     @property
     def config(self) -> Config:

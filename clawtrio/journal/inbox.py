@@ -32,7 +32,7 @@ def _rows(db: Connection, clause: str, *values: object) -> list[Row]:
 
 
 def add(db: Connection, work: Work, now_ms: int) -> bool:
-    """False if work with this id was taken before."""
+    """False if work with this id was accepted before."""
     inserted = db.execute(
         "INSERT INTO inbox (id, session_key, state, received_at, work) SELECT ?1, ?2, ?3, ?4, ?5"
         " WHERE NOT EXISTS (SELECT 1 FROM finished WHERE id = ?1) ON CONFLICT DO NOTHING",
@@ -42,7 +42,7 @@ def add(db: Connection, work: Work, now_ms: int) -> bool:
 
 
 def of_session(db: Connection, session_key: str, limit: int = -1) -> list[Row]:
-    """Queued work and asides, oldest first."""
+    """Queued work and context, oldest first."""
     return _rows(
         db, "WHERE session_key = ? AND state IN ('queued', 'aside') ORDER BY seq LIMIT ?", session_key, limit
     )
@@ -140,6 +140,12 @@ def finish(db: Connection, works: Sequence[Work], outcome: Outcome, now_ms: int)
         [(work.id, now_ms, None if work.origin == "chat" else _encode(outcome)) for work in works],
     )
     return removed > 0
+
+
+def record_outcome(db: Connection, work_id: str, outcome: Outcome, now_ms: int) -> bool:
+    """For an id that never had a row in the inbox. False if it has an outcome already."""
+    values = (work_id, now_ms, _encode(outcome))
+    return db.execute("INSERT OR IGNORE INTO finished VALUES (?, ?, ?)", values).rowcount == 1
 
 
 def outcome(db: Connection, work_id: str) -> Outcome | None:

@@ -1,9 +1,12 @@
 """What the journal's rows hold. They are stored as JSON: add a field with a default, never rename one."""
 
-from typing import Literal
+from typing import Final, Literal
 
 from clawtrio.conversation import Image, Usage
 from clawtrio.messages import Address, Inbound, Origin, Outbound, Record, Rights
+
+# `Work.handling`, and the inbox state, of work that is only context for the next turn. The value is stored.
+CONTEXT: Final = "aside"
 
 
 class Command(Record, frozen=True):
@@ -32,16 +35,16 @@ class Options(Record, frozen=True):
 
 
 class Work(Record, frozen=True):
-    """One thing that a session owes an answer to, whatever its source."""
+    """One item of the queue: a chat message, an API request, a job's run or a report, for one session."""
 
-    # Work is taken once per id: a run id, or a chat message's account, chat, id and agent.
+    # Work is accepted once for each id: a run id, or a chat message's account, chat, id and agent.
     id: str
     agent_id: str
     session_key: str
     origin: Origin
     text: str
     # `queued` gets a turn, in order. `urgent` is a command that does not wait for the running turn.
-    # `aside` starts no turn, and is shown to the model with the next one.
+    # CONTEXT starts no turn, and is shown to the model with the next one.
     handling: Literal["queued", "urgent", "aside"] = "queued"
     command: Command | None = None
     message: Inbound | None = None
@@ -50,7 +53,7 @@ class Work(Record, frozen=True):
     reply_to: Address | None = None
     rights: Rights = Rights()
     options: Options = Options()
-    # Taken in the transaction that finishes this work: a report, which gains the outcome's text,
+    # Queued by the transaction that finishes this work: a report, which gains the outcome's text,
     # or the same chat message for the next agent of a broadcast.
     then: "Work | None" = None
 
@@ -66,6 +69,8 @@ class Pin(Record, frozen=True):
 
 
 class Outcome(Record, frozen=True):
+    """How work ended."""
+
     status: Literal["ok", "error", "stopped"]
     # The answer, or for an error its cause in words.
     text: str = ""
@@ -76,11 +81,13 @@ class Outcome(Record, frozen=True):
     provider: str | None = None
     model: str | None = None
     usage: Usage = Usage()
-    # An error that passes by itself, when the spending cap resets.
+    # The error is a spent budget, so it ends by itself when the cap resets.
     over_budget: bool = False
 
 
 class Delivery(Record, frozen=True):
+    """One row of the outbox."""
+
     message: Outbound
     # A draft to overwrite; with no text, to delete.
     replaces: str | None = None

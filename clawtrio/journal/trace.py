@@ -6,6 +6,7 @@ rules and causes of failure, never what anybody wrote. Only the newest are kept.
 
 from collections.abc import Iterable
 from sqlite3 import Connection
+from typing import NamedTuple
 
 import msgspec
 
@@ -27,18 +28,26 @@ class Source(msgspec.Struct, frozen=True, rename="camel"):
     session_key: str | None = None
 
 
-class Step(msgspec.Struct, frozen=True):
+class TraceStep(NamedTuple):
+    """A step that is still to be recorded."""
+
+    name: str
+    detail: str = ""
+    # The config path that would change this step's outcome.
+    setting: str | None = None
+
+
+class RecordedStep(msgspec.Struct, frozen=True):
     at: int
     step: str
     detail: str
-    # The config path that would change this step's outcome.
     setting: str | None
 
 
 class Trace(msgspec.Struct, frozen=True):
     id: str
     source: Source
-    steps: list[Step]
+    steps: list[RecordedStep]
 
 
 _encode = msgspec.json.Encoder().encode
@@ -54,7 +63,7 @@ def add(
     setting: str | None = None,
     source: Source | None = None,
 ) -> None:
-    """A story begins with the step that has a `source`."""
+    """A trace begins with the step that has a `source`."""
     about = _encode(source).decode() if source else None
     detail = detail[:MAX_DETAIL_CHARS].encode(errors="replace").decode()
     for work_id in work_ids:
@@ -73,7 +82,7 @@ def latest(
     channel: str | None = None,
     agent_id: str | None = None,
 ) -> list[Trace]:
-    """The newest stories that match, oldest first. `senders` are spellings of one id or user name."""
+    """The newest traces that match, oldest first. `senders` are spellings of one id or user name."""
     query = """
         SELECT work_id, source, max(seq) FROM trace WHERE source IS NOT NULL
         AND (?2 = '[]' OR lower(json_extract(source, '$.senderId')) IN (SELECT value FROM json_each(?2))
@@ -91,5 +100,5 @@ def latest(
         WHERE work_id IN (SELECT value FROM json_each(?)) ORDER BY seq
     """
     for work_id, *step in db.execute(query, (_encode(list(traces)).decode(),)):
-        traces[work_id].steps.append(Step(*step))
+        traces[work_id].steps.append(RecordedStep(*step))
     return list(traces.values())

@@ -1,4 +1,4 @@
-"""Takes up a changed config in a running gateway. One that cannot be used changes nothing."""
+"""Applies a changed config to a running gateway. A config that cannot be used changes nothing."""
 
 import logging
 import os
@@ -13,19 +13,27 @@ from clawtrio.config.checks import advice, needing_restart
 from clawtrio.config.watch import FileWatcher
 from clawtrio.errors import UserError
 from clawtrio.providers.notices import announce
-from clawtrio.runtime.queue.work_queue import Hub
+from clawtrio.runtime.snapshot import Snapshots
 
 log = logging.getLogger(__name__)
 
 
 class Reloader:
-    def __init__(self, hub: Hub, *followers: Callable[[], Awaitable[object]]) -> None:
-        """`followers` bring their part into step with the hub's new snapshot."""
+    """Reads the config again when one of its files changes, or when it is asked to."""
+
+    def __init__(
+        self,
+        snapshots: Snapshots,
+        apply: Callable[[Config], Awaitable[None]],
+        *followers: Callable[[], Awaitable[object]],
+    ) -> None:
+        """`apply` puts a config in use, or raises UserError. `followers` then bring their parts in step."""
         # Why the config on disk is not the one in use.
         self.problem: str | None = None
-        self._hub = hub
+        self._snapshots = snapshots
+        self._apply = apply
         self._followers = followers
-        self._at_start = hub.snapshot.config
+        self._at_start = snapshots.current.config
         self._files = frozenset(self._at_start.files)
         self._has_file = False
         self._reloading = trio.Lock()
@@ -47,13 +55,13 @@ class Reloader:
     async def reload(self, *, even_if_same: bool = False) -> None:
         """A failure is logged, and kept in `problem`."""
         async with self._reloading:
-            running = self._hub.snapshot.config
+            running = self._snapshots.current.config
             try:
                 config = await trio.to_thread.run_sync(self._load)
                 self._now_reading(frozenset(config.files))
                 if config == running and not (even_if_same or self.problem):
                     return
-                await self._hub.reconfigure(config)
+                await self._apply(config)
             except (UserError, OSError) as error:
                 if isinstance(error, ConfigError):
                     self._now_reading(frozenset((*running.files, *error.files)))
@@ -85,7 +93,7 @@ class Reloader:
             log.warning("%s", remark)
         if keys := needing_restart(self._at_start, config):
             log.warning("The change to %s takes effect at the next start of the gateway", ", ".join(keys))
-        snapshot = self._hub.snapshot
+        snapshot = self._snapshots.current
         if (before.models, before.agents, before.environment) != (
             config.models,
             config.agents,
@@ -102,8 +110,8 @@ class Reloader:
                 while True:
                     self._files_differ = trio.Event()
                     await trio.to_thread.run_sync(watcher.watch, self._files)
-                    # Reading only once the watches stand leaves no gap in which a save goes unseen.
-                    if self._hub.snapshot.config.gateway.reload.mode != "off":
+                    # The files are read after the watches are set, so that no save in between goes unseen.
+                    if self._snapshots.current.config.gateway.reload.mode != "off":
                         await self.reload()
                     await self._until_stale(watcher)
         except OSError as error:
@@ -117,7 +125,7 @@ class Reloader:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(interrupt, nursery.cancel_scope)
             await watcher.changed()
-            await trio.sleep(self._hub.snapshot.config.gateway.reload.debounce_ms / 1000)
+            await trio.sleep(self._snapshots.current.config.gateway.reload.debounce_ms / 1000)
             watcher.drain()
             nursery.cancel_scope.cancel()
 

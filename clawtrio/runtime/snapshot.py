@@ -1,10 +1,11 @@
-"""One config and all that is derived from it. A reload swaps it; a turn keeps the one it began with."""
+"""The config in use, and all that is derived from it."""
 
 import trio
 
 from clawtrio.access import Mentions
 from clawtrio.agent.workspace import WorkspaceFiles, seed_workspace
 from clawtrio.budget.caps import caps_of
+from clawtrio.budget.rules import check_budget
 from clawtrio.config import Agent, Config, accounts, agent_ids, no_such_agent, resolve_agent
 from clawtrio.config.schema.channels import CHANNELS, Account
 from clawtrio.errors import UserError
@@ -18,9 +19,12 @@ _UNCONFIGURED_ACCOUNT = Account()
 
 
 class Snapshot:
+    """One version of the config, with its router, agents, accounts and models. A reload makes a new one."""
+
     def __init__(self, config: Config, http: HttpClient, local: LocalModels | None = None) -> None:
         self.config = config
-        self.local = local
+        self._http = http
+        self._local = local
         self.router = build_router(config)
         self.models = Models(config, http, local)
         self.agents = {agent_id: resolve_agent(config, agent_id) for agent_id in agent_ids(config)}
@@ -38,6 +42,16 @@ class Snapshot:
         self._seeded: set[str] = set()
         self._seeding = trio.Lock()
         self._workspace_files: dict[tuple[str, bool], WorkspaceFiles] = {}
+
+    async def successor(self, config: Config) -> "Snapshot":
+        """The snapshot of a changed config. Raises UserError where that cannot be used."""
+        snapshot = await trio.to_thread.run_sync(Snapshot, config, self._http, self._local)
+        await snapshot.check_budgets()
+        return snapshot
+
+    async def check_budgets(self) -> None:
+        for agent in self.agents.values():
+            await check_budget(self.config, agent, self.models, self.address)
 
     def agent(self, agent_id: str) -> Agent:
         if agent_id not in self.agents:
@@ -91,3 +105,10 @@ class Snapshot:
                 confined=confined,
             )
         return self._workspace_files[agent_id, confined]
+
+
+class Snapshots:
+    """Holds the snapshot in use. A reload replaces it, and a running turn keeps the one it began with."""
+
+    def __init__(self, first: Snapshot) -> None:
+        self.current = first

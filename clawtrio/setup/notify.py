@@ -9,8 +9,8 @@ from contextlib import suppress
 import trio
 
 from clawtrio.runtime.inbound.accounts import Accounts
-from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.reload import Reloader
+from clawtrio.runtime.snapshot import Snapshots
 
 log = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ class ServiceManager:
         self._watched = is_ours and microseconds.isdecimal() and int(microseconds) > 0
         self._interval = min(STATUS_SECONDS, int(microseconds) / 4e6) if self._watched else STATUS_SECONDS
 
-    async def run(self, hub: Hub, accounts: Accounts, reloader: Reloader) -> None:
+    async def run(self, snapshots: Snapshots, accounts: Accounts, reloader: Reloader) -> None:
         """Start it once the gateway is ready. Being on the event loop, it stalls if that does."""
         if not self._address:
             return
@@ -40,7 +40,7 @@ class ServiceManager:
                 while True:
                     alive = "WATCHDOG=1\n" if self._watched else ""
                     try:
-                        message = f"{ready}{alive}STATUS={_status(hub, accounts, reloader)}"
+                        message = f"{ready}{alive}STATUS={_status(snapshots, accounts, reloader)}"
                         link.sendto(message.encode(), self._address)
                         ready = ""
                     except OSError as error:
@@ -51,8 +51,8 @@ class ServiceManager:
                     link.sendto(b"STOPPING=1\nSTATUS=Stopping", self._address)
 
 
-def _status(hub: Hub, accounts: Accounts, reloader: Reloader) -> str:
+def _status(snapshots: Snapshots, accounts: Accounts, reloader: Reloader) -> str:
     states = Counter(status.health.state for status in accounts.statuses())
     summary = ", ".join(f"{count} {state}" for state, count in sorted(states.items())) or "none"
     stale = ". The saved config is not in use: see 'clawtrio doctor'" if reloader.problem else ""
-    return f"Agents: {len(hub.snapshot.agents)}. Accounts: {summary}{stale}"
+    return f"Agents: {len(snapshots.current.agents)}. Accounts: {summary}{stale}"

@@ -50,7 +50,9 @@ async def reopen(path):
 async def say(
     transcript, text, model, tools=NO_TOOLS, observer=None, entry_id=None, system="Be kind.", **turn
 ):
-    turn = Turn(entry_id or new_entry_id(), user(text), system, **turn)
+    turn = Turn(
+        entry_id or new_entry_id(), user(text), system, steering=getattr(observer, "steering", None), **turn
+    )
     return await run_turn(transcript, turn, model, tools, observer or Unobserved())
 
 

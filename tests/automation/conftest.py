@@ -10,7 +10,7 @@ import pytest
 import trio
 import trio.testing
 
-from clawtrio.app import running_core
+from clawtrio.app import running_core, start_agents
 from clawtrio.automation.service import Automation
 from clawtrio.batching import _batcher
 from clawtrio.config import config_from_dict
@@ -61,14 +61,15 @@ class Home(trio.abc.Clock):
 
     @asynccontextmanager
     async def running(self, **sections):
-        async with running_core(self._loaded(sections)) as (self.hub, nursery):
-            self.automation = Automation(self.hub, nursery)
+        async with running_core(self._loaded(sections)) as (self.core, nursery):
+            self.automation = Automation(self.core.snapshots, self.core.queue, self.core.events, nursery)
+            start_agents(self.core, nursery, self.automation)
             self.automation.listeners.append(lambda name, payload: self.events.append((name, payload)))
-            await self.hub.recover()
+            await self.core.queue.recover()
             yield self.automation
 
     async def reload(self, **sections):
-        self.hub.snapshot = Snapshot(self._loaded(sections), self.hub.http)
+        self.core.snapshots.current = Snapshot(self._loaded(sections), self.core.http)
         await self.automation.reconfigure()
 
     async def settle(self):
@@ -76,10 +77,10 @@ class Home(trio.abc.Clock):
         busy, batcher = trio.to_thread.current_default_thread_limiter(), _batcher()
         quiet = 0
         while quiet < 4:
-            await self.hub.journal.run(lambda db: None)
+            await self.core.journal.run(lambda db: None)
             await trio.testing.wait_all_tasks_blocked()
             in_threads = busy.borrowed_tokens or batcher._waiting or batcher._busy_lines
-            working = in_threads or self.hub.journal._busy or self.hub.lanes.active()
+            working = in_threads or self.core.journal._busy or self.core.lanes.active()
             quiet = 0 if working else quiet + 1
             await trio.sleep(0.002 if working else 0)
 
@@ -98,7 +99,7 @@ class Home(trio.abc.Clock):
         return [each for each in payloads if all(getattr(each, key) == fields[key] for key in fields)]
 
     async def sent(self, chat):
-        rows = await self.hub.journal.run(
+        rows = await self.core.journal.run(
             lambda db: db.execute(
                 "SELECT delivery FROM outbox WHERE chat_id = ? ORDER BY seq", (str(chat),)
             ).fetchall()
@@ -111,7 +112,7 @@ class Home(trio.abc.Clock):
         message = Inbound(
             to, str(next(self._ids)), Sender(str(abs(chat))), text, self.wall_ms, kind, str(chat)
         )
-        route = self.hub.snapshot.router.resolve("telegram", "default", kind, str(chat))
+        route = self.core.snapshots.current.router.resolve("telegram", "default", kind, str(chat))
         work = Work(
             f"m{message.message_id}",
             route.agent_id,
@@ -122,8 +123,8 @@ class Home(trio.abc.Clock):
             reply_to=to,
             rights=rights,
         )
-        await self.hub.submit(work)
-        await self.hub.outcome(work.id)
+        await self.core.queue.submit(work)
+        await self.core.queue.outcome(work.id)
 
     async def tool(self, chat, rights=OWNER, **arguments):
         """What the `cron` tool answers in that person's turn."""

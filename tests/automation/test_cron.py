@@ -124,7 +124,7 @@ async def test_an_isolated_job_starts_fresh_delivers_and_reports_to_the_main_ses
         assert home.model.requests[1].user_text.startswith(f"[cron:{job.id} News] Report")
         assert "First." not in home.model.requests[1].all_text
         assert await home.sent(1002) == ["First.", "Second."]
-        assert await home.hub.run(lambda tx: tx.entry("main", f"agent:main:cron:{job.id}"))
+        assert await home.core.queue.transact(lambda tx: tx.entry("main", f"agent:main:cron:{job.id}"))
         assert [run.summary for run in await automation.cron.runs(job.id, 9)] == ["First.", "Second."]
         await home.write(1001)
         assert "System: Brief: Second." in home.model.requests[-1].user_text

@@ -28,7 +28,7 @@ def test_the_scheduler_is_not_imported_until_it_is_needed():
 async def test_with_nothing_to_check_no_model_is_called(home):
     async with home.running():
         await home.pass_time(BEAT)
-        await home.hub.snapshot.seed_workspace("main")
+        await home.core.snapshots.current.seed_workspace("main")
         await home.pass_time(BEAT)
         assert [beat.reason for beat in home.seen("heartbeat")] == ["empty-heartbeat-file"] * 2
         home.checks("- mail")
@@ -51,7 +51,7 @@ async def test_an_alert_goes_to_the_named_owner_and_an_ok_goes_nowhere(home):
             ["Answer."],
         )
         spend = "SELECT DISTINCT origin FROM usage ORDER BY 1"
-        assert await home.hub.journal.run(lambda db: db.execute(spend).fetchall()) == [
+        assert await home.core.journal.run(lambda db: db.execute(spend).fetchall()) == [
             ("chat",),
             ("heartbeat",),
         ]

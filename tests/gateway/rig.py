@@ -9,14 +9,13 @@ import trio
 import trio.testing
 from trio_websocket import ConnectionClosed, wrap_client_stream
 
+from clawtrio.app import Core, make_gateway
 from clawtrio.config import Paths, config_from_dict
 from clawtrio.gateway.auth.hello import Connect
 from clawtrio.gateway.auth.signature import prove
 from clawtrio.gateway.client import connect_params
 from clawtrio.gateway.http import serve_connection
 from clawtrio.gateway.secret import Secret
-from clawtrio.gateway.state import Gateway
-from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.snapshot import Snapshot
 from tests.gateway.kit import TOKEN, fresh
 
@@ -27,7 +26,8 @@ class Rig:
     def __init__(self, tmp_path, nursery):
         settings = {"gateway": {"http": {"endpoints": {"chatCompletions": {"enabled": True}}}}}
         config = config_from_dict(settings, Paths(tmp_path, tmp_path / "config", tmp_path), environ={})
-        self.gateway = Gateway(Hub(Snapshot(config, None), None, None))
+        core = Core(Snapshot(config, None), None, None)
+        self.gateway = make_gateway(core, SimpleNamespace(listeners=[]), None)
         self.gateway.nursery, self.gateway.secret = nursery, Secret("token", TOKEN)
 
     def stream(self, address=LOCAL):

@@ -63,7 +63,7 @@ async def test_ticks_run_only_while_a_client_is_there(rig, nursery, autojump_clo
     assert heard == [("tick", 30), ("tick", 60), ("health", 60)]
     await client.aclose()
     await trio.sleep(2)
-    assert (len(nursery.child_tasks), rig.gateway.hub.events.listeners) == (before, ())
+    assert (len(nursery.child_tasks), rig.gateway.events.listeners) == (before, ())
 
 
 async def test_a_slow_client_skips_deltas_then_is_dropped_and_holds_up_nobody(rig, autojump_clock):

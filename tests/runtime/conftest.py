@@ -3,6 +3,8 @@ import trio
 
 from clawtrio.config import config_from_dict
 from clawtrio.journal.schema import open_for_writing
+from clawtrio.runtime.inbound.ingress import AccountIngress
+from clawtrio.supervise import Health
 
 
 class InlineJournal:
@@ -33,3 +35,9 @@ def journal(tmp_path):
 @pytest.fixture
 def configured(tmp_path):
     return lambda **sections: config_from_dict(sections, environ={"HOME": str(tmp_path)})
+
+
+def ingress_of(core, channel):
+    """The default account's, with no transcriber and no receipts."""
+    parts = (core.snapshots, core.queue, core.lanes)
+    return AccountIngress((channel, "default"), Health(), *parts, None, lambda work, addressed: None)

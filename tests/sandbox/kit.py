@@ -8,6 +8,9 @@ import trio
 
 from clawtrio.config import config_from_dict, resolve_paths
 from clawtrio.runtime.turn.tool_services import ToolServices
+from clawtrio.tools import files
+from clawtrio.tools.memory import Memory
+from clawtrio.tools.web import Web
 from tests.support.gateway import merged
 from tests.tools.kit import Turn
 
@@ -30,6 +33,7 @@ class Workshop:
         self.home, self.docker_host, self.data = home, docker_host, data
         self.config = config_in(home, data, docker_host)
         self.tool_services = ToolServices(self.config)
+        self.tools = [*files.TOOLS, *self.tool_services.shell.tools, *Web().tools, *Memory().tools]
 
     def reload(self, data):
         self.data, self.config = data, config_in(self.home, data, self.docker_host)
@@ -38,9 +42,7 @@ class Workshop:
     def turn(self, agent="main", session="main"):
         key = f"agent:{agent}:{session}"
         place = msgspec.structs.asdict(self.tool_services.workplace(self.config, agent, key))
-        return Turn(
-            self.home, self.tool_services.tools, self.data, place=place, agent_id=agent, session_key=key
-        )
+        return Turn(self.home, self.tools, self.data, place=place, agent_id=agent, session_key=key)
 
 
 @asynccontextmanager

@@ -62,7 +62,7 @@ async def exec_approval_request(call: Call, params: AskApproval) -> Decided:
         opened.append(approval)
 
     with call.while_connected():
-        decision = await call.hub.tool_services.approvals.ask(
+        decision = await call.gateway.approvals.ask(
             request, params.timeout_ms / 1000, approval_id=params.id or str(uuid.uuid4()), announce=note
         )
     if decision is not None and decision != "deny":
@@ -75,19 +75,17 @@ async def exec_approval_request(call: Call, params: AskApproval) -> Decided:
 
 async def exec_approval_resolve(call: Call, params: ResolveApproval) -> Ok:
     client = call.peer.connect.client
-    if not call.hub.tool_services.approvals.resolve(
-        params.id, params.decision, client.display_name or client.id
-    ):
+    if not call.gateway.approvals.resolve(params.id, params.decision, client.display_name or client.id):
         raise ApiError("unknown approval id")
     return Ok(ok=True)
 
 
 async def exec_approvals_get(call: Call, params: Params) -> Snapshot:
-    return await call.hub.tool_services.approvals.file.read()
+    return await call.gateway.approvals.file.read()
 
 
 async def exec_approvals_set(call: Call, params: SetApprovals) -> Snapshot:
-    return await call.hub.tool_services.approvals.file.write(params.file, params.base_hash)
+    return await call.gateway.approvals.file.write(params.file, params.base_hash)
 
 
 async def exec_approvals_node_get(call: Call, params: OfNode) -> Snapshot:

@@ -7,7 +7,6 @@ import msgspec
 from clawtrio.automation.cron import Cron, Overview
 from clawtrio.automation.heartbeats import Beat
 from clawtrio.automation.jobs import Change, Job, WakeMode
-from clawtrio.automation.service import Automation
 from clawtrio.errors import UserError
 from clawtrio.gateway.state import Call
 from clawtrio.protocol import Name, Ok, Params, Shape
@@ -90,7 +89,7 @@ class HeartbeatSwitch(Ok, frozen=True, kw_only=True):
 
 
 def _cron(call: Call) -> Cron:
-    return call.gateway.part(Automation).cron
+    return call.gateway.automation.cron
 
 
 async def cron_list(call: Call, params: CronListParams) -> CronJobs:
@@ -126,21 +125,21 @@ async def cron_runs(call: Call, params: CronRunsParams) -> CronRuns:
 
 
 async def wake(call: Call, params: WakeParams) -> Ok:
-    await call.gateway.part(Automation).wake(params.text, now=params.mode == "now")
+    await call.gateway.automation.wake(params.text, now=params.mode == "now")
     return Ok(ok=True)
 
 
 async def system_event(call: Call, params: SystemEventParams) -> Ok:
     # The original's apps send such a line every few minutes, only to say that they are there.
     if not params.text.startswith("Node:"):
-        await call.gateway.part(Automation).note(params.text)
+        await call.gateway.automation.note(params.text)
     return Ok(ok=True)
 
 
 async def set_heartbeats(call: Call, params: HeartbeatSwitchParams) -> HeartbeatSwitch:
-    call.gateway.part(Automation).heartbeats.switch(params.enabled)
+    call.gateway.automation.heartbeats.switch(params.enabled)
     return HeartbeatSwitch(ok=True, enabled=params.enabled)
 
 
 async def last_heartbeat(call: Call, params: Params) -> Beat | None:
-    return call.gateway.part(Automation).heartbeats.last
+    return call.gateway.automation.heartbeats.last

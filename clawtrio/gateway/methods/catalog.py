@@ -64,7 +64,7 @@ class Defaults(Shape, frozen=True, kw_only=True):
 
 async def agents_list(call: Call, params: Params) -> AgentList:
     agents = []
-    for agent in call.hub.snapshot.agents.values():
+    for agent in call.snapshot.agents.values():
         identity = agent.entry.identity
         known = {name: value for name in identity.__struct_fields__ if (value := getattr(identity, name))}
         agents.append(ListedAgent(id=agent.id, name=agent.entry.name, identity=known or None))
@@ -76,7 +76,7 @@ async def agents_list(call: Call, params: Params) -> AgentList:
 
 async def agent_identity_get(call: Call, params: OfSession) -> AgentIdentity:
     agent_id, _ = locate(call.config, params.session_key or "main", params.agent_id)
-    identity = call.hub.snapshot.agents[agent_id].entry.identity
+    identity = call.snapshot.agents[agent_id].entry.identity
     name = identity.name or "Assistant"
     return AgentIdentity(agent_id=agent_id, name=name, avatar=identity.avatar or identity.emoji or name[0])
 
@@ -93,7 +93,7 @@ async def models_list(call: Call, params: OfAgent) -> ModelList:
                 reasoning=info.reasons,
                 input=["text", "image"] if info.sees_images else ["text"],
             )
-            for info in await _available(call.hub.snapshot, agent_id)
+            for info in await _available(call.snapshot, agent_id)
         ]
     )
 

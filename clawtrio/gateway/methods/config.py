@@ -23,9 +23,6 @@ from clawtrio.config.tree import Source
 from clawtrio.errors import CannotStart, UserError
 from clawtrio.gateway.state import Call
 from clawtrio.protocol import ApiError, Milliseconds, Params, Shape
-from clawtrio.runtime.budget import check_prices
-from clawtrio.runtime.reload import Reloader
-from clawtrio.runtime.snapshot import Snapshot
 
 log = logging.getLogger(__name__)
 
@@ -163,7 +160,7 @@ async def _write(call: Call, params: WriteParams, change: Callable[[Draft, Sourc
 
     written = await trio.to_thread.run_sync(write)
     log.info("An API client saved the config")
-    reloader = call.gateway.part(Reloader)
+    reloader = call.gateway.reloader
     await reloader.reload()
     if reloader.problem:
         raise UserError(f"The config is saved, but the last good one stays in use. {reloader.problem}")
@@ -173,7 +170,7 @@ async def _write(call: Call, params: WriteParams, change: Callable[[Draft, Sourc
 def _check_budgets(call: Call, config: Config) -> None:
     """From a thread. A cap that cannot be kept would stop the next start."""
     try:
-        trio.from_thread.run(check_prices, Snapshot(config, call.hub.http, call.hub.snapshot.local))
+        trio.from_thread.run(call.snapshot.successor, config)
     except CannotStart as error:
         raise ConfigError(str(error)) from None
 

@@ -5,7 +5,6 @@ from datetime import date
 import msgspec
 
 from clawtrio.budget import report as spending
-from clawtrio.clock import now_ms
 from clawtrio.config import normalise_agent_id
 from clawtrio.errors import UserError
 from clawtrio.gateway.state import Call
@@ -48,21 +47,21 @@ class Changed(msgspec.Struct, frozen=True):
 
 async def usage_report(call: Call, params: UsageParams) -> spending.Report:
     agent_id = normalise_agent_id(params.agent_id) if params.agent_id else None
-    return await call.hub.journal.run(spending.report, call.config, date.today(), params.days, agent_id)
+    return await call.gateway.queue.read(spending.report, call.config, date.today(), params.days, agent_id)
 
 
 async def why_list(call: Call, params: WhyParams) -> Traces:
     filters = (params.sender, params.chat, params.channel, params.agent_id)
-    return Traces(await call.hub.journal.run(why.traces, params.limit, *filters))
+    return Traces(await call.gateway.queue.read(why.traces, params.limit, *filters))
 
 
 async def queue_list(call: Call, params: Params) -> parked.Overview:
-    return await call.hub.journal.run(parked.overview)
+    return await call.gateway.queue.read(parked.overview)
 
 
 async def queue_retry(call: Call, params: QueueParams) -> Changed:
-    return Changed(await call.hub.commit(Transaction.retry, params.chosen()))
+    return Changed(await call.gateway.queue.transact(Transaction.retry, params.chosen()))
 
 
 async def queue_drop(call: Call, params: QueueParams) -> Changed:
-    return Changed((await call.hub.journal.commit(parked.drop, params.chosen(), now_ms())).ids)
+    return Changed(await call.gateway.queue.transact(Transaction.drop, params.chosen()))

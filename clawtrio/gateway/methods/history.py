@@ -7,7 +7,6 @@ from typing import Annotated, Literal
 
 import msgspec
 import trio
-from msgspec.structs import replace
 
 from clawtrio.clock import now_ms
 from clawtrio.conversation import (
@@ -114,8 +113,8 @@ async def chat_inject(call: Call, params: Inject) -> Injected:
     session = await _idle(call, params.session_key)
     text = f"[{params.label}]\n\n{params.message}" if params.label else params.message
     entry = Entry(AssistantMessage((Text(text),), "", "gateway", "injected", Usage(), "stop", now_ms()))
-    workspace = call.hub.snapshot.agent(session.agent_id).workspace
-    transcript = await call.hub.transcripts.open(
+    workspace = call.snapshot.agent(session.agent_id).workspace
+    transcript = await call.gateway.transcripts.open(
         session.path, session.entry.session_id, workspace, session.key
     )
     await transcript.append(entry)
@@ -143,15 +142,17 @@ async def sessions_compact(call: Call, params: Compact) -> Compacted:
     session = await _idle(call, params.key)
     archived, kept = await trio.to_thread.run_sync(_keep_last, session.path, params.max_lines)
     if archived:
-        call.hub.transcripts.forget(session.path)
-        await call.hub.commit(_forget_size, session)
+        call.gateway.transcripts.forget(session.path)
+        await call.gateway.queue.transact(
+            Transaction.change_entry, session.agent_id, session.key, {"total_tokens": None}
+        )
     return Compacted(ok=True, key=session.key, compacted=bool(archived), archived=archived, kept=kept)
 
 
 async def _stored(call: Call, spelling: str) -> _Stored | None:
-    snapshot = call.hub.snapshot
+    snapshot = call.snapshot
     agent_id, key = locate(call.config, spelling)
-    entry = await call.hub.journal.run(session_index.get, agent_id, key)
+    entry = await call.gateway.queue.read(session_index.get, agent_id, key)
     return (
         _Stored(agent_id, key, entry, transcript_path(snapshot.agents[agent_id], key, entry))
         if entry
@@ -162,7 +163,7 @@ async def _stored(call: Call, spelling: str) -> _Stored | None:
 async def _idle(call: Call, spelling: str) -> _Stored:
     if not (session := await _stored(call, spelling)):
         raise UserError(f"session not found: {spelling}")
-    if (lane := call.hub.lanes.of(session.key)) and lane.running:
+    if (lane := call.gateway.lanes.of(session.key)) and lane.running:
         raise UserError(f"A turn is running in {session.key}. Wait for it, or stop it with chat.abort.")
     return session
 
@@ -206,8 +207,3 @@ def _keep_last(path: Path, max_lines: int) -> tuple[str | None, int]:
     os.link(path, archived := archive_name(path, "bak"))
     write_atomic(path, [header, *last])
     return str(archived), len(last)
-
-
-def _forget_size(tx: Transaction, session: _Stored) -> None:
-    if entry := tx.entry(session.agent_id, session.key):
-        tx.put_entry(session.agent_id, session.key, replace(entry, total_tokens=None))

@@ -51,7 +51,7 @@ class Bindings(Shape, frozen=True, kw_only=True):
 
 
 async def routing_list(call: Call, params: Params) -> Bindings:
-    snapshot = call.hub.snapshot
+    snapshot = call.snapshot
     return Bindings(
         default_agent_id=default_agent_id(snapshot.config),
         agent_ids=list(snapshot.agents),

@@ -120,19 +120,19 @@ class Aborted(Shape, frozen=True, kw_only=True):
 
 async def agent(call: Call, params: AgentRun) -> Completed:
     run_id = params.idempotency_key
-    known, outcome = await call.hub.journal.run(_look_up, RUN_PREFIX + run_id)
+    known, outcome = await call.gateway.queue.read(_look_up, RUN_PREFIX + run_id)
     if not outcome:
         if not known:
-            await call.hub.submit(await _agent_work(call, params))
+            await call.gateway.queue.submit(await _agent_work(call, params))
         call.reply_early(RunState(run_id=run_id, status="accepted", accepted_at=now_ms()))
         with call.while_connected():
-            outcome = await call.hub.outcome(RUN_PREFIX + run_id)
+            outcome = await call.gateway.queue.outcome(RUN_PREFIX + run_id)
     return completed(run_id, outcome)
 
 
 async def chat_send(call: Call, params: ChatSend) -> RunState:
     run_id = params.idempotency_key
-    known, outcome = await call.hub.journal.run(_look_up, RUN_PREFIX + run_id)
+    known, outcome = await call.gateway.queue.read(_look_up, RUN_PREFIX + run_id)
     if outcome:
         return _ended(run_id, outcome)
     if not known:
@@ -142,26 +142,26 @@ async def chat_send(call: Call, params: ChatSend) -> RunState:
         to = await _last_chat(call, agent_id, key) if params.deliver else None
         work = _work(call, params, agent_id, key, options, to)
         call.gateway.shared(Relay).spell(work.id, params.session_key)
-        known = not await call.hub.submit(work)
+        known = not await call.gateway.queue.submit(work)
     return RunState(run_id=run_id, status="in_flight" if known else "started")
 
 
 async def agent_wait(call: Call, params: Wait) -> RunState:
     # A webhook's run has no prefix.
-    is_bare, _ = await call.hub.journal.run(_look_up, params.run_id)
+    is_bare, _ = await call.gateway.queue.read(_look_up, params.run_id)
     work_id = params.run_id if is_bare else RUN_PREFIX + params.run_id
     with call.while_connected(), trio.move_on_after(params.timeout_ms / 1000):
-        return _ended(params.run_id, await call.hub.outcome(work_id))
+        return _ended(params.run_id, await call.gateway.queue.outcome(work_id))
     return RunState(run_id=params.run_id, status="timeout")
 
 
 async def chat_abort(call: Call, params: Abort) -> Aborted:
     _, key = locate(call.config, params.session_key)
     if params.run_id:
-        stopped = await call.hub.stop(key, only=RUN_PREFIX + params.run_id)
-        stopped = stopped or await call.hub.stop(key, only=params.run_id)
+        stopped = await call.gateway.queue.stop(key, only=RUN_PREFIX + params.run_id)
+        stopped = stopped or await call.gateway.queue.stop(key, only=params.run_id)
     else:
-        stopped = await call.hub.stop(key)
+        stopped = await call.gateway.queue.stop(key)
     return Aborted(
         ok=True, aborted=bool(stopped), run_ids=[work.id.removeprefix(RUN_PREFIX) for work in stopped]
     )
@@ -221,7 +221,7 @@ async def _agent_work(call: Call, params: AgentRun) -> Work:
         if target := params.reply_to or params.to:
             thread = None if params.thread_id is None else str(params.thread_id)
             account_id = params.reply_account_id or params.account_id
-            to = call.hub.snapshot.address(None if channel == "last" else channel, target, account_id, thread)
+            to = call.snapshot.address(None if channel == "last" else channel, target, account_id, thread)
         elif not (to := await _last_chat(call, agent_id, key)):
             raise UserError("This session has no chat to deliver to. Name one with 'to' and 'channel'.")
     options = Options(
@@ -237,9 +237,9 @@ async def _agent_work(call: Call, params: AgentRun) -> Work:
 
 
 async def _last_chat(call: Call, agent_id: str, key: str) -> Address | None:
-    entry = await call.hub.journal.run(session_index.get, agent_id, key)
+    entry = await call.gateway.queue.read(session_index.get, agent_id, key)
     to = entry.last_address if entry else None
-    return to if to and (to.channel, to.account_id) in call.hub.snapshot.accounts else None
+    return to if to and (to.channel, to.account_id) in call.snapshot.accounts else None
 
 
 def _work(call: Call, params: Message, agent_id: str, key: str, options: Options, to: Address | None) -> Work:

@@ -9,16 +9,17 @@ from clawtrio.config import CHANNELS
 from clawtrio.conversation import ModelInfo
 from clawtrio.errors import UserError
 from clawtrio.gateway.asking import locate
-from clawtrio.gateway.state import Call, Gateway
+from clawtrio.gateway.state import Call
 from clawtrio.journal import inbox
-from clawtrio.journal.records import Delivery, Outcome, Work
+from clawtrio.journal.records import Delivery, Outcome
 from clawtrio.messages import Address, OutboundFile, Rights
+from clawtrio.ports import Caller
 from clawtrio.protocol import ApiError, Name, Params, Shape
+from clawtrio.runtime.queue.outbox_worker import OutboxWorker
 from clawtrio.runtime.queue.replies import deliveries
 from clawtrio.runtime.queue.transaction import Transaction
+from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.turn.attachments import MAX_FILES, attach
-from clawtrio.runtime.turn.prepare import Preparation
-from clawtrio.sessions.entry import SessionEntry
 from clawtrio.tools.tool import ToolError
 
 # Clawdbot's clients give up after 10.
@@ -51,28 +52,33 @@ class Sent(Shape, frozen=True, kw_only=True):
 
 
 async def send(call: Call, params: Send) -> Sent:
-    hub, run_id = call.hub, params.idempotency_key
+    queue, run_id = call.gateway.queue, params.idempotency_key
     if params.channel and params.channel.strip().lower() not in CHANNELS:
         raise ApiError(f"unsupported channel: {params.channel}")
-    to = hub.snapshot.address(params.channel, params.to, params.account_id, params.thread_id)
+    to = call.snapshot.address(params.channel, params.to, params.account_id, params.thread_id)
     agent_id, key = locate(call.config, params.session_key or "main")
-    # Two finished rows remember it: that it was queued, and what the service then said.
-    queued, settled = (
-        Work(f"{step}:{run_id}", agent_id, key, "api", "", rights=Rights(owner=True))
-        for step in ("send", "sent")
-    )
-    if not await hub.journal.run(inbox.outcome, queued.id):
+    # Two outcomes make a repeat harmless: that the message was queued, and what the service then said.
+    queued_id, sent_id = f"send:{run_id}", f"sent:{run_id}"
+    if not await queue.read(inbox.outcome, queued_id):
+        caller = Caller(
+            agent_id=agent_id,
+            session_key=key,
+            run_id=queued_id,
+            origin="api",
+            model=_NO_MODEL,
+            rights=Rights(owner=True),
+        )
         sources = dict.fromkeys(filter(None, (params.media_url, *params.media_urls)))
-        files = await _files(call, queued, list(sources), to)
+        files = await _files(call, caller, list(sources), to)
         outgoing = deliveries(call.config, to, params.message, files=files, quote=params.reply_to_id)
         if not outgoing:
             raise UserError("There is nothing to send. Give a message, media or both.")
-        if result := await _deliver(call, queued, outgoing, to):
-            await hub.journal.run(inbox.finish, [settled], result, result.ended_at)
-    result = await hub.journal.run(inbox.outcome, settled.id)
+        if result := await _deliver(queue, call.gateway.workers.of(to), queued_id, outgoing):
+            await queue.transact(Transaction.record_outcome, sent_id, result, sync=False)
+    result = await queue.read(inbox.outcome, sent_id)
     if result and result.status == "error":
         raise ApiError(result.text, "UNAVAILABLE")
-    latest = result or await hub.outcome(queued.id)
+    latest = result or await queue.outcome(queued_id)
     return Sent(
         run_id=run_id,
         message_id=latest.text,
@@ -82,53 +88,40 @@ async def send(call: Call, params: Send) -> Sent:
     )
 
 
-async def _files(call: Call, work: Work, sources: list[str], to: Address) -> list[OutboundFile]:
+async def _files(call: Call, caller: Caller, sources: list[str], to: Address) -> list[OutboundFile]:
     if len(sources) > MAX_FILES:
         raise UserError(f"There are too many files. Send at most {MAX_FILES} at once.")
     if not sources:
         return []
-    context = Preparation(call.hub, [work], SessionEntry("", 0)).context_for(_NO_MODEL)
+    context = call.gateway.tool_contexts.make(call.config, caller)
     try:
-        return [await attach(call.hub, context, source, to) for source in sources]
+        return [await attach(call.snapshot, context, source, to) for source in sources]
     except ToolError as error:
         raise UserError(str(error)) from None
 
 
-class _Receipts:
-    """Hands what a sender says of a message to the request that waits for it."""
-
-    def __init__(self, _: Gateway) -> None:
-        self.waiting: dict[str, trio.MemorySendChannel[str | None]] = {}
-
-    def hear(self, key: str, message_id: str | None) -> None:
-        if channel := self.waiting.pop(key, None):
-            channel.send_nowait(message_id)
-
-
-async def _deliver(call: Call, work: Work, outgoing: list[Delivery], to: Address) -> Outcome | None:
+async def _deliver(
+    queue: WorkQueue, worker: OutboxWorker | None, queued_id: str, outgoing: list[Delivery]
+) -> Outcome | None:
     """None if the service has not taken all of it in time. The outbox then goes on trying."""
-    receipts, keys = call.gateway.shared(_Receipts), [delivery.message.key for delivery in outgoing]
-    report, reports = trio.open_memory_channel[str | None](len(keys))
-    receipts.waiting.update(dict.fromkeys(keys, report))
-    if sender := call.hub.sender(to):
-        sender.on_settled = receipts.hear
-    try:
-        if await call.hub.commit(_queue, work, outgoing) and sender:
+    if not worker:
+        await queue.transact(_queue, queued_id, outgoing)
+        return None
+    with worker.watching([delivery.message.key for delivery in outgoing]) as reports:
+        if await queue.transact(_queue, queued_id, outgoing):
             with trio.move_on_after(WAIT_SECONDS):
-                for _ in keys:
+                for delivery in outgoing:
                     if (message_id := await reports.receive()) is None:
-                        refusal = f"{to.channel} refused the message: {sender.last_error}"
+                        refusal = (
+                            f"{delivery.message.address.channel} refused the message: {worker.last_error}"
+                        )
                         return Outcome("error", refusal, ended_at=now_ms())
                 return Outcome("ok", message_id or "", ended_at=now_ms())
-    finally:
-        for key in keys:
-            receipts.waiting.pop(key, None)
     return None
 
 
-def _queue(tx: Transaction, work: Work, outgoing: list[Delivery]) -> bool:
-    if inbox.outcome(tx.db, work.id):
-        return False
-    inbox.finish(tx.db, [work], Outcome("ok", outgoing[-1].message.key), tx.now)
-    tx.send(outgoing)
-    return True
+def _queue(tx: Transaction, queued_id: str, outgoing: list[Delivery]) -> bool:
+    is_new = tx.record_outcome(queued_id, Outcome("ok", outgoing[-1].message.key))
+    if is_new:
+        tx.send(outgoing)
+    return is_new

@@ -18,13 +18,12 @@ from clawtrio.gateway.methods.catalog import Defaults, model_defaults
 from clawtrio.gateway.state import Call
 from clawtrio.gateway.transcripts import archive_name, first_words, newest_first, transcript_path
 from clawtrio.journal import session_index
-from clawtrio.journal.records import Work
 from clawtrio.ports import ModelError
 from clawtrio.protocol import Name, Params, Shape
 from clawtrio.routing import canonical_key
-from clawtrio.runtime.queue.claim import current_entry
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.turn.commands.parse import LEVELS
+from clawtrio.runtime.turn.session import Session
 from clawtrio.session_key import SessionKey
 from clawtrio.sessions.entry import SessionEntry, begin_session
 from clawtrio.tools.exec.approvals_file import Ask, Security
@@ -126,8 +125,8 @@ class Deleted(Resolved, frozen=True, kw_only=True):
 
 async def sessions_list(call: Call, params: Listing) -> SessionList:
     agents = _agents(call, params.agent_id)
-    defaults = await model_defaults(call.hub.snapshot, next(iter(agents)))
-    found = await call.hub.journal.run(_matching, agents, params)
+    defaults = await model_defaults(call.snapshot, next(iter(agents)))
+    found = await call.gateway.queue.read(_matching, agents, params)
     rows = await trio.to_thread.run_sync(
         lambda: [_row(agents[agent_id], key, entry, params) for agent_id, key, entry in found]
     )
@@ -158,14 +157,14 @@ async def find_session(
             and spawned_by in (None, entry.spawned_by)
         ]
 
-    keys = await call.hub.journal.run(search, _agents(call, agent_id))
+    keys = await call.gateway.queue.read(search, _agents(call, agent_id))
     if len(keys) != 1:
         raise UserError(f"{'Multiple sessions' if keys else 'No session'} found with {field}: {value}")
     return keys[0]
 
 
 async def sessions_patch(call: Call, params: Patch) -> Changed:
-    snapshot = call.hub.snapshot
+    snapshot = call.snapshot
     agent_id, key = locate(call.config, params.key)
     changes: dict[str, str | None] = {}
     for field, wire_name in zip(Patch.__struct_fields__, Patch.__struct_encode_fields__, strict=True):
@@ -177,44 +176,42 @@ async def sessions_patch(call: Call, params: Patch) -> Changed:
     if len(changes.get("label") or "") > MAX_LABEL_CHARS:
         raise UserError(f"invalid label: use at most {MAX_LABEL_CHARS} characters")
     if "model" in changes:
-        changes |= {"provider_override": None, "model_override": None}
-        if name := changes.pop("model"):
-            try:
-                info = (
-                    await snapshot.models.for_agent(agent_id, snapshot.models.resolve_ref(agent_id, name))
-                ).info
-            except ModelError as error:
-                raise UserError(str(error)) from None
-            changes |= {"provider_override": info.provider, "model_override": info.id}
-    entry = await call.hub.commit(_patch, agent_id, key, changes)
+        entry = await call.gateway.queue.transact(Transaction.current_entry, agent_id, key, sync=False)
+        try:
+            session = await Session(snapshot, SessionKey.parse(key), entry).set_model(changes.pop("model"))
+        except ModelError as error:
+            raise UserError(str(error)) from None
+        changes |= session.model_fields
+    entry = await call.gateway.queue.transact(_patch, agent_id, key, changes)
     return Changed(ok=True, key=key, path=snapshot.agents[agent_id].sessions_file_setting, entry=entry)
 
 
 async def sessions_reset(call: Call, params: ByKey) -> Changed:
     agent_id, key = locate(call.config, params.key)
-    path = call.hub.snapshot.agents[agent_id].sessions_file_setting
-    return Changed(ok=True, key=key, path=path, entry=await call.hub.commit(_reset, agent_id, key))
+    path = call.snapshot.agents[agent_id].sessions_file_setting
+    return Changed(
+        ok=True, key=key, path=path, entry=await call.gateway.queue.transact(_reset, agent_id, key)
+    )
 
 
 async def sessions_delete(call: Call, params: Delete) -> Deleted:
-    hub = call.hub
     agent_id, key = locate(call.config, params.key)
-    agent = hub.snapshot.agents[agent_id]
+    agent = call.snapshot.agents[agent_id]
     if key == canonical_key(call.config, "main"):
         raise UserError(f"Cannot delete the main session ({key}).")
-    await hub.stop(key)
-    entry = await hub.commit(_delete, agent_id, key)
+    await call.gateway.queue.stop(key)
+    entry = await call.gateway.queue.transact(_delete, agent_id, key)
     archived = []
     if entry and params.delete_transcript:
         path = transcript_path(agent, key, entry)
-        hub.transcripts.forget(path)
+        call.gateway.transcripts.forget(path)
         if await trio.Path(path).exists():
             archived.append(str(await trio.Path(path).rename(archive_name(path, "deleted"))))
     return Deleted(ok=True, key=key, deleted=entry is not None, archived=archived)
 
 
 def _agents(call: Call, agent_id: str | None) -> dict[str, Agent]:
-    agents = call.hub.snapshot.agents
+    agents = call.snapshot.agents
     if not agent_id:
         return agents
     only, _ = locate(call.config, "main", agent_id)
@@ -269,7 +266,7 @@ def _patch(tx: Transaction, agent_id: str, key: str, changes: dict[str, str | No
         if any(entry.label == label and other != key for other, entry in others):
             raise UserError(f"label already in use: {label}")
     # An expired session is begun anew first, or the next message would discard the change.
-    entry = current_entry(tx, Work("", agent_id, key, "api", ""))
+    entry = tx.current_entry(agent_id, key)
     entry = replace(entry, updated_at=tx.now, **changes)
     tx.put_entry(agent_id, key, entry)
     return entry

@@ -20,6 +20,7 @@ from clawtrio.gateway.methods.catalog import Defaults, model_defaults
 from clawtrio.gateway.presence import Presence, Present
 from clawtrio.gateway.state import Call
 from clawtrio.journal import inbox, outbox
+from clawtrio.journal.records import CONTEXT
 from clawtrio.protocol import Milliseconds, Params, Shape
 from clawtrio.routing import canonical_key
 from clawtrio.session_key import SessionKey
@@ -123,10 +124,10 @@ async def channels_status(call: Call, params: Probing) -> ChannelsStatus:
 
 
 async def status(call: Call, params: Params) -> Status:
-    hub, config, agents = call.hub, call.config, call.hub.snapshot.agents
-    defaults = await model_defaults(hub.snapshot, default_agent_id(config))
-    stored = await hub.journal.run(recent_sessions, agents, RECENT_SESSIONS)
-    messages, replies, asides = await hub.journal.run(_owed, canonical_key(config, "main"))
+    config, agents = call.config, call.snapshot.agents
+    defaults = await model_defaults(call.snapshot, default_agent_id(config))
+    stored = await call.gateway.queue.read(recent_sessions, agents, RECENT_SESSIONS)
+    messages, replies, asides = await call.gateway.queue.read(_owed, canonical_key(config, "main"))
     by_agent = [
         AgentSessions(
             agent_id=agent_id,
@@ -138,7 +139,7 @@ async def status(call: Call, params: Params) -> Status:
     ]
     recent = sorted((row for each in by_agent for row in each.recent), key=lambda row: row.age)
     beats = {agent_id: describe(config, agent_id) for agent_id in agents}
-    lanes = [lane for lane in hub.lanes.active() if lane.running]
+    lanes = [lane for lane in call.gateway.lanes.active() if lane.running]
     in_hand = sum(len(lane.running) for lane in lanes)
     return Status(
         version=__version__,
@@ -175,7 +176,7 @@ async def status(call: Call, params: Params) -> Status:
 
 
 def _owed(db: Connection, main_key: str) -> tuple[dict[str, int], dict[str, int], list[str]]:
-    asides = [row.work.text for row in inbox.in_state(db, main_key, "aside") if not row.work.message]
+    asides = [row.work.text for row in inbox.in_state(db, main_key, CONTEXT) if not row.work.message]
     return inbox.count_by_state(db), outbox.count_by_state(db), asides
 
 

@@ -25,9 +25,9 @@ def arrive(gateway: Gateway, peer: Peer, headers: Mapping[bytes, bytes]) -> None
 
 
 def _offer_nodes(gateway: Gateway) -> None:
-    gateway.hub.tool_services.shell.run_on_node = partial(run_on_node, gateway)
-    gateway.hub.tool_services.add([nodes_tool(gateway)])
+    gateway.shell.run_on_node = partial(run_on_node, gateway)
+    gateway.node_tools.append(nodes_tool(gateway))
 
 
 def _offer_canvas(gateway: Gateway) -> None:
-    gateway.hub.tool_services.add([canvas_tool(gateway)])
+    gateway.node_tools.append(canvas_tool(gateway))

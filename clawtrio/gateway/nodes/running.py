@@ -20,7 +20,7 @@ GRACE_SECONDS = 10
 
 async def run_on_node(gateway: Gateway, context: Context, order: NodeCommand) -> str:
     settings = replace(exec_settings(context), host="node")
-    approvals, caller, command = gateway.hub.tool_services.approvals, context.caller, order.command
+    approvals, caller, command = gateway.approvals, context.caller, order.command
     security, ask = strictness(
         settings, await approvals.file.rules_for(caller.agent_id), order.target, command
     )

@@ -86,7 +86,7 @@ class Subscriptions:
                 names = {"runId": event.work.id.removeprefix(RUN_PREFIX), "sessionKey": key, "seq": 1}
                 peer.send(Event(event="chat", payload=names | _ending(event)))
 
-        with self._gateway.hub.events.listening(relay):
+        with self._gateway.events.listening(relay):
             await peer.left.wait()
         del self._sessions[peer]
 

@@ -10,6 +10,6 @@ JOURNAL_SECONDS = 5
 async def handle(request: HttpRequest) -> HttpResponse:
     request.allow("GET", "HEAD")
     with trio.move_on_after(JOURNAL_SECONDS):
-        await request.gateway.hub.journal.run(lambda db: db.execute("SELECT 1").fetchone())
+        await request.gateway.queue.read(lambda db: db.execute("SELECT 1").fetchone())
         return json_response({"ok": True})
     return json_response({"ok": False}, 503)

@@ -5,7 +5,6 @@ from typing import Any
 import msgspec
 
 from clawtrio.automation import hooks
-from clawtrio.automation.service import Automation
 from clawtrio.automation.system_events import Busy
 from clawtrio.automation.templates import Delivered
 from clawtrio.clock import iso, now_ms
@@ -23,14 +22,14 @@ async def handle(request: HttpRequest) -> HttpResponse:
     path = request.path.removeprefix(f"/{config.hooks.path.strip('/')}").strip("/")
     if not path:
         raise Refused(404, "Not Found")
-    automation = request.gateway.part(Automation)
+    automation = request.gateway.automation
     try:
         payload: Any = await request.json(Any, config.hooks.max_body_bytes)
         action = hooks.action_for(
             config, Delivered(path, payload, request.headers, request.query, iso(now_ms()))
         )
         if isinstance(action, hooks.Task):
-            return json_response({"ok": True, "runId": await hooks.start(automation, action)}, 202)
+            return json_response({"ok": True, "runId": await hooks.start(request.gateway.queue, action)}, 202)
         await automation.wake(action.text, now=action.mode == "now", origin="hook", owner=False)
         return json_response({"ok": True, "mode": action.mode})
     except hooks.NoSuchHook:

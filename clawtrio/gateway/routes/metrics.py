@@ -26,7 +26,7 @@ async def handle(request: HttpRequest) -> HttpResponse:
         for channel, state in channel_states(gateway).items()
         for account in state.accounts.values()
     ]
-    running = sum(bool(lane.running) for lane in gateway.hub.lanes.active())
+    running = sum(bool(lane.running) for lane in gateway.lanes.active())
     failures = gateway.shared(Logins).failures_total
     families = [
         _family("clawtrio_build_info", "The version.", [({"version": __version__}, 1)]),
@@ -42,7 +42,7 @@ async def handle(request: HttpRequest) -> HttpResponse:
         _family("clawtrio_turns_running", "Turns under way.", [({}, running)]),
         _family("clawtrio_api_clients", "Open WebSockets.", [({}, len(gateway.peers))]),
         _family("clawtrio_failed_logins_total", "Wrong secrets given.", [({}, failures)]),
-        *await gateway.hub.journal.run(_stored, list(gateway.hub.snapshot.agents)),
+        *await gateway.queue.read(_stored, list(gateway.snapshot.agents)),
     ]
     return HttpResponse(200, "".join(families).encode(), "text/plain; version=0.0.4; charset=utf-8")
 

@@ -12,10 +12,10 @@ from clawtrio.errors import UserError
 from clawtrio.gateway.exchange import HttpRequest, HttpResponse, Refused, Write, json_response
 from clawtrio.gateway.relay import RUN_PREFIX
 from clawtrio.gateway.routes.openai_request import Completion, work_of
+from clawtrio.gateway.state import Gateway
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.jsonio import encode
 from clawtrio.runtime.queue.events import Event, Finished, Streamed
-from clawtrio.runtime.queue.work_queue import Hub
 
 MAX_BODY_BYTES = 1024 * 1024
 CHUNK_SECONDS = 0.03
@@ -41,22 +41,22 @@ def _models(request: HttpRequest) -> HttpResponse:
     request.allow("GET")
     models = [
         {"id": f"clawtrio:{agent_id}", "object": "model", "created": 0, "owned_by": "clawtrio"}
-        for agent_id in request.gateway.hub.snapshot.agents
+        for agent_id in request.gateway.snapshot.agents
     ]
     return json_response({"object": "list", "data": models})
 
 
 async def _complete(request: HttpRequest) -> HttpResponse:
     request.allow("POST")
-    hub, asked = request.gateway.hub, await request.json(Completion, MAX_BODY_BYTES)
-    work = await work_of(hub, asked, request.headers)
+    gateway, asked = request.gateway, await request.json(Completion, MAX_BODY_BYTES)
+    work = await work_of(gateway, asked, request.headers)
     head = {"id": work.id.removeprefix(RUN_PREFIX), "created": int(time.time()), "model": asked.model}
     if asked.stream:
         with_usage = bool(asked.stream_options and asked.stream_options.include_usage)
-        stream = partial(_stream, hub, work, {**head, "object": "chat.completion.chunk"}, with_usage)
+        stream = partial(_stream, gateway, work, {**head, "object": "chat.completion.chunk"}, with_usage)
         return HttpResponse(200, stream, "text/event-stream; charset=utf-8")
-    await hub.submit(work)
-    outcome = await hub.outcome(work.id)
+    await gateway.queue.submit(work)
+    outcome = await gateway.queue.outcome(work.id)
     if outcome.status != "ok":
         # OpenAI's clients would try again by themselves, and so run the agent's tools again.
         return replace(json_response(_failure(outcome), 502), headers={"x-should-retry": "false"})
@@ -100,7 +100,9 @@ class _Progress:
         return fresh
 
 
-async def _stream(hub: Hub, work: Work, head: dict[str, object], with_usage: bool, write: Write) -> None:
+async def _stream(
+    gateway: Gateway, work: Work, head: dict[str, object], with_usage: bool, write: Write
+) -> None:
     async def event(data: object) -> None:
         await write(b"data: " + encode(data) + b"\n\n")
 
@@ -108,8 +110,8 @@ async def _stream(hub: Hub, work: Work, head: dict[str, object], with_usage: boo
         await event({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]})
 
     progress, outcome = _Progress(work.id), None
-    with hub.events.listening(progress.hear):
-        await hub.submit(work)
+    with gateway.events.listening(progress.hear):
+        await gateway.queue.submit(work)
         try:
             await chunk({"role": "assistant"})
             while not outcome:
@@ -123,7 +125,7 @@ async def _stream(hub: Hub, work: Work, head: dict[str, object], with_usage: boo
                 await trio.sleep(0 if outcome else CHUNK_SECONDS)
         finally:
             if not progress.outcome:
-                await hub.stop(work.session_key, only=work.id)
+                await gateway.queue.stop(work.session_key, only=work.id)
     if outcome.status == "ok":
         await chunk({}, "stop")
         if with_usage:

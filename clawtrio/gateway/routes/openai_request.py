@@ -10,10 +10,10 @@ import msgspec
 from clawtrio.errors import UserError
 from clawtrio.gateway.asking import images_of, locate
 from clawtrio.gateway.relay import RUN_PREFIX
+from clawtrio.gateway.state import Gateway
 from clawtrio.journal import session_index
 from clawtrio.journal.records import Options, Work
 from clawtrio.messages import Rights
-from clawtrio.runtime.queue.work_queue import Hub
 
 _NAMES_AGENT = re.compile(r"(?:clawdbot|clawtrio|agent)[:/](.+)", re.IGNORECASE)
 _PLAIN_USER = re.compile(r"[a-z0-9_.@+-]{1,128}")
@@ -57,7 +57,7 @@ class Completion(msgspec.Struct, frozen=True):
     stream_options: StreamOptions | None = None
 
 
-async def work_of(hub: Hub, asked: Completion, headers: Mapping[str, str]) -> Work:
+async def work_of(gateway: Gateway, asked: Completion, headers: Mapping[str, str]) -> Work:
     talk = [said for said in asked.messages if said.role not in _SYSTEM_ROLES]
     if not talk or talk[-1].role != "user" or not talk[-1].parts:
         raise UserError("Missing user message in `messages`.")
@@ -69,13 +69,13 @@ async def work_of(hub: Hub, asked: Completion, headers: Mapping[str, str]) -> Wo
         raise UserError("Missing user message in `messages`.")
 
     agent_id, key = locate(
-        hub.snapshot.config,
+        gateway.snapshot.config,
         headers.get("x-clawdbot-session-key") or _session_name(asked.user),
-        headers.get("x-clawdbot-agent-id") or _agent_named(hub, asked.model.strip()),
+        headers.get("x-clawdbot-agent-id") or _agent_named(gateway, asked.model.strip()),
     )
     text = last.text
     # A session that exists has the earlier messages already.
-    if earlier and not await hub.journal.run(session_index.get, agent_id, key):
+    if earlier and not await gateway.queue.read(session_index.get, agent_id, key):
         quoted = "\n".join(f"{said.role}: {said.text}" for said in earlier if said.text)
         text = f"[The conversation so far]\n{quoted}\n[Now, to you]\n{text}"
     system = "\n\n".join(said.text for said in asked.messages if said.role in _SYSTEM_ROLES)
@@ -91,11 +91,11 @@ async def work_of(hub: Hub, asked: Completion, headers: Mapping[str, str]) -> Wo
     )
 
 
-def _agent_named(hub: Hub, model: str) -> str | None:
+def _agent_named(gateway: Gateway, model: str) -> str | None:
     """None for the name of a real model, which some clients insist on sending."""
     if named := _NAMES_AGENT.fullmatch(model):
         return named[1]
-    return model if model.lower() in hub.snapshot.agents else None
+    return model if model.lower() in gateway.snapshot.agents else None
 
 
 def _session_name(user: str | None) -> str:

@@ -1,4 +1,4 @@
-"""One supervised tree for each channel account, kept in step with the config."""
+"""One supervised task tree for each channel account, kept in step with the config."""
 
 from functools import partial
 
@@ -7,11 +7,18 @@ import trio
 
 from clawtrio.channels import open_channel
 from clawtrio.config.schema.channels import Account
+from clawtrio.journal.transcriptions import Pending
+from clawtrio.net.http import HttpClient
 from clawtrio.ports import Recovers
 from clawtrio.runtime.inbound.ingress import AccountIngress
 from clawtrio.runtime.inbound.receipts import Receipts
-from clawtrio.runtime.queue.outbox_worker import OutboxWorker
-from clawtrio.runtime.queue.work_queue import Hub
+from clawtrio.runtime.inbound.transcription_queue import Transcribed
+from clawtrio.runtime.queue.events import Events
+from clawtrio.runtime.queue.lanes import Lanes
+from clawtrio.runtime.queue.outbox_worker import OutboxWorker, OutboxWorkers
+from clawtrio.runtime.queue.work_queue import WorkQueue
+from clawtrio.runtime.snapshot import Snapshots
+from clawtrio.runtime.turn.attachments import Downloader
 from clawtrio.runtime.turn.commands.parse import MENU
 from clawtrio.supervise import Health, supervise
 
@@ -26,76 +33,105 @@ class AccountStatus(msgspec.Struct, frozen=True):
 
 
 class _Tree:
-    def __init__(self, hub: Hub, account: tuple[str, str], settings: Account) -> None:
-        self.settings = settings
-        self.health = Health()
-        self.ingress = AccountIngress(hub, *account, self.health)
-        self._hub = hub
-        self._account = account
-        self._name = "/".join(account)
-        self._scope = trio.CancelScope()
-        self._ended = trio.Event()
+    """The state of one account's tasks: its receiver, outbox worker, receipts and transcriptions."""
 
-    async def run(self) -> None:
-        try:
-            with self._scope:
-                await supervise(self._name, self._open, self.health)
-        finally:
-            self._hub.senders.pop(self._account, None)
-            self._ended.set()
+    def __init__(
+        self, settings: Account, health: Health, ingress: AccountIngress, receipts: Receipts
+    ) -> None:
+        self.settings = settings
+        self.health = health
+        self.ingress = ingress
+        self.receipts = receipts
+        self.scope = trio.CancelScope()
+        self.ended = trio.Event()
 
     async def stop(self) -> None:
-        self._scope.cancel()
-        await self._ended.wait()
-
-    async def _open(self) -> None:
-        hub = self._hub
-        channel = open_channel(hub.snapshot.config, *self._account, hub.http, MENU)
-        sender = hub.senders[self._account] = OutboxWorker(
-            self._account, channel, self.settings.retry, hub.journal
-        )
-        receipts = Receipts(hub, sender)
-        self.ingress.on_accepted = receipts.accepted
-        while True:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(supervise, f"The sender of {self._name}", sender.run)
-                nursery.start_soon(receipts.run)
-                nursery.start_soon(
-                    supervise, f"The voice notes of {self._name}", self.ingress.transcription_queue.run
-                )
-                # Returns only once the account is parked. Its replies then wait in the outbox.
-                await supervise(self._name, partial(channel.run, self.ingress), self.health)
-                nursery.cancel_scope.cancel()
-            if not isinstance(channel, Recovers):
-                return
-            await channel.wait_for_fix()
-            self.health.state = "starting"
+        self.scope.cancel()
+        await self.ended.wait()
 
 
 class Accounts:
-    def __init__(self, hub: Hub, nursery: trio.Nursery) -> None:
-        self._hub = hub
-        self._nursery = nursery
+    """Starts, stops and reports on the channel accounts."""
+
+    def __init__(
+        self,
+        snapshots: Snapshots,
+        queue: WorkQueue,
+        lanes: Lanes,
+        events: Events,
+        workers: OutboxWorkers,
+        downloader: Downloader,
+        http: HttpClient,
+    ) -> None:
+        self._snapshots = snapshots
+        self._queue = queue
+        self._lanes = lanes
+        self._events = events
+        self._workers = workers
+        self._downloader = downloader
+        self._http = http
         self._trees: dict[tuple[str, str], _Tree] = {}
         self._changing = trio.Lock()
 
-    async def reconcile(self) -> None:
+    async def reconcile(self, nursery: trio.Nursery) -> None:
         """Restart only accounts that changed or are parked. An old tree ends before its successor starts."""
         async with self._changing:
-            wanted = self._hub.snapshot.accounts
+            wanted = self._snapshots.current.accounts
             async with trio.open_nursery() as stopping:
                 for account, tree in list(self._trees.items()):
                     if wanted.get(account) != tree.settings or tree.health.state == "parked":
                         stopping.start_soon(self._trees.pop(account).stop)
-            for account, settings in self._hub.snapshot.accounts.items():
+            for account, settings in self._snapshots.current.accounts.items():
                 if account not in self._trees:
-                    self._trees[account] = _Tree(self._hub, account, settings)
-                    self._nursery.start_soon(self._trees[account].run, name="/".join(account))
+                    tree = self._trees[account] = self._new_tree(account, settings)
+                    nursery.start_soon(self._run_tree, account, tree, name="/".join(account))
 
     def statuses(self) -> list[AccountStatus]:
         found = []
         for account, tree in self._trees.items():
-            sender = self._hub.senders.get(account)
-            sending = (sender.last_sent_at_ms, sender.last_error) if sender else (None, None)
+            worker = self._workers.by_account.get(account)
+            sending = (worker.last_sent_at_ms, worker.last_error) if worker else (None, None)
             found.append(AccountStatus(*account, tree.health, tree.ingress.last_message_at_ms, *sending))
         return found
+
+    def _new_tree(self, account: tuple[str, str], settings: Account) -> _Tree:
+        health, receipts = Health(), Receipts(self._snapshots, self._events)
+        ingress = AccountIngress(
+            account, health, self._snapshots, self._queue, self._lanes, self._transcribe, receipts.accepted
+        )
+        return _Tree(settings, health, ingress, receipts)
+
+    async def _run_tree(self, account: tuple[str, str], tree: _Tree) -> None:
+        try:
+            with tree.scope:
+                await supervise("/".join(account), partial(self._open, account, tree), tree.health)
+        finally:
+            self._workers.by_account.pop(account, None)
+            tree.ended.set()
+
+    async def _open(self, account: tuple[str, str], tree: _Tree) -> None:
+        name = "/".join(account)
+        channel = open_channel(self._snapshots.current.config, *account, self._http, MENU)
+        worker = OutboxWorker(account, channel, tree.settings.retry, self._queue)
+        self._workers.by_account[account] = worker
+        while True:
+            async with trio.open_nursery() as nursery:
+                nursery.start_soon(supervise, f"The outbox of {name}", worker.run)
+                nursery.start_soon(tree.receipts.run, worker)
+                nursery.start_soon(
+                    supervise, f"The voice notes of {name}", tree.ingress.transcription_queue.run
+                )
+                # This returns only once the account is parked. Its replies then wait in the outbox.
+                await supervise(name, partial(channel.run, tree.ingress), tree.health)
+                nursery.cancel_scope.cancel()
+            if not isinstance(channel, Recovers):
+                return
+            await channel.wait_for_fix()
+            tree.health.state = "starting"
+
+    async def _transcribe(self, pending: Pending) -> Transcribed:
+        # Imported here, so that a gateway that gets no voice notes does not load the transcribers.
+        from clawtrio.runtime.inbound.voice_notes import transcribe_voice_notes
+
+        snapshot = self._snapshots.current
+        return Transcribed(*await transcribe_voice_notes(snapshot, self._http, self._downloader, pending))

@@ -12,14 +12,14 @@ from clawtrio.batching import shared_read
 from clawtrio.clock import now_ms
 from clawtrio.config import normalise_agent_id
 from clawtrio.journal import marks
-from clawtrio.journal.records import Work
-from clawtrio.journal.trace import Source
+from clawtrio.journal.records import CONTEXT, Work
+from clawtrio.journal.trace import Source, TraceStep
 from clawtrio.messages import Address, Inbound, Rights
-from clawtrio.runtime.inbound.transcription_queue import Transcribed, TranscriptionQueue, release
-from clawtrio.runtime.queue.lanes import MAX_LANES_OF_A_SENDER
-from clawtrio.runtime.queue.transaction import TraceStep, Transaction, source_of
-from clawtrio.runtime.queue.work_queue import Hub
-from clawtrio.runtime.snapshot import Snapshot
+from clawtrio.runtime.inbound.transcription_queue import Transcribe, Transcribed, TranscriptionQueue, release
+from clawtrio.runtime.queue.lanes import MAX_LANES_OF_A_SENDER, Lanes
+from clawtrio.runtime.queue.transaction import Transaction, source_of
+from clawtrio.runtime.queue.work_queue import WorkQueue
+from clawtrio.runtime.snapshot import Snapshot, Snapshots
 from clawtrio.runtime.turn.commands.parse import interpret
 from clawtrio.supervise import Health
 
@@ -30,6 +30,7 @@ class Admitted(msgspec.Struct, frozen=True):
     """A message from someone who may talk. Whether it gets a turn also depends on its session."""
 
     works: tuple[Work, ...]
+    # It is a direct message, mentions the bot, or is a command.
     addressed: bool
     verdict: Admit
     # By which rule it was admitted, and by which binding routed.
@@ -49,26 +50,40 @@ class Refused(msgspec.Struct, frozen=True):
 
 
 class Screened(msgspec.Struct, frozen=True):
+    """What access made of one batch of messages. `notices` are the pairing codes to send."""
+
     admitted: list[Admitted] = []
     refused: list[Refused] = []
     notices: list[tuple[Address, str]] = []
 
 
 class AccountIngress:
-    """One account's `Inbox`."""
+    """The `ports.Ingress` of one account: it screens, routes and stores what the channel receives."""
 
-    def __init__(self, hub: Hub, channel: str, account_id: str, health: Health) -> None:
+    def __init__(
+        self,
+        account: tuple[str, str],
+        health: Health,
+        snapshots: Snapshots,
+        queue: WorkQueue,
+        lanes: Lanes,
+        transcribe: Transcribe,
+        on_accepted: Callable[[Work, bool], None],
+    ) -> None:
+        """`on_accepted` gets each message that will be answered, once it is on disk, and its `addressed`."""
         self.last_message_at_ms: int | None = None
-        # Told each message that will be answered, once it is on disk.
-        self.on_accepted: Callable[[Work, bool], None] = lambda work, addressed: None
-        self.transcription_queue = TranscriptionQueue(hub, (channel, account_id), self._release)
-        self._hub = hub
-        self._account = (channel, account_id)
+        self.transcription_queue = TranscriptionQueue(queue, account, transcribe, self._release)
+        self._account = account
         self._health = health
-        self._cursor_name = f"cursor/{channel}/{account_id}"
-        self._pairing = Pairing(hub.snapshot.config.paths.credentials_dir, channel, account_id)
-        self._snapshot = hub.snapshot
-        self._gate = Gate(hub.snapshot.config, channel, account_id)
+        self._snapshots = snapshots
+        self._queue = queue
+        self._lanes = lanes
+        self._on_accepted = on_accepted
+        self._cursor_name = f"cursor/{account[0]}/{account[1]}"
+        # The snapshot that the gate was built from.
+        self._snapshot = snapshots.current
+        self._gate = Gate(self._snapshot.config, *account)
+        self._pairing = Pairing(self._snapshot.config.paths.credentials_dir, *account)
 
     def connected(self) -> None:
         if self._health.state != "running":
@@ -77,40 +92,40 @@ class AccountIngress:
             self.transcription_queue.wake()
 
     async def cursor(self) -> str | None:
-        return await self._hub.journal.run(marks.get, self._cursor_name)
+        return await self._queue.read(marks.get, self._cursor_name)
 
     async def accept(self, messages: Sequence[Inbound], cursor: str | None = None) -> None:
-        await self._hub.lanes.wait_for_room()
+        await self._lanes.wait_for_room()
         screened = await self._screen(messages) if messages else Screened()
         if screened.admitted or screened.notices or cursor is not None:
-            for work, addressed in await self._hub.commit(self._store_new, screened, cursor):
-                self.on_accepted(work, addressed)
+            for work, addressed in await self._queue.transact(self._store_new, screened, cursor):
+                self._on_accepted(work, addressed)
             self.transcription_queue.committed()
         elif screened.refused:
-            # Nothing is owed, so a stranger costs no fsync.
-            await self._hub.run(self._store, screened, None)
+            # A refused message is owed nothing, so it costs no fsync.
+            await self._queue.transact(self._store, screened, None, sync=False)
 
-    async def _release(self, held: Work, transcribed: Transcribed) -> None:
-        """Screen a held message again: its words may name the agent, and the config may have changed."""
+    async def _release(self, waiting: Work, transcribed: Transcribed) -> None:
+        """Screen a transcribed message again: its text may name the agent, or the config have changed."""
         screened = await self._screen([transcribed.message])
-        # Its story has these notes already.
+        # Its trace has these steps already.
         admitted = [replace(each, steps=()) for each in screened.admitted]
 
         def store(tx: Transaction) -> list[tuple[Work, bool]]:
-            if not release(tx, held, transcribed, addressed=any(each.addressed for each in admitted)):
+            if not release(tx, waiting, transcribed, addressed=any(each.addressed for each in admitted)):
                 return []
             return self._store(tx, replace(screened, admitted=admitted), None)
 
-        for work, addressed in await self._hub.commit(store):
-            self.on_accepted(work, addressed)
+        for work, addressed in await self._queue.transact(store):
+            self._on_accepted(work, addressed)
 
     async def _screen(self, messages: Sequence[Inbound]) -> Screened:
         self.last_message_at_ms = now_ms()
         paired = await shared_read(self._pairing.paired)
-        if self._snapshot is not self._hub.snapshot:
-            if self._account not in self._hub.snapshot.accounts:
+        if self._snapshot is not self._snapshots.current:
+            if self._account not in self._snapshots.current.accounts:
                 await trio.sleep_forever()  # A reload is about to stop this account.
-            self._snapshot = self._hub.snapshot
+            self._snapshot = self._snapshots.current
             self._gate = Gate(self._snapshot.config, *self._account)
         screened = Screened()
         for number, message in enumerate(messages):
@@ -119,7 +134,7 @@ class AccountIngress:
             match self._gate.screen(message, paired):
                 case Admit() as verdict:
                     admitted = admit(self._snapshot, self._gate, paired, message, verdict)
-                    if self._hub.lanes.is_one_too_many(admitted.works[0]):
+                    if self._lanes.is_one_too_many(admitted.works[0]):
                         reason = f"its sender had messages waiting in {MAX_LANES_OF_A_SENDER} other sessions"
                         admitted = replace(admitted, park_for=reason)
                     screened.admitted.append(admitted)
@@ -147,15 +162,15 @@ class AccountIngress:
         ready = [
             each
             for each in screened.admitted
-            if not self.transcription_queue.hold(tx, each.works, each.steps)
+            if not self.transcription_queue.add_if_needed(tx, each.works, each.steps)
         ]
         return self._store(tx, replace(screened, admitted=ready), cursor)
 
     def _store(self, tx: Transaction, screened: Screened, cursor: str | None) -> list[tuple[Work, bool]]:
-        accepted = [(each.works[0], each.addressed) for each in screened.admitted if _take(tx, each)]
+        accepted = [(each.works[0], each.addressed) for each in screened.admitted if _enqueue(tx, each)]
         for refused in screened.refused:
             tx.start_trace(
-                refused.id, refused.source, [("dropped", refused.drop.reason, refused.drop.setting)]
+                refused.id, refused.source, [TraceStep("dropped", refused.drop.reason, refused.drop.setting)]
             )
         for address, text in screened.notices:
             tx.say(address, text)
@@ -164,7 +179,7 @@ class AccountIngress:
         return accepted
 
 
-def _take(tx: Transaction, admitted: Admitted) -> bool:
+def _enqueue(tx: Transaction, admitted: Admitted) -> bool:
     """Whether the message is new, and will be answered."""
     first, limit = admitted.works[0], admitted.verdict.history_limit
     if not (drop := admitted.unmentioned and _wants_mention(tx, admitted)):
@@ -174,14 +189,14 @@ def _take(tx: Transaction, admitted: Admitted) -> bool:
         return any(taken) and not admitted.park_for
     if not limit:
         assert first.message
-        tx.start_trace(first.id, source_of(first.message), [*admitted.steps, ("dropped", *drop)])
+        tx.start_trace(first.id, source_of(first.message), [*admitted.steps, TraceStep("dropped", *drop)])
         return False
-    steps = [*admitted.steps, ("dropped", f"{drop[0]}, and is kept only as context", drop[1])]
+    steps = [*admitted.steps, TraceStep("dropped", f"{drop[0]}, and is kept only as context", drop[1])]
     works = list(admitted.works)
     while works[-1].then:  # The later agents of a sequential broadcast overhear it too.
         works.append(works[-1].then)
     for work in works:
-        tx.enqueue(replace(work, handling="aside", command=None, then=None), limit, steps)
+        tx.enqueue(replace(work, handling=CONTEXT, command=None, then=None), limit, steps)
     return False
 
 
@@ -244,7 +259,7 @@ def admit(
             works[-1] = replace(works[-1], then=last)
     if (limit := snapshot.agent(works[0].agent_id).entry.group_chat.history_limit) is not None:
         verdict = replace(verdict, history_limit=limit)
-    steps = (("admitted", *gate.grounds(message, paired)), routed)
+    steps = (TraceStep("admitted", *gate.grounds(message, paired)), routed)
     return Admitted(tuple(works), addressed, verdict, steps, None if addressed else gate.unmentioned(message))
 
 
@@ -256,7 +271,7 @@ def _destinations(snapshot: Snapshot, message: Inbound) -> tuple[list[tuple[str,
         return [
             (agent_id, router.session_key_for(agent_id, *peer, message.session_thread_id))
             for agent_id in dict.fromkeys(map(normalise_agent_id, listed))
-        ], ("routed", "to each agent of a broadcast group", f"broadcast.{message.peer_id}")
+        ], TraceStep("routed", "to each agent of a broadcast group", f"broadcast.{message.peer_id}")
     route = router.resolve(
         *peer,
         message.guild_id,
@@ -267,4 +282,6 @@ def _destinations(snapshot: Snapshot, message: Inbound) -> tuple[list[tuple[str,
     )
     how = "as no binding matches" if route.binding is None else f"by {route.matched_by}"
     setting = "bindings" if route.binding is None else f"bindings[{route.binding}]"
-    return [(route.agent_id, route.session_key)], ("routed", f"to {route.session_key}, {how}", setting)
+    return [(route.agent_id, route.session_key)], TraceStep(
+        "routed", f"to {route.session_key}, {how}", setting
+    )

@@ -1,4 +1,4 @@
-"""Read receipts and the reaction that says "seen". They are courtesies: not stored, and never retried."""
+"""Read receipts and the reaction that says "seen". They are best effort: not stored, and never retried."""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -9,14 +9,15 @@ import trio
 from clawtrio.config.schema.channels import WhatsAppAccount
 from clawtrio.journal.records import Work
 from clawtrio.messages import Inbound
-from clawtrio.ports import MarksRead, Reacts
-from clawtrio.runtime.queue.events import Event, Finished
+from clawtrio.ports import Channel, MarksRead, Reacts
+from clawtrio.runtime.queue.events import Event, Events, Finished
 from clawtrio.runtime.queue.outbox_worker import OutboxWorker
-from clawtrio.runtime.queue.work_queue import Hub
-from clawtrio.runtime.snapshot import Snapshot
+from clawtrio.runtime.snapshot import Snapshot, Snapshots
 
 MAX_WAITING = 100
 MAX_REMEMBERED = 1000
+
+_Action = Callable[[Channel], Awaitable[None]]
 
 
 def ack_emoji(snapshot: Snapshot, message: Inbound, addressed: bool) -> str | None:
@@ -30,25 +31,27 @@ def ack_emoji(snapshot: Snapshot, message: Inbound, addressed: bool) -> str | No
 
 
 class Receipts:
-    def __init__(self, hub: Hub, sender: OutboxWorker) -> None:
-        self._hub = hub
-        self._sender = sender
-        self._reacted: dict[str, tuple[Inbound, str]] = {}
-        self._add, self._waiting = trio.open_memory_channel[Callable[[], Awaitable[None]]](MAX_WAITING)
+    """Marks one account's accepted messages as read, and reacts to them."""
 
-    async def run(self) -> None:
-        with self._hub.events.listening(self._on_event):
+    def __init__(self, snapshots: Snapshots, events: Events) -> None:
+        self._snapshots = snapshots
+        self._events = events
+        # By work id, the reactions to remove once the message is answered.
+        self._reacted: dict[str, tuple[Inbound, str]] = {}
+        self._add, self._waiting = trio.open_memory_channel[_Action](MAX_WAITING)
+
+    async def run(self, worker: OutboxWorker) -> None:
+        with self._events.listening(self._on_event):
             async for action in self._waiting:
-                await self._sender.best_effort(action)
+                await worker.best_effort(partial(action, worker.channel))
 
     def accepted(self, work: Work, addressed: bool) -> None:
         assert work.message
-        channel, snapshot = self._sender.channel, self._hub.snapshot
-        account = snapshot.account(work.message.address)
-        if getattr(account, "send_read_receipts", False) and isinstance(channel, MarksRead):
-            self._queue(partial(channel.mark_read, work.message))
-        if (emoji := ack_emoji(snapshot, work.message, addressed)) and isinstance(channel, Reacts):
-            self._queue(partial(channel.react, work.message, emoji))
+        snapshot = self._snapshots.current
+        if getattr(snapshot.account(work.message.address), "send_read_receipts", False):
+            self._queue(partial(_mark_read, work.message))
+        if emoji := ack_emoji(snapshot, work.message, addressed):
+            self._queue(partial(_react, work.message, emoji))
             if snapshot.config.messages.remove_ack_after_reply:
                 self._reacted[work.id] = (work.message, emoji)
                 if len(self._reacted) > MAX_REMEMBERED:
@@ -56,9 +59,18 @@ class Receipts:
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, Finished) and (reacted := self._reacted.pop(event.work.id, None)):
-            assert isinstance(self._sender.channel, Reacts)
-            self._queue(partial(self._sender.channel.react, *reacted, remove=True))
+            self._queue(partial(_react, *reacted, remove=True))
 
-    def _queue(self, action: Callable[[], Awaitable[None]]) -> None:
+    def _queue(self, action: _Action) -> None:
         with suppress(trio.WouldBlock):
             self._add.send_nowait(action)
+
+
+async def _mark_read(message: Inbound, channel: Channel) -> None:
+    if isinstance(channel, MarksRead):
+        await channel.mark_read(message)
+
+
+async def _react(message: Inbound, emoji: str, channel: Channel, *, remove: bool = False) -> None:
+    if isinstance(channel, Reacts):
+        await channel.react(message, emoji, remove=remove)

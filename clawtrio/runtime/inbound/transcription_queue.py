@@ -1,6 +1,6 @@
-"""Holds a voice note, and whatever follows it in its chat, between admission and the inbox.
+"""Keeps a voice note, and whatever follows it in its chat, between admission and the inbox.
 
-The message is on disk before it is transcribed, and one transaction moves it on with its words.
+The message is on disk before it is transcribed, and one transaction moves it on with its text.
 So the receiver never waits for a transcriber, a chat keeps its order, and a crash only repeats the work.
 """
 
@@ -10,35 +10,49 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from clawtrio.journal import inbox, transcriptions
-from clawtrio.journal.records import Outcome, Work
+from clawtrio.journal import transcriptions
+from clawtrio.journal.records import Work
+from clawtrio.journal.trace import TraceStep
 from clawtrio.messages import Address, Inbound
-from clawtrio.runtime.queue.transaction import TraceStep, Transaction, source_of
-from clawtrio.runtime.queue.work_queue import Hub
+from clawtrio.runtime.queue.transaction import Transaction, source_of
+from clawtrio.runtime.queue.work_queue import WorkQueue
 
-# For each account. Further chats wait in the journal.
+# How many chats of one account are transcribed at once. Further chats wait in the journal.
 MAX_CHATS = 100
 
 
 class Transcribed(msgspec.Struct, frozen=True):
-    # With the words of its voice notes in its text.
+    """A message that is ready for the inbox."""
+
+    # The text of its voice notes has been added to its own.
     message: Inbound
     steps: Sequence[TraceStep] = ()
-    # For the sender, if the message was addressed to the agent.
+    # Tells the sender why a voice note was not understood, if the message was addressed to the agent.
     apology: str | None = None
 
 
-class TranscriptionQueue:
-    def __init__(
-        self, hub: Hub, account: tuple[str, str], release: Callable[[Work, Transcribed], Awaitable[None]]
-    ) -> None:
-        self._hub = hub
-        self._account = account
-        self._release = release
-        self._woken = trio.Event()
-        self._has_news = False
+Transcribe = Callable[[transcriptions.Pending], Awaitable[Transcribed]]
 
-    def hold(self, tx: Transaction, works: Sequence[Work], steps: Sequence[TraceStep]) -> bool:
+
+class TranscriptionQueue:
+    """One account's messages that wait for a transcription."""
+
+    def __init__(
+        self,
+        queue: WorkQueue,
+        account: tuple[str, str],
+        transcribe: Transcribe,
+        on_ready: Callable[[Work, Transcribed], Awaitable[None]],
+    ) -> None:
+        """`on_ready` must `release` the message."""
+        self._queue = queue
+        self._account = account
+        self._transcribe = transcribe
+        self._on_ready = on_ready
+        self._woken = trio.Event()
+        self._has_added = False
+
+    def add_if_needed(self, tx: Transaction, works: Sequence[Work], steps: Sequence[TraceStep]) -> bool:
         """Whether the message stays out of the inbox for now. Call `committed` after the transaction."""
         first, message = works[0], works[0].message
         assert message
@@ -49,32 +63,37 @@ class TranscriptionQueue:
             return True
         if first.handling == "urgent":
             if first.command and first.command.name == "stop":
-                _stop(tx, message.address)
+                tx.stop_transcriptions(message.address)
             return False
-        transcriptions.add(tx.db, message.address, first)
-        why = "until its voice note is heard" if has_voice else "behind a voice note in its chat"
+        tx.await_transcription(message.address, first)
+        why = "until its voice note is transcribed" if has_voice else "behind a voice note in its chat"
         for work in works:
             source = replace(source_of(message), agent_id=work.agent_id, session_key=work.session_key)
-            tx.start_trace(work.id, source, [*steps, ("held", why, None)])
-        self._has_news = True
+            tx.start_trace(work.id, source, [*steps, TraceStep("held", why)])
+        self._has_added = True
         return True
 
     def committed(self) -> None:
-        if self._has_news:
+        if self._has_added:
             self.wake()
 
     def wake(self) -> None:
-        self._has_news = False
+        self._has_added = False
         self._woken.set()
 
     async def run(self) -> None:
-        """It starts on what an earlier run left only once woken, as downloads need the account's link."""
+        """What an earlier run left waits for the first `wake`, since a download needs a connected account."""
         busy: set[Address] = set()
 
-        async def work_off(chat: Address) -> None:
+        async def drain(chat: Address) -> None:
             try:
-                while next_up := await self._hub.journal.run(transcriptions.begin_next, chat):
-                    await self._release(next_up.work, await self._transcribe(next_up))
+                while pending := await self._queue.transact(
+                    Transaction.begin_transcription, chat, sync=False
+                ):
+                    work = pending.work
+                    assert work.message
+                    ready = await self._transcribe(pending) if _has_voice(work) else Transcribed(work.message)
+                    await self._on_ready(work, ready)
             finally:
                 busy.remove(chat)
                 self.wake()
@@ -84,43 +103,24 @@ class TranscriptionQueue:
                 await self._woken.wait()
                 self._woken = trio.Event()
                 for chat in (
-                    set(await self._hub.journal.run(transcriptions.chats, self._account, MAX_CHATS)) - busy
+                    set(await self._queue.read(transcriptions.chats, self._account, MAX_CHATS)) - busy
                 ):
                     busy.add(chat)
-                    nursery.start_soon(work_off, chat)
-
-    async def _transcribe(self, waiting: transcriptions.Pending) -> Transcribed:
-        assert waiting.work.message
-        if not _has_voice(waiting.work):
-            return Transcribed(waiting.work.message)
-        from clawtrio.runtime.inbound.voice_notes import transcribe_voice_notes
-
-        return Transcribed(*await transcribe_voice_notes(self._hub, waiting))
+                    nursery.start_soon(drain, chat)
 
 
 def release(tx: Transaction, work: Work, transcribed: Transcribed, *, addressed: bool) -> bool:
-    """False if `/stop` came first."""
-    if not transcriptions.remove(tx.db, work.id):
+    """Take the message out of this queue, for the caller to enqueue. False if `/stop` came first."""
+    if not tx.end_transcription(work):
         return False
     for step in transcribed.steps:
         tx.step([work.id], *step)
-    if transcribed.apology and addressed:
-        from clawtrio.runtime.queue.muting import is_muted
-
-        if not is_muted(
-            tx, work.agent_id, work.session_key, transcribed.message.address, transcribed.message
-        ):
-            tx.say(transcribed.message.address, transcribed.apology, [work])
+    message, apology = transcribed.message, transcribed.apology
+    if apology and addressed and tx.may_send(work.agent_id, work.session_key, message.address, message):
+        tx.say(message.address, apology, [work])
     return True
 
 
 def _has_voice(work: Work) -> bool:
     files = work.message.attachments if work.message and not work.command else ()
     return any(file.kind == "audio" for file in files)
-
-
-def _stop(tx: Transaction, chat: Address) -> None:
-    for work in transcriptions.of_chat(tx.db, chat):
-        transcriptions.remove(tx.db, work.id)
-        inbox.finish(tx.db, [work], Outcome("stopped"), tx.now)
-        tx.step([work.id], "stopped")

@@ -9,18 +9,19 @@ from msgspec.structs import replace
 from clawtrio.config.schema.routing import SendPolicy
 from clawtrio.errors import UserError
 from clawtrio.journal.records import Work
+from clawtrio.journal.trace import TraceStep
 from clawtrio.journal.transcriptions import Pending
 from clawtrio.messages import Inbound
+from clawtrio.net.http import HttpClient
 from clawtrio.ports import DownloadFailed
 from clawtrio.runtime.queue.claim import MAX_ATTEMPTS
-from clawtrio.runtime.queue.transaction import TraceStep
-from clawtrio.runtime.queue.work_queue import Hub
-from clawtrio.runtime.turn.attachments import MAX_FILES, fetch
+from clawtrio.runtime.snapshot import Snapshot
+from clawtrio.runtime.turn.attachments import MAX_FILES, Downloader
 from clawtrio.voice.transcribers import AUDIO, name_of, transcribe, transcribers
 
 log = logging.getLogger(__name__)
 
-# With more held in one chat, its voice notes go on unheard until it has caught up.
+# With more messages than this waiting in one chat, its voice notes go on untranscribed until it catches up.
 MAX_BACKLOG = 50
 
 _NOT_SET_UP = "I cannot listen to voice notes here. Please write it down."
@@ -29,38 +30,43 @@ _SILENT = "I heard no words in your voice note. Please send it again, or write i
 _TRANSCRIBED_LABEL = "[transcribed from a voice note]"
 _UNTRANSCRIBED_LABEL = "[a recording that was not transcribed]"
 
-# Shared by all accounts.
+# The limit on concurrent transcriptions, which all accounts share.
 _slots = trio.lowlevel.RunVar[trio.CapacityLimiter | None]("transcription slots", default=None)
 
 
-async def transcribe_voice_notes(hub: Hub, waiting: Pending) -> tuple[Inbound, list[TraceStep], str | None]:
+async def transcribe_voice_notes(
+    snapshot: Snapshot, http: HttpClient, downloader: Downloader, waiting: Pending
+) -> tuple[Inbound, list[TraceStep], str | None]:
     """The message, the steps for `clawtrio why`, and the apology that is due."""
     work, message = waiting.work, waiting.work.message
     assert message
     steps: list[TraceStep] = []
     lines, apology = [message.text], None
-    if obstacle := _obstacle(hub, waiting):
-        reason, setting, apology = obstacle
-        steps.append(("not transcribed", reason, setting))
+    if refusal := _why_not(snapshot, waiting):
+        reason, setting, apology = refusal
+        steps.append(TraceStep("not transcribed", reason, setting))
         lines.append(_UNTRANSCRIBED_LABEL)
-    for number in () if obstacle else _chosen(hub, message):
+    for number in () if refusal else _chosen(snapshot, message):
         try:
-            words = await _words(hub, work, await fetch(hub, work, number), steps)
+            words = await _transcribe(snapshot, http, work, await downloader.fetch(work, number), steps)
             apology = apology or {None: _FAILED, "": _SILENT}.get(words)
         except DownloadFailed as failure:
             # The turn tries again, and tells the sender why the file is missing.
-            steps.append(("not transcribed", f"the download failed: {failure}", None))
+            steps.append(TraceStep("not transcribed", f"the download failed: {failure}", None))
             words = None
         except OSError as error:
-            steps.append(("not transcribed", f"the recording could not be saved: {error.strerror}", None))
+            steps.append(
+                TraceStep("not transcribed", f"the recording could not be saved: {error.strerror}", None)
+            )
             words, apology = None, _FAILED
         # The label comes last, so that a pattern such as ^name still finds the first word.
         lines += [words, _TRANSCRIBED_LABEL] if words else [_UNTRANSCRIBED_LABEL]
     return replace(message, text="\n".join(filter(None, lines))), steps, apology
 
 
-def _obstacle(hub: Hub, waiting: Pending) -> tuple[str, str | None, str] | None:
-    config, work = hub.snapshot.config, waiting.work
+def _why_not(snapshot: Snapshot, waiting: Pending) -> tuple[str, str | None, str] | None:
+    """If it is not to be transcribed: the reason, the setting behind it, and what the sender is told."""
+    config, work = snapshot.config, waiting.work
     if config.tools.media.audio.enabled is False:
         return "transcription is switched off", f"{AUDIO}.enabled", _NOT_SET_UP
     if not transcribers(config):
@@ -70,7 +76,7 @@ def _obstacle(hub: Hub, waiting: Pending) -> tuple[str, str | None, str] | None:
     if waiting.attempts > MAX_ATTEMPTS:
         return f"its transcription was cut short {MAX_ATTEMPTS} times", None, _FAILED
     if waiting.backlog > MAX_BACKLOG:
-        return f"more than {MAX_BACKLOG} messages were held in this chat", None, _FAILED
+        return f"more than {MAX_BACKLOG} messages were waiting in this chat", None, _FAILED
     return None
 
 
@@ -88,30 +94,31 @@ def _in_scope(scope: SendPolicy, work: Work) -> bool:
     return next(actions, scope.default) == "allow"
 
 
-def _chosen(hub: Hub, message: Inbound) -> list[int]:
-    wanted = hub.snapshot.config.tools.media.audio.attachments
+def _chosen(snapshot: Snapshot, message: Inbound) -> list[int]:
+    wanted = snapshot.config.tools.media.audio.attachments
     numbers = [number for number, file in enumerate(message.attachments) if file.kind == "audio"]
     return numbers[: min(wanted.max_attachments or MAX_FILES, MAX_FILES) if wanted.mode == "all" else 1]
 
 
-async def _words(hub: Hub, work: Work, path: Path, steps: list[TraceStep]) -> str | None:
-    """From the first transcriber that works. None if none does."""
-    snapshot = hub.snapshot
+async def _transcribe(
+    snapshot: Snapshot, http: HttpClient, work: Work, path: Path, steps: list[TraceStep]
+) -> str | None:
+    """The text, from the first transcriber that works. None if none does."""
     slots = _slots.get() or trio.CapacityLimiter(1)
     slots.total_tokens = snapshot.config.tools.media.concurrency
     _slots.set(slots)
     async with slots:
         for setting, entry in transcribers(snapshot.config):
             try:
-                words = await transcribe(
-                    snapshot.config, hub.http, snapshot.agent(work.agent_id), entry, path
-                )
+                words = await transcribe(snapshot.config, http, snapshot.agent(work.agent_id), entry, path)
             except (UserError, OSError) as error:
                 log.warning(
                     "%s could not transcribe a voice note: %s (see %s)", name_of(entry), error, setting
                 )
-                steps.append(("not transcribed", f"{name_of(entry)}: {error}", setting))
+                steps.append(TraceStep("not transcribed", f"{name_of(entry)}: {error}", setting))
             else:
-                steps.append(("transcribed", f"by {name_of(entry)}: {len(words)} characters", setting))
+                steps.append(
+                    TraceStep("transcribed", f"by {name_of(entry)}: {len(words)} characters", setting)
+                )
                 return words
     return None

@@ -11,25 +11,29 @@ import msgspec
 from msgspec.structs import replace
 
 from clawtrio.journal import inbox
-from clawtrio.journal.records import Pin, Work
+from clawtrio.journal.records import CONTEXT, Pin, Work
 from clawtrio.messages import Address
-from clawtrio.runtime.queue.replies import may_send
-from clawtrio.runtime.queue.rules import QueueRules, joins, next_batch, queue_rules, sender_of
+from clawtrio.runtime.queue.rules import QueueRules, joins, next_batch, rules_for_work, sender_of
 from clawtrio.runtime.queue.transaction import FAIR_SHARE, Transaction
-from clawtrio.sessions.entry import SessionEntry, begin_session, heard_from, transcript_name
-from clawtrio.sessions.reset import is_fresh
+from clawtrio.sessions.entry import SessionEntry, heard_from, transcript_name
 from clawtrio.sessions.transcript import new_entry_id
 
+# A message whose turn has been interrupted this often may be what crashes the gateway, so it is parked.
 MAX_ATTEMPTS = 3
+# How many waiting rows one claim reads.
 LOOKAHEAD = 200
 
 
 class Claim(msgspec.Struct, frozen=True):
+    """What one turn is to answer."""
+
     works: tuple[Work, ...]
+    # What the model reads too, but does not answer: system events, and talk that did not mention it.
     context: tuple[Work, ...]
     entry: SessionEntry
     pin: Pin
     rules: QueueRules
+    # An earlier attempt at this turn was interrupted.
     resumed: bool
 
 
@@ -46,7 +50,7 @@ def claim_next(tx: Transaction, session_key: str, state: str) -> Claim | Work | 
             tx.park(works, f"the agent '{agent_id}' is no longer in the config")
             _tell_parked(tx, works, "The agent that was to answer has been removed")
         elif first.work.command:
-            inbox.set_pin(tx.db, [first.work.id], None, attempts=1)
+            tx.claim([first.work], None)
             tx.step([first.work.id], "command", f"/{first.work.command.name}")
             return first.work
         elif first.pin:
@@ -65,31 +69,21 @@ def claim_steering(tx: Transaction, claim: Claim, seen: frozenset[str]) -> list[
         # Someone else's words must not run with the rights of this turn's sender.
         if not joins(first, row.work) or sender_of(row.work) != sender_of(first):
             break
-        # The same id after a crash, so that the resumed turn does not record the message twice.
+        # The entry id is the same after a crash, so that the resumed turn does not record the message twice.
         found.append((f"{zlib.crc32((claim.pin.entry_id + row.work.id).encode()):08x}", row.work))
     tx.step([work.id for _, work in found], "steered", "into the running turn")
     return found
 
 
-def current_entry(tx: Transaction, work: Work) -> SessionEntry:
-    """The entry that `work` belongs to: a new one if the stored one has expired."""
-    entry = tx.entry(work.agent_id, work.session_key)
-    if entry and not work.options.new_session:
-        channel = work.message.address.channel if work.message else entry.last_channel
-        if is_fresh(tx.snapshot.config.session, work.session_key, channel, entry.updated_at, tx.now):
-            return entry
-    return begin_session(entry, tx.now)
-
-
 def _begin(tx: Transaction, queued: list[inbox.Row]) -> Claim:
     first = queued[0].work
-    entry = current_entry(tx, first)
-    rules = queue_rules(tx.snapshot, first, entry)
+    entry = tx.entry_for(first)
+    rules = rules_for_work(tx.snapshot, first, entry)
     works = tuple(row.work for row in next_batch(queued, rules))
-    context = tuple(row.work for row in inbox.in_state(tx.db, first.session_key, "aside"))
+    context = tuple(row.work for row in inbox.in_state(tx.db, first.session_key, CONTEXT))
     name = transcript_name(first.session_key, entry)
     pin = Pin(entry.session_id, name, new_entry_id())
-    inbox.set_pin(tx.db, [work.id for work in works + context], pin, attempts=1)
+    tx.claim(works + context, pin)
     tx.step([work.id for work in works], "started", f"{len(works)} messages in one turn" if works[1:] else "")
 
     if message := works[-1].message:
@@ -110,21 +104,20 @@ def _begin(tx: Transaction, queued: list[inbox.Row]) -> Claim:
 def _resume(tx: Transaction, queued: list[inbox.Row], pin: Pin) -> Claim:
     works = tuple(row.work for row in queued if row.pin)
     first = works[0]
-    context = tuple(row.work for row in inbox.in_state(tx.db, first.session_key, "aside") if row.pin)
-    inbox.set_pin(tx.db, [work.id for work in works], pin, attempts=1)
+    context = tuple(row.work for row in inbox.in_state(tx.db, first.session_key, CONTEXT) if row.pin)
+    tx.claim(works, pin)
     tx.step([work.id for work in works], "started", "again, after an interruption")
     entry = tx.entry(first.agent_id, first.session_key) or SessionEntry(pin.session_id, tx.now)
-    return Claim(works, context, entry, pin, queue_rules(tx.snapshot, first, entry), resumed=True)
+    return Claim(works, context, entry, pin, rules_for_work(tx.snapshot, first, entry), resumed=True)
 
 
 def _tell_parked(tx: Transaction, works: list[Work], cause: str) -> None:
-    """Once in each chat that waits for an answer."""
+    """Tell each chat that waits for an answer, once."""
     waiting: defaultdict[Address, list[Work]] = defaultdict(list)
     for work in works:
         if work.reply_to and not work.options.unattended:
             waiting[work.reply_to].append(work)
-    policy = tx.snapshot.config.session.send_policy
     for to, theirs in waiting.items():
-        if may_send(policy, theirs[0].session_key, current_entry(tx, theirs[0]), to):
-            cure = "Send it again, or ask the owner to run `clawtrio queue list`."
-            tx.say(to, f"{cause}, so I have set your message aside. {cure}", theirs)
+        if tx.may_send(theirs[0].agent_id, theirs[0].session_key, to):
+            hint = "Send it again, or ask the owner to run `clawtrio queue list`."
+            tx.say(to, f"{cause}, so I have set your message aside. {hint}", theirs)

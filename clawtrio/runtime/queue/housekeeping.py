@@ -7,19 +7,18 @@ from pathlib import Path
 import trio
 
 from clawtrio.clock import now_ms
-from clawtrio.journal import inbox, outbox, session_index, usage
+from clawtrio.journal import outbox, session_index, usage
 from clawtrio.journal.schema import give_back_space
 from clawtrio.runtime.queue.transaction import Transaction
-from clawtrio.runtime.queue.work_queue import Hub
-from clawtrio.runtime.turn import attachments as media
+from clawtrio.runtime.queue.work_queue import WorkQueue
 
 DAY_SECONDS = 24 * 3600
-# Longer than any service goes on offering a message that we have not acknowledged.
+# How long a finished message's id is kept: longer than any service goes on offering an unacknowledged one.
 FINISHED_DAYS = 30
 MEDIA_DAYS = 30
 ONE_OFF_SESSION_DAYS = 90
 
-# Where `write_atomic` is used often enough for a crash to leave its scratch file.
+# The folders in which `write_atomic` runs often enough for a crash to leave its scratch file.
 _BUSY_FOLDERS = (
     "",
     "agents/*/agent/",
@@ -31,23 +30,29 @@ _BUSY_FOLDERS = (
 )
 
 
-async def run_housekeeping(hub: Hub) -> None:
+async def run_housekeeping(queue: WorkQueue, state_dir: Path) -> None:
     while True:
         # Files go first: on a full disk, the journal needs room even to delete.
-        owed = await hub.journal.run(outbox.file_paths)
-        state_dir = hub.snapshot.config.paths.state_dir
-        await trio.to_thread.run_sync(media.remove_older, state_dir, _days_ago(MEDIA_DAYS), owed)
+        await trio.to_thread.run_sync(_remove_old_media, state_dir, await queue.read(outbox.file_paths))
         await trio.to_thread.run_sync(_remove_scratch_files, state_dir)
-        await hub.run(_forget)
-        await hub.journal.run(give_back_space)
+        await queue.transact(_forget, sync=False)
+        await queue.transact(lambda tx: give_back_space(tx.db), sync=False)
         await trio.sleep(DAY_SECONDS)
 
 
 def _forget(tx: Transaction) -> None:
-    inbox.forget_before(tx.db, _days_ago(FINISHED_DAYS))
+    tx.forget_before(_days_ago(FINISHED_DAYS))
     usage.forget_before(tx.db, (date.today() - timedelta(usage.KEPT_DAYS)).isoformat())
     for agent_id, key in session_index.idle_one_offs(tx.db, _days_ago(ONE_OFF_SESSION_DAYS)):
         tx.delete_entry(agent_id, key)
+
+
+def _remove_old_media(state_dir: Path, still_to_send: frozenset[str]) -> None:
+    cutoff_ms = _days_ago(MEDIA_DAYS)
+    for path in (*state_dir.glob("media/*/inbound/*"), *state_dir.glob("media/*/outbound/*")):
+        with suppress(OSError):
+            if path.stat().st_mtime * 1000 < cutoff_ms and str(path) not in still_to_send:
+                path.unlink()
 
 
 def _remove_scratch_files(state_dir: Path) -> None:

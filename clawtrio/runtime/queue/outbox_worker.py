@@ -1,24 +1,25 @@
-"""An account's sender: the only caller of a channel's `send`.
+"""Delivers the outbox. A worker is the only caller of a channel's `send`.
 
 A send is at least once. A row leaves the outbox after the service has taken it, so a crash between
 those two steps repeats that one message, where the service has no idempotency key.
 """
 
 import logging
-from collections.abc import Awaitable, Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from sqlite3 import Connection
 
 import trio
 
 from clawtrio.clock import now_ms
 from clawtrio.config.schema.channels import Retry
-from clawtrio.journal import outbox, trace
-from clawtrio.journal.database import Journal, StorageError
+from clawtrio.journal import outbox
+from clawtrio.journal.database import StorageError
 from clawtrio.journal.records import Delivery
 from clawtrio.messages import Address, Outbound
 from clawtrio.net.backoff import backoff
 from clawtrio.ports import Channel, Edits, SendFailed, SendRefused
+from clawtrio.runtime.queue.transaction import Transaction
+from clawtrio.runtime.queue.work_queue import WorkQueue
 
 log = logging.getLogger(__name__)
 
@@ -38,17 +39,18 @@ def retry_delay(retry: Retry, failures: int) -> float:
 
 
 class OutboxWorker:
-    def __init__(self, account: tuple[str, str], channel: Channel, retry: Retry, journal: Journal) -> None:
+    """Sends one account's replies: each chat's in order, and several chats side by side."""
+
+    def __init__(self, account: tuple[str, str], channel: Channel, retry: Retry, queue: WorkQueue) -> None:
         self.channel = channel
         self.last_sent_at_ms: int | None = None
         self.last_error: str | None = None
-        # Told each outbox key that the service has taken, with its message id; or refused, with None.
-        self.on_settled: Callable[[str, str | None], None] = lambda key, message_id: None
         self._account = account
         self._retry = retry
-        self._journal = journal
+        self._queue = queue
+        self._watchers: dict[str, trio.MemorySendChannel[str | None]] = {}
         self._nursery: trio.Nursery | None = None
-        # Chats that have a task, and whether more was queued since it last looked.
+        # Each chat that has a sending task, and whether more was queued since that task last looked.
         self._draining: dict[str, bool] = {}
         self._drafting: dict[str, trio.Event] = {}
         # When each chat may have its next draft. A forum's topics share their group's flood limit.
@@ -60,7 +62,7 @@ class OutboxWorker:
         async with trio.open_nursery() as nursery:
             self._nursery, self._draining = nursery, {}
             try:
-                for chat in await self._journal.run(outbox.waiting_chats, *self._account):
+                for chat in await self._queue.read(outbox.waiting_chats, *self._account):
                     self.wake(chat)
                 await trio.sleep_forever()
             finally:
@@ -100,6 +102,21 @@ class OutboxWorker:
             del self._drafting[chat_id]
             done.set()
 
+    @contextmanager
+    def watching(self, keys: Sequence[str]) -> Iterator[trio.MemoryReceiveChannel[str | None]]:
+        """Report on these outbox keys: the service's message id for each that is sent, None if refused."""
+        report, reports = trio.open_memory_channel[str | None](len(keys))
+        self._watchers.update(dict.fromkeys(keys, report))
+        try:
+            yield reports
+        finally:
+            for key in keys:
+                self._watchers.pop(key, None)
+
+    def _tell_watcher(self, key: str, message_id: str | None) -> None:
+        if watcher := self._watchers.pop(key, None):
+            watcher.send_nowait(message_id)
+
     async def best_effort(self, action: Callable[[], Awaitable[None]]) -> None:
         """Typing, a reaction or a read receipt: worth one attempt, and never worth failing a turn."""
         with trio.move_on_after(BEST_EFFORT_TIMEOUT_SECONDS):
@@ -124,14 +141,14 @@ class OutboxWorker:
                 row = await self._deliver(chat, row)
             else:
                 self._draining[chat.chat_id] = False
-                row = await self._journal.run(outbox.oldest, chat)
+                row = await self._queue.read(outbox.oldest, chat)
         del self._draining[chat.chat_id]
 
     async def _deliver(self, chat: Address, row: outbox.Row) -> outbox.Row | None:
         """Try until the row is sent or parked, and return the chat's next one."""
         if draft := self._drafting.get(chat.chat_id):
             await draft.wait()
-        delay, failures = row.seconds_to_wait(now_ms()), 0
+        answers, delay, failures = row.delivery.answers, row.seconds_to_wait(now_ms()), 0
         while True:
             if delay:
                 await trio.sleep(delay)
@@ -141,7 +158,7 @@ class OutboxWorker:
                 self.last_error = str(refusal)
                 log.error("%s/%s: parked a reply to %s: %s", *self._account, chat.chat_id, refusal)
                 following = await self._record(chat, row, str(refusal))
-                self.on_settled(row.delivery.message.key, None)
+                self._tell_watcher(row.delivery.message.key, None)
                 return following
             except SendFailed as failure:
                 failures += 1
@@ -150,25 +167,25 @@ class OutboxWorker:
                 log.warning(
                     "%s/%s: a reply to %s waits %.1f s: %s", *self._account, chat.chat_id, delay, failure
                 )
-                # Every attempt of a long outage would push all other stories out of the record.
+                # Only attempts 1, 2, 4, 8… are traced, or a long outage would push out all others.
                 if failures.bit_count() == 1:
                     detail = f"attempt {failures} failed, the next is in {delay:.1f} s: {failure}"
                     with suppress(StorageError):
-                        await self._journal.run(trace.add, now_ms(), row.delivery.answers, "retried", detail)
+                        await self._queue.transact(Transaction.step, answers, "retried", detail, sync=False)
                 if failure.retry_after:
-                    await self._journal.commit(outbox.delay, row.seq, failure.retry_after, now_ms())
+                    await self._queue.transact(Transaction.delay_reply, row, failure.retry_after)
             else:
                 self.last_sent_at_ms, self.last_error = now_ms(), None
                 following = await self._record(chat, row, None)
-                self.on_settled(row.delivery.message.key, message_id)
+                self._tell_watcher(row.delivery.message.key, message_id)
                 return following
 
     async def _record(self, chat: Address, row: outbox.Row, refusal: str | None) -> outbox.Row | None:
-        """Only the record is tried again. Starting over would repeat the send until the disk had room."""
+        """Store the result of a send. On a full disk only this is retried, not the send."""
         failures = 0
         while True:
             try:
-                return await self._journal.commit(_settle, chat, row, refusal)
+                return await self._queue.transact(_record_send, chat, row, refusal)
             except StorageError as error:
                 failures += 1
                 log.error("%s/%s: replies to %s wait: %s", *self._account, chat.chat_id, error)
@@ -183,7 +200,7 @@ class OutboxWorker:
                 except (SendFailed, SendRefused):
                     raise
                 except Exception as error:
-                    # Trying again would fail again, and hold up every later reply in the chat.
+                    # This is our own bug: a retry would fail again, and hold up the whole chat.
                     log.exception("%s/%s could not send a reply", *self._account)
                     raise SendRefused(f"an internal error ({type(error).__name__})") from error
         await trio.lowlevel.checkpoint_if_cancelled()
@@ -202,13 +219,24 @@ class OutboxWorker:
         return await self.channel.send(message) if message.text or message.file else ""
 
 
-def _settle(db: Connection, chat: Address, row: outbox.Row, refusal: str | None) -> outbox.Row | None:
-    message = row.delivery.message
+def _record_send(tx: Transaction, chat: Address, row: outbox.Row, refusal: str | None) -> outbox.Row | None:
     if refusal is None:
-        outbox.remove(db, row.seq)
-        if message.text or message.file:
-            trace.add(db, now_ms(), row.delivery.answers, "sent", "a file" if message.file else "")
+        tx.reply_sent(row)
     else:
-        outbox.park(db, row.seq, refusal)
-        trace.add(db, now_ms(), row.delivery.answers, "parked", f"the reply: {refusal}")
-    return outbox.oldest(db, chat)
+        tx.park_reply(row, refusal)
+    return outbox.oldest(tx.db, chat)
+
+
+class OutboxWorkers:
+    """The worker of each account that is open, by channel and account id."""
+
+    def __init__(self) -> None:
+        self.by_account: dict[tuple[str, str], OutboxWorker] = {}
+
+    def of(self, chat: Address) -> OutboxWorker | None:
+        return self.by_account.get((chat.channel, chat.account_id))
+
+    def wake(self, chat: Address, oldest: outbox.Row | None) -> None:
+        """The reply of an account that is not open stays in the outbox until it is."""
+        if worker := self.of(chat):
+            worker.wake(chat, oldest)

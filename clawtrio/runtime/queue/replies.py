@@ -56,10 +56,11 @@ def reply_to_mode(account: Account, message: Inbound | None) -> str:
     return account.reply_to_mode
 
 
-def may_send(policy: SendPolicy, session_key: str, entry: SessionEntry, to: Address) -> bool:
-    if entry.send_policy in ("allow", "deny"):
+def may_send(policy: SendPolicy, session_key: str, entry: SessionEntry | None, to: Address) -> bool:
+    """`/send` in the session outranks `session.sendPolicy`."""
+    if entry and entry.send_policy in ("allow", "deny"):
         return entry.send_policy == "allow"
-    chat_type = "dm" if entry.chat_type in (None, "direct") else entry.chat_type
+    chat_type = entry.chat_type if entry and entry.chat_type not in (None, "direct") else "dm"
     actions = {
         rule.action
         for rule in policy.rules

@@ -7,40 +7,50 @@ import msgspec
 from clawtrio.config.schema.channels import WhatsAppAccount
 from clawtrio.journal.inbox import Row
 from clawtrio.journal.records import Work
+from clawtrio.messages import Address
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.sessions.entry import SessionEntry
 
 
 class QueueRules(msgspec.Struct, frozen=True):
+    """`messages.queue` and `messages.inbound`, as they hold for one session and chat."""
+
     mode: str
-    # The quiet that a message waits for if it arrives during a turn.
+    # Debounce for a message that arrives during a turn: how long its chat must then be silent.
     followup_ms: int
-    # The quiet that any text waits for, in case its sender has more to say.
+    # Debounce for any text, in case its sender has more to say.
     inbound_ms: int
     cap: int
     drop: str
-    # A turn is charged to one person, so under a cap for each sender it answers only one.
+    # A turn is charged to one person, so under a spending cap for each sender it answers only one.
     one_sender: bool = False
 
 
-def queue_rules(snapshot: Snapshot, work: Work, entry: SessionEntry | None) -> QueueRules:
+def queue_rules(
+    snapshot: Snapshot, agent_id: str, entry: SessionEntry | None, chat: Address | None, mode: str | None
+) -> QueueRules:
+    """`chat` is None for the API. `mode` is one turn's own choice, and `entry` holds those of `/queue`."""
     queue, inbound = snapshot.config.messages.queue, snapshot.config.messages.inbound
-    channel = work.message.address.channel if work.message else "webchat"
+    channel = chat.channel if chat else "webchat"
     inbound_ms = inbound.by_channel.get(channel, inbound.debounce_ms)
-    if work.message and isinstance(account := snapshot.account(work.message.address), WhatsAppAccount):
+    if chat and isinstance(account := snapshot.account(chat), WhatsAppAccount):
         inbound_ms = account.debounce_ms or inbound_ms
-    chosen = entry or SessionEntry("", 0)
-    followup_ms = chosen.queue_debounce_ms
+    followup_ms = entry.queue_debounce_ms if entry else None
     if followup_ms is None:
         followup_ms = queue.debounce_ms_by_channel.get(channel, queue.debounce_ms)
     return QueueRules(
-        mode=work.options.queue_mode or chosen.queue_mode or queue.by_channel.get(channel, queue.mode),
+        mode=mode or (entry and entry.queue_mode) or queue.by_channel.get(channel, queue.mode),
         followup_ms=followup_ms,
         inbound_ms=inbound_ms,
-        cap=chosen.queue_cap or queue.cap,
-        drop=chosen.queue_drop or queue.drop,
-        one_sender=work.agent_id in snapshot.capped_per_sender,
+        cap=(entry and entry.queue_cap) or queue.cap,
+        drop=(entry and entry.queue_drop) or queue.drop,
+        one_sender=agent_id in snapshot.capped_per_sender,
     )
+
+
+def rules_for_work(snapshot: Snapshot, work: Work, entry: SessionEntry | None) -> QueueRules:
+    chat = work.message.address if work.message else None
+    return queue_rules(snapshot, work.agent_id, entry, chat, work.options.queue_mode)
 
 
 def joins(first: Work, later: Work) -> bool:

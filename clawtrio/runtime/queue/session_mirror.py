@@ -22,7 +22,9 @@ MAX_BYTES_PER_SECOND = 20_000
 SHUTDOWN_SECONDS = 10
 
 
-class Mirror:
+class SessionMirror:
+    """Writes each agent's `sessions.json` from the journal, so that a user can go back to Clawdbot."""
+
     def __init__(self, journal: Journal) -> None:
         self._journal = journal
         # An agent that a reload removes stays here, since its last turns may still change its sessions.
@@ -32,7 +34,7 @@ class Mirror:
         self._writing = trio.Lock()
 
     async def import_newer(self, agents: Mapping[str, Agent]) -> None:
-        """Only a file that has been read here is ever written."""
+        """Import each file that is newer than the journal. Only a file that was read here is ever written."""
         paths = {}
         for agent_id, agent in agents.items():
             try:
@@ -49,8 +51,8 @@ class Mirror:
             except OSError as error:
                 if is_disk_fault(error):
                     raise UserError(f"Cannot copy {path}: {error.strerror}. Check the disk.") from None
-                # Going on would replace it with a mirror that lacks its sessions.
-                raise CannotStart(f"Cannot read {path}: {error.strerror}. Mend it or move it away.") from None
+                # If the gateway started, it would replace the file with a mirror that lacks its sessions.
+                raise CannotStart(f"Cannot read {path}: {error.strerror}. Fix it or move it away.") from None
         for agent_id, (path, behind) in paths.items():
             self._paths[agent_id] = path
             self.touch([agent_id] if behind else [])
@@ -93,6 +95,6 @@ class Mirror:
         if not (db := open_for_reading(self._journal.path)):
             raise StorageError(f"{self._journal.path} has been removed")
         with closing(db):
-            # One pass needs no cache, and each thread that has held a full one keeps its 2 MiB.
+            # A small page cache: one pass needs none, and each thread that fills one keeps its 2 MiB.
             db.execute("PRAGMA cache_size = 64")
             return sessions_file.write_mirror(db, agent_id, path), path.stat().st_size

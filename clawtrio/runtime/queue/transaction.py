@@ -1,143 +1,282 @@
-"""One transaction on the journal, with a note of whom to wake once it is stored."""
+"""Every state of a message and of its reply, and each transition between them.
+
+A message, or any other `Work`, is in one of these states:
+
+    state          stored as                   meaning
+    transcribing   a row of `held`             a voice note, or a message behind one in its chat
+    queued         inbox, `queued`             waits for its session's next turn
+    urgent         inbox, `urgent`             a command that does not wait for the running turn
+    context        inbox, `aside`              starts no turn; the model reads it with the next one
+    running        an inbox row with a `Pin`   claimed by a turn, and tied to that turn's transcript
+                                               (a claimed command has no pin, as it has no transcript)
+    parked         inbox, `parked`             waits for the owner to retry or drop it
+    finished       a row of `finished`         only its id is kept, so that a repeat is recognised
+
+    from                        to                        by
+    (new)                       transcribing              `await_transcription`
+    transcribing                transcribing              `begin_transcription`, which counts an attempt
+    transcribing                (new)                     `end_transcription`; `enqueue` follows at once
+    transcribing                finished                  `stop_transcriptions`
+    (new)                       queued, urgent, context   `enqueue`
+    (new)                       finished                  `record_outcome`, for a send that needs no turn
+    queued, context             running                   `claim`, which counts an attempt
+    running                     running                   `claim` after a crash; `set_draft`; `undo_attempt`
+    running                     context                   `unclaim`, when the turn that was to read it fails
+    queued, urgent, running     finished                  `finish`: answered, failed or stopped
+    queued, urgent, running     parked                    `park`
+    parked                      queued, urgent            `retry`
+    parked                      finished                  `drop`
+    context, parked             (forgotten)               `enqueue` and `park`, past a session's limit
+    context, finished           (forgotten)               `forget_before`
+
+A reply is a row of the outbox, and is waiting or parked:
+
+    (new)                       waiting                   `send`, `say`
+    waiting                     waiting                   `delay_reply`, when the service asks for a pause
+    waiting                     (sent)                    `reply_sent`
+    waiting                     parked                    `park_reply`
+    parked                      waiting                   `retry`
+    parked                      (forgotten)               `drop`; `park_reply`, past an account's limit
+
+A transaction is all or nothing, so a crash leaves each row in its old state or its new one. The same
+transaction finishes a message and queues its reply. There is no separate recovery: a start wakes the
+lane or the outbox worker of every row that is left.
+"""
 
 import logging
 from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
+from typing import Any
 
 from msgspec.structs import replace
 
 from clawtrio.clock import now_ms
-from clawtrio.journal import inbox, outbox, parked, session_index, trace
-from clawtrio.journal.records import Delivery, Outcome, Work
+from clawtrio.journal import inbox, outbox, parked, session_index, trace, transcriptions
+from clawtrio.journal.records import CONTEXT, Delivery, Outcome, Pin, Work
+from clawtrio.journal.trace import TraceStep
 from clawtrio.messages import Address, Inbound
-from clawtrio.runtime.queue.replies import deliveries
-from clawtrio.runtime.queue.rules import QueueRules, queue_rules
+from clawtrio.runtime.queue.replies import deliveries, may_send
+from clawtrio.runtime.queue.rules import QueueRules, rules_for_work
 from clawtrio.runtime.snapshot import Snapshot
-from clawtrio.sessions.entry import SessionEntry
+from clawtrio.sessions.entry import SessionEntry, begin_session, heard_from
+from clawtrio.sessions.reset import is_fresh
 
 log = logging.getLogger(__name__)
 
-# For each session.
+# The most messages that one session keeps queued, parked, and as context.
 MAX_WAITING = 1000
 MAX_PARKED = 1000
 MAX_CONTEXT = 20
-# Whoever has no more waiting than this is not the cause of a backlog: their chat goes first, and a full
-# session takes their messages until it holds twice MAX_WAITING.
+# A sender's fair share of a queue. One with no more waiting than this did not cause a backlog, so their
+# chat goes first, and a full session takes their messages until it holds twice MAX_WAITING.
 FAIR_SHARE = 20
-
-# A step for `clawtrio why`: its name, its detail, and the setting behind it.
-TraceStep = tuple[str, str, str | None]
 
 
 class Transaction:
-    """Used on the journal's thread, so it touches nothing but the database and its own lists."""
+    """One transaction on the journal, which `WorkQueue.transact` hands to a function.
+
+    It runs on the journal's thread, so it touches nothing but the database and its own lists. The lists
+    tell the queue which tasks to wake once the transaction is stored.
+    """
 
     def __init__(self, db: Connection, snapshot: Snapshot) -> None:
         self.db = db
         self.snapshot = snapshot
         self.now = now_ms()
-        self.taken: list[tuple[Work, QueueRules]] = []
+        self.enqueued: list[tuple[Work, QueueRules]] = []
         self.ended: list[tuple[Work, Outcome]] = []
-        self.chats: set[Address] = set()
+        self.chats_with_replies: set[Address] = set()
         self.changed_agents: set[str] = set()
 
-    def entry(self, agent_id: str, session_key: str) -> SessionEntry | None:
-        return session_index.get(self.db, agent_id, session_key)
+    # Voice notes
 
-    def put_entry(self, agent_id: str, session_key: str, entry: SessionEntry) -> None:
-        session_index.put(self.db, agent_id, session_key, entry)
-        self.changed_agents.add(agent_id)
+    def await_transcription(self, chat: Address, work: Work) -> None:
+        transcriptions.add(self.db, chat, work)
 
-    def delete_entry(self, agent_id: str, session_key: str) -> None:
-        session_index.delete(self.db, agent_id, session_key)
-        self.changed_agents.add(agent_id)
+    def begin_transcription(self, chat: Address) -> transcriptions.Pending | None:
+        return transcriptions.begin_next(self.db, chat)
 
-    def step(self, work_ids: Iterable[str], step: str, detail: str = "", setting: str | None = None) -> None:
-        trace.add(self.db, self.now, work_ids, step, detail, setting)
+    def end_transcription(self, work: Work) -> bool:
+        """False if `/stop` came first."""
+        return transcriptions.remove(self.db, work.id)
 
-    def start_trace(self, trace_id: str, source: trace.Source, steps: Sequence[TraceStep]) -> None:
-        for number, step in enumerate(steps):
-            trace.add(self.db, self.now, [trace_id], *step, source=None if number else source)
+    def stop_transcriptions(self, chat: Address) -> None:
+        for work in transcriptions.of_chat(self.db, chat):
+            transcriptions.remove(self.db, work.id)
+            inbox.finish(self.db, [work], Outcome("stopped"), self.now)
+            self.step([work.id], "stopped")
+
+    # The inbox
 
     def enqueue(
         self, work: Work, max_context: int = MAX_CONTEXT, steps: Sequence[TraceStep] = (), park_for: str = ""
     ) -> bool:
-        """Put work in the inbox, with `notes` on how it got here. False if its id was taken before."""
+        """Put work in the inbox, with the `steps` that led here. False if its id was accepted before."""
         if not inbox.add(self.db, work, self.now):
             return False
         waiting = inbox.count(self.db, work.session_key, work.handling)
-        if work.handling != "aside":
-            steps = [*steps, ("queued", f"behind {waiting - 1}" if waiting > 1 else "", None)]
+        if work.handling != CONTEXT:
+            steps = [*steps, TraceStep("queued", f"behind {waiting - 1}" if waiting > 1 else "")]
         source = source_of(work.message) if work.message else trace.Source(work.origin)
         self.start_trace(
             work.id, replace(source, agent_id=work.agent_id, session_key=work.session_key), steps
         )
-        if work.handling == "aside":
-            inbox.keep_newest(self.db, work.session_key, "aside", max_context)
+        if work.handling == CONTEXT:
+            inbox.keep_newest(self.db, work.session_key, CONTEXT, max_context)
             return True
         if park_for:
             self.park([work], park_for)
             return True
-        rules = queue_rules(self.snapshot, work, self.entry(work.agent_id, work.session_key))
-        self.taken.append((work, rules))
+        rules = rules_for_work(self.snapshot, work, self.entry(work.agent_id, work.session_key))
+        self.enqueued.append((work, rules))
         if waiting > MAX_WAITING and (
             waiting > 2 * MAX_WAITING or inbox.has_more_than(self.db, FAIR_SHARE, work)
         ):
             self.park([work], f"more than {MAX_WAITING} messages were waiting in this session")
-        elif rules.drop != "summarize" and _may_be_shed(work):
-            self._shed(work, rules)
+        elif rules.drop != "summarize" and _counts_against_cap(work):
+            self._enforce_cap(work, rules)
         return True
 
-    def _shed(self, work: Work, rules: QueueRules) -> None:
+    def _enforce_cap(self, work: Work, rules: QueueRules) -> None:
         rows = inbox.in_state(self.db, work.session_key, "queued")
         waiting = [
             row.work
             for row in rows
-            if not row.pin and row.work.reply_to == work.reply_to and _may_be_shed(row.work)
+            if not row.pin and row.work.reply_to == work.reply_to and _counts_against_cap(row.work)
         ]
         if len(waiting) > rules.cap:
             reason = f"the queue was full (messages.queue.cap is {rules.cap}, drop is '{rules.drop}')"
             self.park([waiting[0] if rules.drop == "old" else work], reason)
 
+    def claim(self, works: Sequence[Work], pin: Pin | None) -> None:
+        inbox.set_pin(self.db, _ids(works), pin, attempts=1)
+
+    def set_draft(self, works: Sequence[Work], pin: Pin, draft_id: str) -> None:
+        """Remember the message that shows the reply as it streams, so that a resumed turn overwrites it."""
+        inbox.set_pin(self.db, _ids(works), replace(pin, draft_id=draft_id))
+
+    def undo_attempt(self, works: Sequence[Work]) -> None:
+        inbox.undo_attempt(self.db, _ids(works))
+
+    def unclaim(self, works: Sequence[Work]) -> None:
+        inbox.set_pin(self.db, _ids(works), None)
+
     def finish(self, works: Sequence[Work], outcome: Outcome) -> bool:
         """False if they were finished already, in which case their answer must not be sent."""
         if not inbox.finish(self.db, works, outcome, self.now):
             return False
-        ids = [work.id for work in works if work.handling != "aside"]
+        ids = [work.id for work in works if work.handling != CONTEXT]
         step = {"ok": "answered", "error": "failed", "stopped": "stopped"}[outcome.status]
         self.step(ids, step, outcome.text if outcome.status == "error" else "")
         self._end(works, outcome)
         return True
 
+    def record_outcome(self, work_id: str, outcome: Outcome) -> bool:
+        """False if this id has an outcome already."""
+        return inbox.record_outcome(self.db, work_id, outcome, self.now)
+
     def park(self, works: Sequence[Work], reason: str) -> None:
-        inbox.park(self.db, [work.id for work in works], reason)
+        inbox.park(self.db, _ids(works), reason)
         inbox.keep_newest(self.db, works[0].session_key, "parked", MAX_PARKED)
-        self.step([work.id for work in works], "parked", reason)
+        self.step(_ids(works), "parked", reason)
         log.error("Parked %d message(s) of %s: %s", len(works), works[0].session_key, reason)
         self._end(works, Outcome("error", reason))
 
-    def retry(self, parked_ids: Sequence[str] | None) -> list[str]:
-        released = parked.retry(self.db, parked_ids, self.now)
-        self.taken += [(work, queue_rules(self.snapshot, work, None)) for work in released.works]
-        self.chats.update(released.chats)
-        return released.ids
-
     def _end(self, works: Sequence[Work], outcome: Outcome) -> None:
         for work in works:
-            if work.handling != "aside":
+            if work.handling != CONTEXT:
                 self.ended.append((work, outcome))
             if work.then and (following := _following(work.then, outcome)):
                 self.enqueue(following)
 
+    def retry(self, parked_ids: Sequence[str] | None) -> list[str]:
+        """Messages and replies, by the ids that `clawtrio queue list` shows. None means all of them."""
+        released = parked.retry(self.db, parked_ids, self.now)
+        self.enqueued += [(work, rules_for_work(self.snapshot, work, None)) for work in released.works]
+        self.chats_with_replies.update(released.chats)
+        return released.ids
+
+    def drop(self, parked_ids: Sequence[str] | None) -> list[str]:
+        return parked.drop(self.db, parked_ids, self.now).ids
+
+    def forget_before(self, cutoff_ms: int) -> None:
+        inbox.forget_before(self.db, cutoff_ms)
+
+    # The outbox
+
     def send(self, outgoing: Sequence[Delivery], answers: Sequence[Work] = ()) -> None:
-        if ids := tuple(work.id for work in answers):
+        """`answers` is the work whose trace gets the steps of the delivery."""
+        if ids := tuple(_ids(answers)):
             outgoing = [replace(delivery, answers=ids) for delivery in outgoing]
         outbox.add(self.db, outgoing, self.now)
-        self.chats.update(delivery.message.address for delivery in outgoing)
+        self.chats_with_replies.update(delivery.message.address for delivery in outgoing)
 
     def say(self, to: Address | None, text: str, answers: Sequence[Work] = ()) -> None:
+        """Send Markdown, in as many messages as the chat's limits need."""
         if to:
             self.send(deliveries(self.snapshot.config, to, text), answers)
+
+    def delay_reply(self, row: outbox.Row, seconds: float) -> None:
+        outbox.delay(self.db, row.seq, seconds, self.now)
+
+    def reply_sent(self, row: outbox.Row) -> None:
+        outbox.remove(self.db, row.seq)
+        if (message := row.delivery.message).text or message.file:
+            self.step(row.delivery.answers, "sent", "a file" if message.file else "")
+
+    def park_reply(self, row: outbox.Row, reason: str) -> None:
+        outbox.park(self.db, row.seq, reason)
+        self.step(row.delivery.answers, "parked", f"the reply: {reason}")
+
+    # The session index
+
+    def entry(self, agent_id: str, session_key: str) -> SessionEntry | None:
+        return session_index.get(self.db, agent_id, session_key)
+
+    def current_entry(self, agent_id: str, session_key: str, channel: str | None = None) -> SessionEntry:
+        """The stored entry, or a new one where that has expired. `channel` chooses the reset rule."""
+        entry, settings = self.entry(agent_id, session_key), self.snapshot.config.session
+        if entry and is_fresh(
+            settings, session_key, channel or entry.last_channel, entry.updated_at, self.now
+        ):
+            return entry
+        return begin_session(entry, self.now)
+
+    def entry_for(self, work: Work) -> SessionEntry:
+        """The entry that `work` would run in."""
+        if work.options.new_session:
+            return begin_session(self.entry(work.agent_id, work.session_key), self.now)
+        channel = work.message.address.channel if work.message else None
+        return self.current_entry(work.agent_id, work.session_key, channel)
+
+    def put_entry(self, agent_id: str, session_key: str, entry: SessionEntry) -> None:
+        session_index.put(self.db, agent_id, session_key, entry)
+        self.changed_agents.add(agent_id)
+
+    def change_entry(self, agent_id: str, session_key: str, changes: dict[str, Any]) -> None:
+        """Set fields of the stored entry, if there is one."""
+        if entry := self.entry(agent_id, session_key):
+            self.put_entry(agent_id, session_key, replace(entry, **changes))
+
+    def delete_entry(self, agent_id: str, session_key: str) -> None:
+        session_index.delete(self.db, agent_id, session_key)
+        self.changed_agents.add(agent_id)
+
+    def may_send(self, agent_id: str, session_key: str, to: Address, message: Inbound | None = None) -> bool:
+        """Whether the session may write to that chat. Give `message` if no turn has recorded its chat yet."""
+        entry = self.entry(agent_id, session_key)
+        if message:
+            entry = heard_from(entry or begin_session(None, self.now), message)
+        return may_send(self.snapshot.config.session.send_policy, session_key, entry, to)
+
+    # Traces, which `clawtrio why` shows
+
+    def start_trace(self, work_id: str, source: trace.Source, steps: Sequence[TraceStep]) -> None:
+        for number, step in enumerate(steps):
+            trace.add(self.db, self.now, [work_id], *step, source=None if number else source)
+
+    def step(self, work_ids: Iterable[str], name: str, detail: str = "", setting: str | None = None) -> None:
+        trace.add(self.db, self.now, work_ids, name, detail, setting)
 
 
 def source_of(message: Inbound) -> trace.Source:
@@ -147,14 +286,19 @@ def source_of(message: Inbound) -> trace.Source:
     )
 
 
-def _may_be_shed(work: Work) -> bool:
+def _ids(works: Sequence[Work]) -> list[str]:
+    return [work.id for work in works]
+
+
+def _counts_against_cap(work: Work) -> bool:
     return work.origin == "chat" and not (work.command or work.options.new_session)
 
 
 def _following(then: Work, outcome: Outcome) -> Work | None:
+    """`Work.then` as it is queued: a broadcast's message unchanged, or a report with the outcome added."""
     if then.origin == "chat":
         return then
-    if outcome.status == "stopped" or (then.handling == "aside" and not outcome.text):
+    if outcome.status == "stopped" or (then.handling == CONTEXT and not outcome.text):
         return None
     result = f"It failed: {outcome.text}" if outcome.status == "error" else outcome.text or "(no reply)"
     return replace(then, text=then.text + result)

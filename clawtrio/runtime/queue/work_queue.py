@@ -1,109 +1,101 @@
-"""What the runtime's parts share, and the door through which every source hands in work."""
+"""The queue through which every source hands in work. `transaction.py` lists the states of that work."""
 
-import uuid
-from collections.abc import Callable, Sequence
-from contextlib import AbstractAsyncContextManager, nullcontext
+from collections.abc import Callable, Iterable, Sequence
 from sqlite3 import Connection
-from typing import Concatenate, ParamSpec, TypeVar
+from typing import NamedTuple, TypeVar, TypeVarTuple
 
 import trio
 from msgspec import DecodeError
-from msgspec.structs import replace
 
-from clawtrio.config import Config
 from clawtrio.journal import inbox, outbox, session_index
 from clawtrio.journal.database import Journal
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.messages import Address
-from clawtrio.net.http import HttpClient
-from clawtrio.ports import Caller
-from clawtrio.runtime.budget import check_prices
 from clawtrio.runtime.queue.events import Event, Events, Finished
 from clawtrio.runtime.queue.lanes import Lanes
-from clawtrio.runtime.queue.outbox_worker import OutboxWorker
-from clawtrio.runtime.queue.replies import may_send
-from clawtrio.runtime.queue.session_mirror import Mirror
 from clawtrio.runtime.queue.transaction import Transaction
-from clawtrio.runtime.snapshot import Snapshot
-from clawtrio.runtime.turn.shared_timer import SharedTimer
-from clawtrio.runtime.turn.tool_services import ToolServices
+from clawtrio.runtime.snapshot import Snapshots
 from clawtrio.session_key import SessionKey
-from clawtrio.sessions.transcript import Transcripts
 
-# Of each agent's sessions, the most recently used.
+# How many of each agent's most recent sessions are searched for the sub-agents that a session started.
 MAX_SEARCHED_FOR_CHILDREN = 1000
-# An answer that comes sooner needs no typing indicator, and one sent late would outlast the answer.
-SLOW_TURN_SECONDS = 0.1
 
-P = ParamSpec("P")
 T = TypeVar("T")
-Step = Callable[Concatenate[Transaction, P], T]
+Arguments = TypeVarTuple("Arguments")
 _NextReplies = dict[Address, outbox.Row | None]
 
 
-class Hub:
-    def __init__(self, snapshot: Snapshot, journal: Journal, http: HttpClient) -> None:
-        self.snapshot = snapshot
-        self.journal = journal
-        self.http = http
-        self.events = Events()
-        self.transcripts = Transcripts()
-        self.tool_services = ToolServices(snapshot.config)
-        self.lanes = Lanes(snapshot.config)
-        self.slow_turns = SharedTimer(SLOW_TURN_SECONDS)
-        self.mirror = Mirror(journal)
-        self.senders: dict[tuple[str, str], OutboxWorker] = {}
-        self._reconfiguring = trio.Lock()
+class Backlog(NamedTuple):
+    """How many of one session's messages are in each state."""
 
-    async def reconfigure(self, config: Config) -> None:
-        """Give every later turn `config`; running turns keep theirs. After a UserError, the old one holds."""
-        async with self._reconfiguring:
-            snapshot = await trio.to_thread.run_sync(Snapshot, config, self.http, self.snapshot.local)
-            await check_prices(snapshot)
-            await self.mirror.import_newer(snapshot.agents)
-            self.snapshot = snapshot
-            self.lanes.resize(config)
-            self.tool_services.reconfigure(config)
+    running: int
+    waiting: int
+    parked: int
 
-    async def commit(self, step: Step[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """Run `step` as one durable transaction, then wake whoever has more to do because of it."""
-        return self._announce(
-            *await self.journal.commit(self._in_transaction, lambda tx: step(tx, *args, **kwargs))
-        )
 
-    async def run(self, step: Step[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
-        """As `commit`, with no fsync of its own."""
-        return self._announce(
-            *await self.journal.run(self._in_transaction, lambda tx: step(tx, *args, **kwargs))
-        )
+class WorkQueue:
+    """Stores work and replies in the journal, and wakes the tasks that act on them.
 
-    def _in_transaction(
-        self, db: Connection, step: Callable[[Transaction], T]
-    ) -> tuple[Transaction, _NextReplies, T]:
-        tx = Transaction(db, self.snapshot)
-        result = step(tx)
-        return tx, {chat: _next_reply(db, chat) for chat in tx.chats}, result
+    The journal is the queue. What is in memory only wakes its readers, so nothing is lost with the process.
+    """
 
-    def _announce(self, tx: Transaction, next_replies: _NextReplies, result: T) -> T:
-        for work, rules in tx.taken:
-            self.lanes.wake(work, rules)
-        for chat, oldest in next_replies.items():
-            if sender := self.sender(chat):
-                sender.wake(chat, oldest)
-        for work, outcome in tx.ended:
-            if outcome.status == "stopped" and (lane := self.lanes.of(work.session_key)):
-                lane.stop([work.id])
-            self.events.publish(Finished(work, outcome))
-        self.mirror.touch(tx.changed_agents)
+    def __init__(
+        self,
+        journal: Journal,
+        snapshots: Snapshots,
+        lanes: Lanes,
+        events: Events,
+        *,
+        on_reply_queued: Callable[[Address, outbox.Row | None], None],
+        on_sessions_changed: Callable[[Iterable[str]], None],
+        on_session_stopped: Callable[[str], object],
+    ) -> None:
+        """The callbacks get a chat and its oldest reply; agents' ids; and a session key. None may block."""
+        self._journal = journal
+        self._snapshots = snapshots
+        self._lanes = lanes
+        self._events = events
+        self._on_reply_queued = on_reply_queued
+        self._on_sessions_changed = on_sessions_changed
+        self._on_session_stopped = on_session_stopped
+
+    async def transact(
+        self, function: Callable[[Transaction, *Arguments], T], /, *arguments: *Arguments, sync: bool = True
+    ) -> T:
+        """Run `function` as one transaction, then wake whoever has more to do because of it.
+
+        On return it survives a power cut. With `sync=False`, it waits for no fsync and survives only the
+        death of the process: that is for writes which may be lost or done again.
+        """
+
+        def run(db: Connection) -> tuple[Transaction, _NextReplies, T]:
+            tx = Transaction(db, self._snapshots.current)
+            result = function(tx, *arguments)
+            return tx, {chat: _next_reply(db, chat) for chat in tx.chats_with_replies}, result
+
+        tx, next_replies, result = await (self._journal.commit if sync else self._journal.run)(run)
+        self._wake(tx, next_replies)
         return result
 
-    def sender(self, address: Address) -> OutboxWorker | None:
-        return self.senders.get((address.channel, address.account_id))
+    async def read(self, query: Callable[[Connection, *Arguments], T], /, *arguments: *Arguments) -> T:
+        return await self._journal.run(query, *arguments)
+
+    def _wake(self, tx: Transaction, next_replies: _NextReplies) -> None:
+        for work, rules in tx.enqueued:
+            self._lanes.wake(work, rules)
+        for chat, oldest in next_replies.items():
+            self._on_reply_queued(chat, oldest)
+        for work, outcome in tx.ended:
+            if outcome.status == "stopped" and (lane := self._lanes.of(work.session_key)):
+                lane.stop([work.id])
+            self._events.publish(Finished(work, outcome))
+        if tx.changed_agents:
+            self._on_sessions_changed(tx.changed_agents)
 
     async def submit(self, work: Work) -> bool:
-        """Return once `work` is on disk. False if work with its id was taken before."""
-        self.snapshot.agent(work.agent_id)
-        return await self.commit(Transaction.enqueue, work)
+        """Return once `work` is on disk. False if work with its id was accepted before."""
+        self._snapshots.current.agent(work.agent_id)
+        return await self.transact(Transaction.enqueue, work)
 
     async def outcome(self, work_id: str) -> Outcome:
         """Wait until the work has ended, in this run of the gateway or an earlier one."""
@@ -115,8 +107,8 @@ class Hub:
                 found.append(event.outcome)
                 ended.set()
 
-        with self.events.listening(listen):
-            if stored := await self.journal.run(inbox.outcome, work_id):
+        with self._events.listening(listen):
+            if stored := await self.read(inbox.outcome, work_id):
                 return stored
             await ended.wait()
         return found[0]
@@ -127,39 +119,32 @@ class Hub:
         `by` is the `/stop` that asks. It spares what came after it, and what waits from other chats.
         `only` names the one work to end.
         """
-        active = [lane.session_key for lane in self.lanes.active()]
-        stopped = await self.commit(_stop, session_key, by, only, active)
+        active = [lane.session_key for lane in self._lanes.active()]
+        stopped = await self.transact(_stop, session_key, by, only, active)
         if only is None:
-            children = await self.run(_children, session_key)
+            children = await self.read(_children, self._snapshots.current.agents, session_key)
             for key in {session_key, *children, *(work.session_key for work in stopped)}:
-                self.tool_services.shell.end_session(key)
+                self._on_session_stopped(key)
         return stopped
 
-    def waiting(self, caller: Caller) -> AbstractAsyncContextManager[None]:
-        lane = self.lanes.of(caller.session_key)
-        is_its_turn = lane and any(work.id == caller.run_id for work in lane.running)
-        return lane.without_slot() if lane and is_its_turn else nullcontext()
-
-    async def say(self, caller: Caller, text: str) -> None:
-        await self.commit(Transaction.say, caller.address, text)
-
-    async def notify(self, caller: Caller, text: str) -> None:
-        session = (caller.agent_id, caller.session_key)
-        work = Work(str(uuid.uuid4()), *session, "system", f"System: {text}", rights=caller.rights)
-        await self.submit(replace(work, reply_to=caller.address))
+    async def backlog(self, session_key: str) -> Backlog:
+        lane = self._lanes.of(session_key)
+        running = len(lane.running) if lane else 0
+        queued = await self.read(inbox.count, session_key, "queued")
+        return Backlog(running, max(queued - running, 0), await self.read(inbox.count, session_key, "parked"))
 
     async def recover(self) -> None:
         """Wake the lanes that an earlier run left work in."""
-        for work in await self.journal.run(inbox.oldest_of_each_lane):
-            self.lanes.wake(work)
+        for work in await self.read(inbox.oldest_of_each_lane):
+            self._lanes.wake(work)
 
 
-def _children(tx: Transaction, session_key: str) -> list[str]:
-    """Also those whose turn has ended, as they may have left a command running."""
+def _children(db: Connection, agent_ids: Iterable[str], session_key: str) -> list[str]:
+    """The sessions that this one started. Finished ones count, as they may have left a command running."""
     return [
         key
-        for agent_id in tx.snapshot.agents
-        for key, entry in session_index.newest(tx.db, agent_id, MAX_SEARCHED_FOR_CHILDREN)
+        for agent_id in agent_ids
+        for key, entry in session_index.newest(db, agent_id, MAX_SEARCHED_FOR_CHILDREN)
         if entry.spawned_by == session_key
     ]
 
@@ -172,8 +157,8 @@ def _stop(
         # People who share a session must not lose their messages to each other's "stop".
         elsewhere = {row.work.id for row in rows if row.work.message and row.work.reply_to != by.reply_to}
         rows = [row for row in rows if row.pin or row.work.id not in elsewhere]
-        if cut_short := next((row.work for row in rows if row.work.id in elsewhere), None):
-            _tell_of_stop(tx, cut_short)
+        if interrupted := next((row.work for row in rows if row.work.id in elsewhere), None):
+            _tell_of_stop(tx, interrupted)
     works = [row.work for row in rows if only in (None, row.work.id)]
     if only is None:
         for key in active:
@@ -186,13 +171,12 @@ def _stop(
 
 
 def _tell_of_stop(tx: Transaction, work: Work) -> None:
-    entry, to = tx.entry(work.agent_id, work.session_key), work.reply_to
-    if entry and to and may_send(tx.snapshot.config.session.send_policy, work.session_key, entry, to):
+    if (to := work.reply_to) and tx.may_send(work.agent_id, work.session_key, to):
         tx.say(to, "I was stopped from another chat before I could answer. Please ask again.", [work])
 
 
 def _next_reply(db: Connection, chat: Address) -> outbox.Row | None:
-    """Spares the chat's sender a trip to the journal. A damaged row is left for the sender to report."""
+    """Read here, it saves the outbox worker a trip to the journal. The worker reports a damaged row."""
     try:
         return outbox.oldest(db, chat)
     except DecodeError:

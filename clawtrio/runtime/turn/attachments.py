@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import re
-from contextlib import suppress
 from pathlib import Path
 
 import msgspec
@@ -15,80 +14,88 @@ from clawtrio.files import make_directory, sync_file
 from clawtrio.journal.records import Work
 from clawtrio.messages import Address, Attachment, OutboundFile
 from clawtrio.ports import DownloadFailed, Downloads
-from clawtrio.runtime.queue.work_queue import Hub
+from clawtrio.runtime.queue.outbox_worker import OutboxWorkers
+from clawtrio.runtime.snapshot import Snapshot, Snapshots
 from clawtrio.tools.attachments import export
 from clawtrio.tools.files import MAX_IMAGE_BYTES, image_type
 from clawtrio.tools.tool import Context
 
 MB = 1024 * 1024
-# For each message.
+# The most files in one message, in or out.
 MAX_FILES = 10
-# After a restart, the account may still be connecting.
+# The pauses between attempts at a download. After a restart, the account may still be connecting.
 DOWNLOAD_RETRY_SECONDS = (1, 4)
 DOWNLOAD_TIMEOUT_SECONDS = 300
 
 
 class Received(msgspec.Struct, frozen=True):
+    """One attachment of an inbound message, as the turn gets it."""
+
     # Tells the model where the file is, or why it is missing.
     note: str
     image: Image | None = None
-    path: Path | None = None
     # Tells the sender why it is missing.
     problem: str | None = None
 
 
-async def fetch(hub: Hub, work: Work, number: int) -> Path:
-    """Download one attachment of a message, unless it is there already. Raises DownloadFailed."""
-    assert work.message
-    attachment = work.message.attachments[number]
-    name = _safe_name(attachment)
-    # Nobody can guess the name of another person's file.
-    stem = hashlib.sha256(f"{work.id}/{number}/{attachment.ref}".encode()).hexdigest()[:16]
-    path = hub.snapshot.config.paths.state_dir / "media" / work.agent_id / "inbound" / f"{stem}-{name}"
-    if not await trio.Path(path).exists():
-        await _download(hub, work.message.address, attachment, path)
-    return path
+class Downloader:
+    """Fetches a message's attachments through the account that received it."""
 
+    def __init__(self, snapshots: Snapshots, workers: OutboxWorkers) -> None:
+        self._snapshots = snapshots
+        self._workers = workers
 
-async def receive(hub: Hub, context: Context, work: Work, number: int) -> Received:
-    assert work.message
-    attachment = work.message.attachments[number]
-    name = _safe_name(attachment)
-    try:
-        path = await fetch(hub, work, number)
-    except DownloadFailed as failure:
-        reason = str(failure).rstrip(".")
-        problem = f"I could not take `{name}`: {reason}."
-        return Received(f"[The sender's {attachment.kind} {name} is missing: {reason}]", problem=problem)
-    try:
-        place = await context.place.executor.share(path)
-    except (OSError, UserError) as error:
-        place = f"{name}, which your tools cannot open: {error}"
-    image = await trio.to_thread.run_sync(_as_image, path) if context.caller.model.sees_images else None
-    return Received(f"[{attachment.kind} attached: {place}]", image, path)
+    async def fetch(self, work: Work, number: int) -> Path:
+        """Download one attachment, unless it is there already. Raises DownloadFailed."""
+        assert work.message
+        attachment = work.message.attachments[number]
+        # The name starts with a digest, so that nobody can guess the name of another person's file.
+        stem = hashlib.sha256(f"{work.id}/{number}/{attachment.ref}".encode()).hexdigest()[:16]
+        folder = self._snapshots.current.config.paths.state_dir / "media" / work.agent_id / "inbound"
+        path = folder / f"{stem}-{_safe_name(attachment)}"
+        if not await trio.Path(path).exists():
+            await self._download(work.message.address, attachment, path)
+        return path
 
+    async def receive(self, context: Context, work: Work, number: int) -> Received:
+        """Fetch one attachment, and put it where the turn's tools can read it."""
+        assert work.message
+        attachment = work.message.attachments[number]
+        name = _safe_name(attachment)
+        try:
+            path = await self.fetch(work, number)
+        except DownloadFailed as failure:
+            reason = str(failure).rstrip(".")
+            problem = f"I could not take `{name}`: {reason}."
+            return Received(f"[The sender's {attachment.kind} {name} is missing: {reason}]", problem=problem)
+        try:
+            place = await context.place.executor.share(path)
+        except (OSError, UserError) as error:
+            place = f"{name}, which your tools cannot open: {error}"
+        image = await trio.to_thread.run_sync(_as_image, path) if context.caller.model.sees_images else None
+        return Received(f"[{attachment.kind} attached: {place}]", image)
 
-async def _download(hub: Hub, chat: Address, attachment: Attachment, path: Path) -> None:
-    limit = _limit(hub, chat)
-    if (attachment.size or 0) > limit:
-        raise DownloadFailed(f"it is larger than {limit / MB:g} MB (channels.{chat.channel}.mediaMaxMb)")
-    partial = trio.Path(path.with_name(f".{path.name}.part"))
-    await trio.to_thread.run_sync(make_directory, path.parent)
-    with trio.move_on_after(DOWNLOAD_TIMEOUT_SECONDS):
-        for pause in (*DOWNLOAD_RETRY_SECONDS, None):
-            try:
-                if not ((sender := hub.sender(chat)) and isinstance(sender.channel, Downloads)):
-                    raise DownloadFailed(f"{chat.channel}/{chat.account_id} is not connected")
-                await sender.channel.download(attachment, Path(partial), limit)
-                # Or a power cut could leave an empty file, which the resumed turn would take for whole.
-                await trio.to_thread.run_sync(sync_file, Path(partial))
-                await partial.replace(path)
-                return
-            except DownloadFailed:
-                if pause is None:
-                    raise
-                await trio.sleep(pause)
-    raise DownloadFailed(f"downloading it took more than {DOWNLOAD_TIMEOUT_SECONDS} s")
+    async def _download(self, chat: Address, attachment: Attachment, path: Path) -> None:
+        limit = _limit(self._snapshots.current, chat)
+        if (attachment.size or 0) > limit:
+            raise DownloadFailed(f"it is larger than {limit / MB:g} MB (channels.{chat.channel}.mediaMaxMb)")
+        partial = trio.Path(path.with_name(f".{path.name}.part"))
+        await trio.to_thread.run_sync(make_directory, path.parent)
+        with trio.move_on_after(DOWNLOAD_TIMEOUT_SECONDS):
+            for pause in (*DOWNLOAD_RETRY_SECONDS, None):
+                try:
+                    if not ((worker := self._workers.of(chat)) and isinstance(worker.channel, Downloads)):
+                        raise DownloadFailed(f"{chat.channel}/{chat.account_id} is not connected")
+                    await worker.channel.download(attachment, Path(partial), limit)
+                    # Synced before the rename: a power cut could leave an empty file that looks complete.
+                    await trio.to_thread.run_sync(sync_file, Path(partial))
+                    await partial.replace(path)
+                    return
+                except DownloadFailed:
+                    if pause is None:
+                        raise
+                    await trio.sleep(pause)
+        raise DownloadFailed(f"downloading it took more than {DOWNLOAD_TIMEOUT_SECONDS} s")
 
 
 def _safe_name(attachment: Attachment) -> str:
@@ -105,18 +112,10 @@ def _as_image(path: Path) -> Image | None:
     return Image(base64.b64encode(content).decode(), mime_type) if len(content) <= MAX_IMAGE_BYTES else None
 
 
-async def attach(hub: Hub, context: Context, source: str, to: Address) -> OutboundFile:
-    """Raises ToolError, with words for the chat."""
-    return await export(context, source, _limit(hub, to))
+async def attach(snapshot: Snapshot, context: Context, source: str, to: Address) -> OutboundFile:
+    """Copy a path or URL into the media folder, to be sent. Raises ToolError, with a message for the chat."""
+    return await export(context, source, _limit(snapshot, to))
 
 
-def _limit(hub: Hub, chat: Address) -> int:
-    return round(hub.snapshot.account(chat).media_max_mb * MB)
-
-
-def remove_older(state_dir: Path, cutoff_ms: int, keep: frozenset[str]) -> None:
-    """Delete old media, except the paths in `keep`. It blocks."""
-    for path in (*state_dir.glob("media/*/inbound/*"), *state_dir.glob("media/*/outbound/*")):
-        with suppress(OSError):
-            if path.stat().st_mtime * 1000 < cutoff_ms and str(path) not in keep:
-                path.unlink()
+def _limit(snapshot: Snapshot, chat: Address) -> int:
+    return round(snapshot.account(chat).media_max_mb * MB)

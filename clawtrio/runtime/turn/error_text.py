@@ -1,19 +1,17 @@
-"""What a guest is told of a failure."""
+"""What a chat is told of a failure. Only an owner is shown paths, settings and where keys are kept."""
 
-from collections.abc import Sequence
-
+from clawtrio.budget.rules import BudgetSpent
 from clawtrio.errors import UserError
-from clawtrio.journal.records import Work
 from clawtrio.ports import ModelError
-from clawtrio.runtime.budget import BudgetSpent
 
-NOT_SET_UP = "Something in my set-up needs mending. My owner can see what with `clawtrio why`."
+NOT_SET_UP = "I am not set up correctly. My owner can see the cause with `clawtrio why`."
 
 
-def error_text_for(error: ModelError | UserError, works: Sequence[Work]) -> str:
-    """Paths, keys' places and settings are the owner's business."""
+def error_text_for(error: ModelError | UserError | OSError, *, to_owner: bool) -> str:
+    if isinstance(error, OSError):
+        return f"A file could not be read or written ({error.strerror}). Check the disk."
     if isinstance(error, ModelError):
-        tells_of_setup = error.fault in ("unconfigured", "auth", "billing")
+        reveals_setup = error.fault in ("unconfigured", "auth", "billing")
     else:
-        tells_of_setup = not isinstance(error, BudgetSpent)
-    return NOT_SET_UP if tells_of_setup and not any(work.rights.owner for work in works) else str(error)
+        reveals_setup = not isinstance(error, BudgetSpent)
+    return NOT_SET_UP if reveals_setup and not to_owner else str(error)

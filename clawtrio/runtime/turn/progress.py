@@ -1,6 +1,6 @@
 """What a chat and the API see while a turn runs: typing, a draft that grows, blocks, tool notes.
 
-None of it is owed. The final answer goes through the outbox, and overwrites the draft.
+None of it survives a crash. The final answer goes through the outbox, and overwrites the draft.
 """
 
 import logging
@@ -8,79 +8,108 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
 
+import msgspec
 import trio
-from msgspec.structs import replace
 
 from clawtrio.agent.reply import parse_reply, preview_text
-from clawtrio.conversation import AssistantMessage, Thinking, ToolCall, ToolResult, UserMessage, text_of
-from clawtrio.journal import inbox
+from clawtrio.conversation import AssistantMessage, Thinking, ToolCall, ToolResult, text_of
 from clawtrio.journal.records import Work
 from clawtrio.messages import Address, Outbound
 from clawtrio.ports import Edits, SendFailed, SendRefused, ShowsTyping
-from clawtrio.runtime.queue.claim import Claim, claim_steering
-from clawtrio.runtime.queue.events import Streamed, ToolOutput, ToolUsed, Waiting
-from clawtrio.runtime.queue.outbox_worker import OutboxWorker
+from clawtrio.runtime.queue.claim import Claim
+from clawtrio.runtime.queue.events import Events, Streamed, ToolOutput, ToolUsed, Waiting
+from clawtrio.runtime.queue.outbox_worker import OutboxWorker, OutboxWorkers
 from clawtrio.runtime.queue.replies import chunks, new_key, quoted_id
 from clawtrio.runtime.queue.transaction import Transaction
-from clawtrio.runtime.queue.work_queue import Hub
+from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.turn.blocks import BlockRules, block_rules, ready_length
-from clawtrio.runtime.turn.prepare import Preparation
+from clawtrio.runtime.turn.session import Session
+from clawtrio.runtime.turn.shared_timer import SharedTimer
 
 log = logging.getLogger(__name__)
 
+# A turn that ends sooner gets no typing indicator: one that is sent late would outlast the answer.
+SLOW_TURN_SECONDS = 0.1
 FIRST_DRAFT_SECONDS = 0.5
 MAX_TOOL_NOTE_CHARS = 300
 MAX_REASONING_CHARS = 8000
 
 
-class Progress:
-    """The agent loop's observer."""
+class Shown(msgspec.Struct, frozen=True):
+    """What the chat has seen of a turn, which its final reply has to allow for."""
 
-    def __init__(self, hub: Hub, claim: Claim, preparation: Preparation, to: Address | None) -> None:
-        self.draft_id = claim.pin.draft_id
-        self.steered: list[Work] = []
-        # How much of the current message has gone to the outbox in blocks.
-        self.sent_chars = 0
-        self._hub = hub
+    # The message that the reply overwrites.
+    draft_id: str | None
+    # How much of the model's last message has gone to the outbox in blocks.
+    sent_chars: int
+    # Reasoning and tool notes that are still to be sent.
+    unsent_notes: list[str]
+
+
+class Progress:
+    """Shows one turn as it runs. The agent loop calls it as its `Observer`."""
+
+    def __init__(
+        self,
+        claim: Claim,
+        session: Session,
+        to: Address | None,
+        queue: WorkQueue,
+        events: Events,
+        workers: OutboxWorkers,
+    ) -> None:
+        """With no `to`, only API clients are shown anything."""
         self._claim = claim
-        self._preparation = preparation
-        self._snapshot = preparation.snapshot
+        self._snapshot = session.snapshot
+        self._verbose = session.verbose
         self._work = claim.works[0]
         self._to = to
+        self._queue = queue
+        self._events = events
+        self._workers = workers
+        self._draft_id = claim.pin.draft_id
+        # The deltas of the model's current message, and how much of it has been sent in blocks.
         self._parts: list[str] = []
+        self._sent_chars = 0
         self._notes: list[str] = []
         self._grew = trio.Event()
-        self._has_words = trio.Event()
-        self._awaits_words = False
+        self._has_text = trio.Event()
+        self._typing_awaits_text = False
         self._told_to_wait = False
         self._blocks = block_rules(self._snapshot, to) if to else None
         self._shows_reasoning = claim.entry.reasoning_level in ("on", "stream")
-        self._sends_pieces = bool(self._blocks) or self._shows_reasoning or preparation.verbose != "off"
+        self._sends_pieces = bool(self._blocks) or self._shows_reasoning or self._verbose != "off"
         config = self._snapshot.config
         self._typing_mode = config.session.typing_mode or config.agents.defaults.typing_mode
         self._running_call: ToolCall | None = None
-        preparation.show_output = self._tool_printed
+
+    @property
+    def shown(self) -> Shown:
+        return Shown(self._draft_id, self._sent_chars, self._notes)
 
     @contextmanager
-    def showing(self, nursery: trio.Nursery) -> Iterator[None]:
-        """Keep the chat posted from tasks in `nursery`, which end with the block."""
-        show_progress = partial(self._show_progress, nursery)
-        if self._to and self._hub.sender(self._to):
+    def showing(self, nursery: trio.Nursery, slow_turns: SharedTimer) -> Iterator[None]:
+        """Update the chat from tasks in `nursery`, which end with the block.
+
+        Typing and drafts start only when `slow_turns` fires, so a quick turn starts no task at all.
+        """
+        start = partial(self._start_typing_and_draft, nursery)
+        if self._to and self._workers.of(self._to):
             if self._sends_pieces:
                 nursery.start_soon(self._send_pieces)
             if self._typing_mode == "instant":
-                show_progress()
+                start()
             else:
-                self._hub.slow_turns.add(show_progress)
+                slow_turns.add(start)
         try:
             yield
         finally:
-            self._hub.slow_turns.withdraw(show_progress)
+            slow_turns.withdraw(start)
         if nursery.child_tasks:
             nursery.cancel_scope.cancel()
 
-    def _show_progress(self, nursery: trio.Nursery) -> None:
-        if not (self._work.message and self._to and (sender := self._hub.sender(self._to))):
+    def _start_typing_and_draft(self, nursery: trio.Nursery) -> None:
+        if not (self._work.message and self._to and (sender := self._workers.of(self._to))):
             return
         if isinstance(sender.channel, ShowsTyping):
             nursery.start_soon(self._keep_typing, sender, sender.channel)
@@ -89,60 +118,53 @@ class Progress:
             nursery.start_soon(self._keep_draft, sender, self._to, stream_mode == "block")
 
     async def waiting(self, progress: str) -> None:
-        """The API sees each report, and a chat only the first."""
+        """Report on the model's download. The API sees each report, and a chat only the first."""
         self.begin()
-        self._hub.events.publish(Waiting(self._work, progress))
-        self._hub.events.publish(Streamed(self._work, progress))
+        self._events.publish(Waiting(self._work, progress))
+        self._events.publish(Streamed(self._work, progress))
         if self._to and self._work.message and not self._told_to_wait:
             self._told_to_wait = True
-            await self._hub.commit(Transaction.say, self._to, progress)
+            await self._queue.transact(Transaction.say, self._to, progress)
 
     def begin(self) -> None:
-        self._parts, self.sent_chars = [], 0
-        self._hub.events.publish(Streamed(self._work, "", restart=True))
+        self._parts, self._sent_chars = [], 0
+        self._events.publish(Streamed(self._work, "", restart=True))
 
     def text(self, delta: str) -> None:
         self._parts.append(delta)
         self._grew.set()
-        if self._awaits_words and preview_text("".join(self._parts)):
-            self._awaits_words = False
-            self._has_words.set()
-        if self._hub.events.listeners:
-            self._hub.events.publish(Streamed(self._work, delta))
+        if self._typing_awaits_text and preview_text("".join(self._parts)):
+            self._typing_awaits_text = False
+            self._has_text.set()
+        if self._events.listeners:
+            self._events.publish(Streamed(self._work, delta))
 
     def model_answered(self, message: AssistantMessage) -> None:
         if self._shows_reasoning and not parse_reply(text_of(message)).silent:
             self._note(_reasoning(message))
         if self._blocks and message.tool_calls:
-            self._note(parse_reply(text_of(message)[self.sent_chars :]).text)
-            self._parts, self.sent_chars = [], 0
+            self._note(parse_reply(text_of(message)[self._sent_chars :]).text)
+            self._parts, self._sent_chars = [], 0
 
     def tool_started(self, call: ToolCall) -> None:
-        self._running_call, verbose = call, self._preparation.verbose != "off"
-        self._hub.events.publish(ToolUsed(self._work, call, None, verbose))
+        self._running_call, verbose = call, self._verbose != "off"
+        self._events.publish(ToolUsed(self._work, call, None, verbose))
         if verbose:
             subject = next((value for value in call.arguments.values() if isinstance(value, str)), "")
             self._note(f"Tool {_as_code(f'{call.name} {subject}')}")
 
-    def _tool_printed(self, text: str) -> None:
+    def tool_printed(self, text: str) -> None:
         if call := self._running_call:
-            self._hub.events.publish(ToolOutput(self._work, call, text, self._preparation.verbose != "off"))
+            self._events.publish(ToolOutput(self._work, call, text, self._verbose != "off"))
 
     def tool_finished(self, call: ToolCall, result: ToolResult) -> None:
         self._running_call = None
-        self._hub.events.publish(ToolUsed(self._work, call, result, self._preparation.verbose != "off"))
-        if self._preparation.verbose == "full":
+        self._events.publish(ToolUsed(self._work, call, result, self._verbose != "off"))
+        if self._verbose == "full":
             output = " ".join(getattr(part, "text", "(image)") for part in result.content)
             self._note(f"{'Failed' if result.is_error else 'Result'}: {_as_code(output or 'empty')}")
 
-    async def steering(self) -> Sequence[tuple[str, UserMessage]]:
-        if self._claim.rules.mode not in ("steer", "steer-backlog"):
-            return ()
-        found = await self._hub.run(claim_steering, self._claim, frozenset(work.id for work in self.steered))
-        self.steered += [work for _, work in found]
-        return [(entry_id, await self._preparation.user_message([work])) for entry_id, work in found]
-
-    def unsent_notes(self) -> list[str]:
+    def _take_notes(self) -> list[str]:
         notes, self._notes = self._notes, []
         return notes
 
@@ -161,8 +183,8 @@ class Progress:
         if self._typing_mode == "never" or not (message := self._claim.works[-1].message):
             return
         if self._typing_mode == "message" and not preview_text("".join(self._parts)):
-            self._awaits_words = True
-            await self._has_words.wait()
+            self._typing_awaits_text = True
+            await self._has_text.wait()
         interval = session.typing_interval_seconds or defaults.typing_interval_seconds
         while True:
             await sender.best_effort(partial(channel.show_typing, message))
@@ -187,7 +209,7 @@ class Progress:
                         self._grew.set()
             except (SendFailed, SendRefused) as failure:
                 # A first draft that may have arrived is not repeated, and neither is one refused.
-                if self.draft_id is None or isinstance(failure, SendRefused):
+                if self._draft_id is None or isinstance(failure, SendRefused):
                     log.debug("No more drafts for %s: %s", self._work.session_key, failure)
                     return
                 pause = max(pause, failure.retry_after or 0)
@@ -200,29 +222,29 @@ class Progress:
         return tags.reply_to or current or quoted_id(self._snapshot.account(to), self._claim.works)
 
     async def _show(self, sender: OutboxWorker, draft: Outbound) -> bool:
-        draft_id = await sender.show_draft(draft, self.draft_id)
-        if draft_id and draft_id != self.draft_id:
-            self.draft_id = draft_id
-            ids = [work.id for work in self._claim.works]
-            await self._hub.journal.run(inbox.set_pin, ids, replace(self._claim.pin, draft_id=draft_id))
+        draft_id = await sender.show_draft(draft, self._draft_id)
+        if draft_id and draft_id != self._draft_id:
+            self._draft_id = draft_id
+            claim = self._claim
+            await self._queue.transact(Transaction.set_draft, claim.works, claim.pin, draft_id, sync=False)
         return draft_id is not None
 
     async def _send_pieces(self) -> None:
         while True:
             text = await self._next_text()
-            pieces = self.unsent_notes()
+            pieces = self._take_notes()
             if self._blocks:
                 pieces += self._take_blocks(text, self._blocks)
             if pieces:
-                await self._hub.commit(_say_all, self._to, pieces, self._claim.works)
+                await self._queue.transact(_say_all, self._to, pieces, self._claim.works)
             await trio.sleep(self._blocks.pause_seconds if self._blocks else 0)
 
     def _take_blocks(self, text: str, rules: BlockRules) -> list[str]:
         blocks = []
         # A reply that opens with the silent token must stay silent to its end.
-        while not parse_reply(text[:40]).silent and (length := ready_length(text[self.sent_chars :], rules)):
-            blocks.append(parse_reply(text[self.sent_chars : self.sent_chars + length]))
-            self.sent_chars += length
+        while not parse_reply(text[:40]).silent and (length := ready_length(text[self._sent_chars :], rules)):
+            blocks.append(parse_reply(text[self._sent_chars : self._sent_chars + length]))
+            self._sent_chars += length
         return [block.text for block in blocks if block.text]
 
 

@@ -6,6 +6,7 @@ and the resumed turn finds in the transcript whatever the model had already said
 
 import logging
 from collections.abc import Sequence
+from functools import partial
 
 import msgspec
 import trio
@@ -13,208 +14,207 @@ from msgspec.structs import replace
 
 from clawtrio.agent.loop import Turn, TurnResult, run_turn
 from clawtrio.agent.reply import Reply, parse_reply
+from clawtrio.budget.rules import BudgetSpent
 from clawtrio.clock import now_ms
-from clawtrio.conversation import ModelInfo
+from clawtrio.conversation import ModelInfo, UserMessage
 from clawtrio.errors import UserError
 from clawtrio.journal import inbox
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.messages import Address, OutboundFile
 from clawtrio.ports import ModelError
-from clawtrio.runtime.budget import BudgetSpent
-from clawtrio.runtime.queue.claim import Claim
-from clawtrio.runtime.queue.events import Started
+from clawtrio.runtime.queue.claim import Claim, claim_steering
+from clawtrio.runtime.queue.events import Events, Started
 from clawtrio.runtime.queue.lanes import Lane
-from clawtrio.runtime.queue.replies import deliveries, may_send, quoted_id, reply_to_mode
+from clawtrio.runtime.queue.outbox_worker import OutboxWorkers
+from clawtrio.runtime.queue.replies import may_send
 from clawtrio.runtime.queue.transaction import Transaction
-from clawtrio.runtime.queue.work_queue import Hub
-from clawtrio.runtime.turn.attachments import MAX_FILES, attach
+from clawtrio.runtime.queue.work_queue import WorkQueue
+from clawtrio.runtime.snapshot import Snapshot
+from clawtrio.runtime.turn.answer import Answer, final_reply
+from clawtrio.runtime.turn.attachments import MAX_FILES, Downloader, attach
 from clawtrio.runtime.turn.error_text import error_text_for
 from clawtrio.runtime.turn.metering import author_of
-from clawtrio.runtime.turn.prepare import Preparation
+from clawtrio.runtime.turn.prepare import Prepared, Preparer
 from clawtrio.runtime.turn.progress import Progress
+from clawtrio.runtime.turn.session import Session
+from clawtrio.runtime.turn.shared_timer import SharedTimer
+from clawtrio.runtime.turn.user_message import user_message
+from clawtrio.session_key import SessionKey
 from clawtrio.sessions.entry import SessionEntry
-from clawtrio.tools.tool import ToolError
+from clawtrio.sessions.transcript import Transcripts
+from clawtrio.tools.tool import Context, ToolError
+from clawtrio.tools.toolbox import with_model
 
 log = logging.getLogger(__name__)
 
 
-class Answer(msgspec.Struct, frozen=True):
-    outcome: Outcome
-    # What is still to be sent.
-    reply: Reply
-    files: Sequence[OutboundFile] = ()
-    result: TurnResult | None = None
-    model: ModelInfo | None = None
+class TurnParts(msgspec.Struct, frozen=True):
+    """The long-lived parts that every turn uses."""
+
+    queue: WorkQueue
+    events: Events
+    workers: OutboxWorkers
+    preparer: Preparer
+    downloader: Downloader
+    transcripts: Transcripts
+    slow_turns: SharedTimer
 
 
-async def take_turn(hub: Hub, lane: Lane, claim: Claim) -> bool:
-    """Returns whether more work waits in the session."""
-    work, started_at = claim.works[0], now_ms()
-    preparation = Preparation(hub, claim.works, claim.entry)
-    config = preparation.snapshot.config
-    to = work.reply_to
-    if to and not may_send(config.session.send_policy, work.session_key, claim.entry, to):
-        to = None
-    progress = Progress(hub, claim, preparation, None if work.options.unattended else to)
-    seconds = work.options.timeout_seconds or config.agents.defaults.timeout_seconds
-    answer = _failure(f"The turn took longer than {seconds:g} s (agents.defaults.timeoutSeconds).")
-    hub.events.publish(Started(work))
-    try:
-        with lane.begin(claim.works) as stoppable:
-            async with trio.open_nursery() as nursery:
-                with progress.showing(nursery):
-                    await preparation.wait_for_model(progress.waiting)
-                    nursery.cancel_scope.relative_deadline = seconds
-                    answer = await _converse(claim, preparation, progress, to, nursery.cancel_scope)
-    finally:
-        lane.end()
-    if stoppable.cancel_called:
-        answer = Answer(Outcome("stopped"), Reply(""))
-    elif answer.outcome.status == "error":
-        log.warning("%s got no answer: %s", work.session_key, answer.outcome.text)
-    outcome = replace(
-        answer.outcome, started_at=started_at, ended_at=now_ms(), session_id=claim.pin.session_id
-    )
-    notes = progress.unsent_notes() + preparation.problems
-    # Early, so that the next turn's claim shares this commit.
-    lane.give_slot_back()
-    return await hub.commit(_settle, claim, replace(answer, outcome=outcome), progress, notes, to)
+class TurnRun:
+    """One attempt at a claimed turn. It alone holds the turn's state: the parts return values to it."""
 
+    def __init__(self, parts: TurnParts, snapshot: Snapshot, claim: Claim) -> None:
+        work = claim.works[0]
+        self._parts = parts
+        self._claim = claim
+        self._session = Session(snapshot, SessionKey.parse(work.session_key), claim.entry, work.options)
+        to, policy = work.reply_to, snapshot.config.session.send_policy
+        # The chat that gets the reply. None if there is none, or the session may not write to it.
+        self._to = to if to and may_send(policy, work.session_key, claim.entry, to) else None
+        shown_to = None if work.options.unattended else self._to
+        self._progress = Progress(claim, self._session, shown_to, parts.queue, parts.events, parts.workers)
+        # Messages that arrived during the turn, and were fed into it.
+        self._steered: list[Work] = []
+        # What to tell the chat of files that could not be fetched or attached.
+        self._problems: list[str] = []
 
-async def _converse(
-    claim: Claim, preparation: Preparation, progress: Progress, to: Address | None, limit: trio.CancelScope
-) -> Answer:
-    def extend_limit(seconds: float) -> None:
-        limit.deadline += seconds
-
-    try:
-        await preparation.look_for_edits()
-        model = await preparation.model()
-        # Before the prompt is built, since a cheaper model may have another window and other tools.
-        await model.check_budget()
-        tools = await preparation.tools(model.info)
-        turn = Turn(
-            claim.pin.entry_id,
-            await preparation.user_message(claim.works, claim.context),
-            await preparation.system(tools),
-            preparation.thinking,
-            claim.resumed,
-            preparation.context,
-        )
-        transcript = await preparation.transcript(claim.pin.transcript, claim.pin.session_id)
-        transcript.on_delay = extend_limit
-        result = await run_turn(transcript, turn, model, model.equip(tools), progress)
-    except (ModelError, UserError) as error:
-        failed = _failure(str(error), error_text_for(error, claim.works))
-        return replace(failed, outcome=replace(failed.outcome, over_budget=isinstance(error, BudgetSpent)))
-    except OSError as error:
-        return _failure(f"A file could not be read or written ({error.strerror}). Check the disk.")
-    whole, ack_chars = parse_reply(result.text), claim.works[0].options.ack_max_chars
-    if whole.heartbeat_ok and ack_chars is not None and len(whole.text) <= ack_chars:
-        whole = replace(whole, text="")
-    if not (result.text.strip() or progress.sent_chars) and claim.works[0].origin == "chat":
-        return _failure("The model's reply was empty. Ask again, or choose another model with /model.")
-    unsent = (
-        replace(whole, text=parse_reply(result.text[progress.sent_chars :]).text)
-        if progress.sent_chars
-        else whole
-    )
-    provider, name = (result.last.provider, result.last.model) if result.last else (None, None)
-    outcome = Outcome("ok", whole.text, whole.media, provider=provider, model=name, usage=result.usage)
-    files = []
-    for source in whole.media[:MAX_FILES] if to else ():
-        assert to
+    async def run(self, lane: Lane) -> bool:
+        """Returns whether more work waits in the session."""
+        claim, session, started_at = self._claim, self._session, now_ms()
+        work = claim.works[0]
+        seconds = work.options.timeout_seconds or session.snapshot.config.agents.defaults.timeout_seconds
+        answer = _failure(f"The turn took longer than {seconds:g} s (agents.defaults.timeoutSeconds).")
+        self._parts.events.publish(Started(work))
         try:
-            context = preparation.context_for(author_of(result.last, model.info))
-            files.append(await attach(preparation.hub, context, source, to))
-        except ToolError as error:
-            preparation.problems.append(str(error))
-    if to and len(whole.media) > MAX_FILES:
-        preparation.problems.append(f"Only the first {MAX_FILES} of {len(whole.media)} files were attached.")
-    return Answer(outcome, unsent, files, result, model.info)
+            with lane.begin(claim.works) as stoppable:
+                async with trio.open_nursery() as nursery:
+                    with self._progress.showing(nursery, self._parts.slow_turns):
+                        # The download of the embedded model does not count against the time limit.
+                        await session.snapshot.models.wait_until_ready(
+                            work.agent_id, session.chosen_model, self._progress.waiting
+                        )
+                        nursery.cancel_scope.relative_deadline = seconds
+                        answer = await self._answer(nursery.cancel_scope)
+        finally:
+            lane.end()
+        if stoppable.cancel_called:
+            answer = Answer(Outcome("stopped"), Reply(""))
+        elif answer.outcome.status == "error":
+            log.warning("%s got no answer: %s", work.session_key, answer.outcome.text)
+        outcome = replace(
+            answer.outcome, started_at=started_at, ended_at=now_ms(), session_id=claim.pin.session_id
+        )
+        # The slot is freed before the commit, so that the next turn's claim shares its fsync.
+        lane.give_slot_back()
+        return await self._parts.queue.transact(self._finish, replace(answer, outcome=outcome))
 
+    async def _answer(self, time_limit: trio.CancelScope) -> Answer:
+        claim, session, progress = self._claim, self._session, self._progress
 
-def _failure(reason: str, told: str | None = None) -> Answer:
-    return Answer(Outcome("error", reason), Reply(f"I could not answer. {told or reason}"))
+        def extend_time_limit(seconds: float) -> None:
+            time_limit.deadline += seconds
 
+        try:
+            prepared = await self._parts.preparer.prepare(session, claim.works, progress.tool_printed)
+            turn = Turn(
+                claim.pin.entry_id,
+                await self._user_message(prepared.context, claim.works, claim.context),
+                prepared.system,
+                session.thinking,
+                claim.resumed,
+                session.context_settings,
+                partial(self._steering, prepared.context),
+            )
+            transcript = await session.transcript(self._parts.transcripts, claim.pin)
+            # Time spent waiting for a full disk does not count against the turn.
+            transcript.on_delay = extend_time_limit
+            result = await run_turn(transcript, turn, prepared.model, prepared.tools, progress)
+        except (ModelError, UserError, OSError) as error:
+            to_owner = any(work.rights.owner for work in claim.works)
+            failed = _failure(error_text_for(error, to_owner=True), error_text_for(error, to_owner=to_owner))
+            over_budget = isinstance(error, BudgetSpent)
+            return replace(failed, outcome=replace(failed.outcome, over_budget=over_budget))
+        return await self._read_result(result, prepared)
 
-def _settle(
-    tx: Transaction, claim: Claim, answer: Answer, progress: Progress, notes: list[str], to: Address | None
-) -> bool:
-    work = claim.works[0]
-    answered = list(claim.works)
-    if claim.rules.mode == "steer" and answer.outcome.status == "ok":
-        answered += progress.steered
-    status = answer.outcome.status
-    is_told = status == "ok" or (status == "error" and not work.options.unattended)
-    if tx.finish(answered, answer.outcome) and work.reply_to and is_told:
-        ids = [each.id for each in answered]
-        if to:
-            for note in notes:
-                tx.say(to, note, answered)
-            _queue_reply(tx, answered, claim.entry, answer, progress.draft_id, to)
-            if not (answer.reply.text or answer.files or progress.sent_chars):
+    async def _user_message(
+        self, context: Context, works: Sequence[Work], context_works: Sequence[Work] = ()
+    ) -> UserMessage:
+        receive = partial(self._parts.downloader.receive, context)
+        message, problems = await user_message(works, context_works, receive, self._session.time_zone)
+        self._problems += problems
+        return message
+
+    async def _steering(self, context: Context) -> Sequence[tuple[str, UserMessage]]:
+        if self._claim.rules.mode not in ("steer", "steer-backlog"):
+            return ()
+        seen = frozenset(work.id for work in self._steered)
+        found = await self._parts.queue.transact(claim_steering, self._claim, seen, sync=False)
+        self._steered += [work for _, work in found]
+        return [(entry_id, await self._user_message(context, [work])) for entry_id, work in found]
+
+    async def _read_result(self, result: TurnResult, prepared: Prepared) -> Answer:
+        work, sent_chars, model = self._claim.works[0], self._progress.shown.sent_chars, prepared.model.info
+        whole, ack_chars = parse_reply(result.text), work.options.ack_max_chars
+        if whole.heartbeat_ok and ack_chars is not None and len(whole.text) <= ack_chars:
+            whole = replace(whole, text="")
+        if not (result.text.strip() or sent_chars) and work.origin == "chat":
+            return _failure("The model's reply was empty. Ask again, or choose another model with /model.")
+        unsent = replace(whole, text=parse_reply(result.text[sent_chars:]).text) if sent_chars else whole
+        provider, name = (result.last.provider, result.last.model) if result.last else (None, None)
+        outcome = Outcome("ok", whole.text, whole.media, provider=provider, model=name, usage=result.usage)
+        files = []
+        if self._to and whole.media:
+            # The tool policy for reading these files is that of the model that named them.
+            context = with_model(prepared.context, author_of(result.last, model))
+            files = await self._attach(context, whole.media, self._to)
+        return Answer(outcome, unsent, files, result, model)
+
+    async def _attach(self, context: Context, sources: Sequence[str], to: Address) -> list[OutboundFile]:
+        files = []
+        for source in sources[:MAX_FILES]:
+            try:
+                files.append(await attach(self._session.snapshot, context, source, to))
+            except ToolError as error:
+                self._problems.append(str(error))
+        if len(sources) > MAX_FILES:
+            self._problems.append(f"Only the first {MAX_FILES} of {len(sources)} files were attached.")
+        return files
+
+    def _finish(self, tx: Transaction, answer: Answer) -> bool:
+        """The turn's last transaction. Returns whether more work waits in the session."""
+        claim, status = self._claim, answer.outcome.status
+        work, answered = claim.works[0], list(claim.works)
+        if claim.rules.mode == "steer" and status == "ok":
+            answered += self._steered
+        chat_is_told = status == "ok" or (status == "error" and not work.options.unattended)
+        if tx.finish(answered, answer.outcome) and work.reply_to and chat_is_told:
+            self._reply(tx, answered, answer)
+        if status == "ok":
+            tx.finish(claim.context, answer.outcome)
+        else:
+            tx.unclaim(claim.context)
+        entry = tx.entry(work.agent_id, work.session_key)
+        if entry and entry.session_id == claim.pin.session_id and answer.result and answer.model:
+            tx.put_entry(work.agent_id, work.session_key, _with_usage(entry, answer.result, answer.model))
+        return inbox.count(tx.db, work.session_key, "queued") > 0
+
+    def _reply(self, tx: Transaction, answered: list[Work], answer: Answer) -> None:
+        ids, entry, shown = [work.id for work in answered], self._claim.entry, self._progress.shown
+        if self._to:
+            for note in (*shown.unsent_notes, *self._problems):
+                tx.say(self._to, note, answered)
+            tx.send(final_reply(tx.snapshot, answered, entry, answer, shown.draft_id, self._to), answered)
+            if not (answer.reply.text or answer.files or shown.sent_chars):
                 tx.step(ids, "silent", "the model chose to say nothing")
-        elif claim.entry.send_policy == "deny":
+        elif entry.send_policy == "deny":
             tx.step(ids, "withheld", "/send off was given in this session; /send on ends it")
         else:
             tx.step(ids, "withheld", "replies to this chat are denied", "session.sendPolicy")
-    if status == "ok":
-        tx.finish(claim.context, answer.outcome)
-    else:
-        inbox.set_pin(tx.db, [item.id for item in claim.context], None)
-    entry = tx.entry(work.agent_id, work.session_key)
-    if entry and entry.session_id == claim.pin.session_id and answer.result and answer.model:
-        tx.put_entry(work.agent_id, work.session_key, _with_usage(entry, answer.result, answer.model))
-    return inbox.count(tx.db, work.session_key, "queued") > 0
 
 
-def _queue_reply(
-    tx: Transaction, works: list[Work], entry: SessionEntry, answer: Answer, draft_id: str | None, to: Address
-) -> None:
-    config, account = tx.snapshot.config, tx.snapshot.account(to)
-    reply, message = answer.reply, works[-1].message
-    text = reply.text
-    if text and config.messages.response_prefix:
-        text = f"{_prefix(tx, works[0], answer)} {text}"
-    if text and entry.response_usage in ("tokens", "full", "on") and answer.result:
-        text += _usage_footer(
-            answer.outcome, works[0].session_key if entry.response_usage == "full" else None
-        )
-    current = message.message_id if message and reply.reply_to_current else None
-    tx.send(
-        deliveries(
-            config,
-            to,
-            text,
-            files=answer.files,
-            quote=reply.reply_to or current or quoted_id(account, works),
-            quote_all=reply_to_mode(account, message) == "all",
-            draft_id=draft_id,
-        ),
-        works,
-    )
-
-
-def _prefix(tx: Transaction, work: Work, answer: Answer) -> str:
-    prefix = tx.snapshot.config.messages.response_prefix or ""
-    agent = tx.snapshot.agents.get(work.agent_id)
-    name = agent.name if agent else work.agent_id
-    provider, model = answer.outcome.provider or "", answer.outcome.model or ""
-    values = {"identity.name": name, "provider": provider, "model": model, "modelFull": f"{provider}/{model}"}
-    for key, value in values.items():
-        prefix = prefix.replace(f"{{{key}}}", value)
-    return f"[{name}]" if prefix == "auto" else prefix
-
-
-def _usage_footer(outcome: Outcome, session_key: str | None) -> str:
-    used = outcome.usage
-    facts = [f"{used.prompt_tokens:,} tokens in", f"{used.output:,} out"]
-    if used.cost.total:
-        facts.append(f"${used.cost.total:.4f}")
-    if session_key:
-        facts.append(f"`{session_key}`")
-    return f"\n\nUsage: {', '.join(facts)}"
+def _failure(reason: str, told: str | None = None) -> Answer:
+    """`reason` is for the trace and the API. `told` is for the chat, where that differs."""
+    return Answer(Outcome("error", reason), Reply(f"I could not answer. {told or reason}"))
 
 
 def _with_usage(entry: SessionEntry, result: TurnResult, model: ModelInfo) -> SessionEntry:

@@ -1,4 +1,4 @@
-"""One timer for all turns. A task for each, cancelled unused, is much of what a quick turn would cost."""
+"""One timer for all turns. A timer task for each, cancelled unused, would be much of a quick turn's cost."""
 
 from collections.abc import Callable
 
@@ -6,9 +6,11 @@ import trio
 
 
 class SharedTimer:
+    """Calls each callback a fixed time after it was added, unless it is withdrawn first."""
+
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
-        # Soonest first, since all wait equally long.
+        # When each is due. All wait equally long, so the order of adding is the order of firing.
         self._due: dict[Callable[[], None], float] = {}
         self._added = trio.Event()
 

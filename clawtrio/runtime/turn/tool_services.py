@@ -1,7 +1,4 @@
-"""What outlives a turn behind its tools: containers, background commands, approvals, caches."""
-
-from collections.abc import Sequence
-from typing import Any
+"""The long-lived state behind the tools: containers, background commands, approvals, skills, MCP servers."""
 
 import trio
 
@@ -9,34 +6,29 @@ from clawtrio.config import Config
 from clawtrio.ports import Workplace
 from clawtrio.sandbox import Sandboxes
 from clawtrio.supervise import supervise
-from clawtrio.tools import files
 from clawtrio.tools.exec.approvals import Approvals
 from clawtrio.tools.exec.shell import Shell
 from clawtrio.tools.external import ExternalTools
 from clawtrio.tools.host import host_workplace
-from clawtrio.tools.memory import Memory
 from clawtrio.tools.skills import Skills
-from clawtrio.tools.tool import Tool
-from clawtrio.tools.web import Web
 
 
 class ToolServices:
+    """Starts and reconfigures what outlives a turn. `app.py` lists the tools that use it."""
+
     def __init__(self, config: Config) -> None:
         self.sandboxes = Sandboxes(config)
         self.external = ExternalTools(config)
         self.skills = Skills()
         self.approvals = Approvals(config.paths.state_dir)
         self.shell = Shell(self.approvals, skill_env=self.skills.environment)
-        self.tools: list[Tool[Any]] = [*files.TOOLS, *self.shell.tools, *Web().tools, *Memory().tools]
-
-    def add(self, tools: Sequence[Tool[Any]]) -> None:
-        self.tools += tools
 
     def reconfigure(self, config: Config) -> None:
         self.sandboxes.reconfigure(config)
         self.external.reconfigure(config)
 
     def workplace(self, config: Config, agent_id: str, session_key: str) -> Workplace:
+        """Where the session's tools act: its sandbox, or else the host."""
         return self.sandboxes.workplace(config, agent_id, session_key) or host_workplace(config, agent_id)
 
     async def run(self) -> None:

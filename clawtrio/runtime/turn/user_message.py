@@ -1,13 +1,45 @@
-"""Words the user's side of a turn. Ids and times go here, so that the system prompt never changes."""
+"""Builds the user's message of a turn. Ids and times go here, so that the system prompt never changes."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from datetime import datetime, tzinfo
 
+from msgspec.structs import replace
+
+from clawtrio.clock import now_ms
+from clawtrio.conversation import Image, Text, UserMessage
 from clawtrio.journal.records import Work
 from clawtrio.messages import Inbound
+from clawtrio.runtime.turn.attachments import MAX_FILES, Received
 
 MAX_QUOTE_CHARS = 1000
 MAX_CONTEXT_CHARS = 8000
+
+
+async def user_message(
+    works: Sequence[Work],
+    context: Sequence[Work],
+    receive: Callable[[Work, int], Awaitable[Received]],
+    zone: tzinfo | None,
+) -> tuple[UserMessage, list[str]]:
+    """The message for the model, and what to tell the chat of files that could not be fetched."""
+    now, annotated = now_ms(), []
+    images: list[Image] = []
+    problems: list[str] = []
+    for work in works:
+        lines = [work.text] if work.text else []
+        images += work.images
+        files = len(work.message.attachments) if work.message else 0
+        for number in range(min(files, MAX_FILES)):
+            received = await receive(work, number)
+            lines.append(received.note)
+            images += [received.image] if received.image else []
+            problems += [received.problem] if received.problem else []
+        if files > MAX_FILES:
+            lines.append(f"[Only the first {MAX_FILES} of the sender's {files} files were taken]")
+            problems.append(f"I took only the first {MAX_FILES} of your {files} files.")
+        annotated.append(replace(work, text="\n".join(lines)))
+    text = turn_text(annotated, context, datetime.fromtimestamp(now / 1000).astimezone(zone))
+    return UserMessage((Text(text), *images), now), problems
 
 
 def turn_text(works: Sequence[Work], context: Sequence[Work], now: datetime) -> str:
@@ -19,10 +51,6 @@ def turn_text(works: Sequence[Work], context: Sequence[Work], now: datetime) -> 
     lines += [_body(work) for work in works]
     lines.append(f"[time: {now:%a %Y-%m-%d %H:%M %Z}]")
     return "\n".join(lines)
-
-
-def local_time(epoch_ms: int, zone: tzinfo | None) -> datetime:
-    return datetime.fromtimestamp(epoch_ms / 1000).astimezone(zone)
 
 
 def _body(work: Work) -> str:

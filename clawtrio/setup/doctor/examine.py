@@ -6,7 +6,6 @@ from clawtrio.config.checks import advice
 from clawtrio.errors import UserError
 from clawtrio.journal.schema import problem_of
 from clawtrio.net.http import HttpClient
-from clawtrio.runtime.budget import check_prices
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.setup.doctor import clawdbot, exposure, host, keys
 from clawtrio.setup.doctor.finding import Finding
@@ -27,7 +26,7 @@ async def examine() -> list[Finding]:
         found += [*await exposure.check_open_access(snapshot), *await keys.check_models(snapshot)]
         found += [*keys.check_accounts(snapshot, http), *keys.check_variables(config)]
         try:
-            await check_prices(snapshot)
+            await snapshot.check_budgets()
         except UserError as error:
             found.append(Finding("error", "Config", str(error)))
         found += [*host.check_files(snapshot), *await host.check_docker(config)]

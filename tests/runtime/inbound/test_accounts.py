@@ -5,13 +5,12 @@ from types import SimpleNamespace
 import pytest
 import trio
 
+from clawtrio.app import Core
 from clawtrio.errors import UserError
 from clawtrio.journal import outbox
 from clawtrio.journal.records import Delivery
 from clawtrio.messages import Address, Outbound
 from clawtrio.ports import SendFailed
-from clawtrio.runtime.inbound.accounts import Accounts
-from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.snapshot import Snapshot
 
 
@@ -46,12 +45,12 @@ async def test_twelve_conflicts_show_in_status_and_pass_with_one_poll_at_a_time(
     configured, journal, nursery, autojump_clock
 ):
     telegram = ConflictedTelegram()
-    hub = Hub(snapshot(configured, telegram), journal, telegram)
-    accounts = Accounts(hub, nursery)
+    core = Core(snapshot(configured, telegram), journal, telegram)
+    accounts = core.accounts
 
     async def restart(**keys):
-        hub.snapshot = snapshot(configured, telegram, **keys)
-        await accounts.reconcile()
+        core.snapshots.current = snapshot(configured, telegram, **keys)
+        await accounts.reconcile(nursery)
 
     await restart()
     await trio.sleep(22)
@@ -96,8 +95,8 @@ async def test_a_parked_account_rests_until_it_is_mended(
     channel = LoggedOut()
     monkeypatch.setattr("clawtrio.runtime.inbound.accounts.open_channel", lambda *arguments: channel)
     outbox.add(journal.db, [Delivery(Outbound(Address("telegram", "default", "1"), "key", "owed"))], 0)
-    accounts = Accounts(Hub(snapshot(configured, None), journal, None), nursery)
-    await accounts.reconcile()
+    accounts = Core(snapshot(configured, None), journal, None).accounts
+    await accounts.reconcile(nursery)
     await trio.sleep(600)
     assert accounts.statuses()[0].health.state == "parked"
     channel.logged_in.set()

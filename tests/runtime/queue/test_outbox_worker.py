@@ -1,6 +1,7 @@
 import pytest
 import trio
 
+from clawtrio.app import Core
 from clawtrio.config.schema.channels import Retry
 from clawtrio.journal import outbox
 from clawtrio.journal.database import StorageError
@@ -8,6 +9,7 @@ from clawtrio.journal.records import Delivery
 from clawtrio.messages import Address, Outbound
 from clawtrio.ports import SendFailed
 from clawtrio.runtime.queue.outbox_worker import OutboxWorker
+from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.supervise import supervise
 
 CHAT = Address("telegram", "default", "-5")
@@ -42,8 +44,9 @@ def service():
 
 
 @pytest.fixture
-def sender(service, journal):
-    return OutboxWorker(("telegram", "default"), service, Retry(jitter=0), journal)
+def sender(service, journal, configured):
+    queue = Core(Snapshot(configured(), None), journal, None).queue
+    return OutboxWorker(("telegram", "default"), service, Retry(jitter=0), queue)
 
 
 def owe(journal, *texts):

@@ -6,15 +6,14 @@ import threading
 
 import pytest
 
-from clawtrio.app import running_core
+from clawtrio.app import running_core, start_agents
 from clawtrio.errors import UserError
 from clawtrio.journal import outbox, why
 from clawtrio.journal.records import Delivery, Work
 from clawtrio.messages import Address, Inbound, Outbound, OutboundFile, Sender
-from clawtrio.runtime.inbound.ingress import AccountIngress
 from clawtrio.runtime.queue.housekeeping import run_housekeeping
-from clawtrio.supervise import Health
 from tests.fakes.model import Call, FakeModel, Reply
+from tests.runtime.conftest import ingress_of
 from tests.support.waiting import eventually
 
 
@@ -34,16 +33,17 @@ async def test_a_running_turn_keeps_its_config_and_the_next_gets_the_new_one(con
         index("added").write_text(json.dumps({"agent:added:earlier": {"sessionId": "s", "updatedAt": 1}}))
         go_on = threading.Event()
         model.script(Reply(calls=[Call("agents_list")], hold=go_on))
-        async with running_core(config("removed", "old")) as (hub, _):
-            await hub.submit(Work("1", "removed", "agent:removed:main", "api", "hi"))
+        async with running_core(config("removed", "old")) as (core, nursery):
+            start_agents(core, nursery)
+            await core.queue.submit(Work("1", "removed", "agent:removed:main", "api", "hi"))
             await eventually(lambda: model.requests)
-            await hub.reconfigure(config("added", "new"))
+            await core.reconfigure(config("added", "new"))
             with pytest.raises(UserError, match="cap in dollars"):
-                await hub.reconfigure(config("added", "old", budget={"dailyUsd": 1}))
-            await hub.submit(Work("2", "added", "agent:added:main", "api", "hi"))
-            assert (await hub.outcome("2")).text == "new"
+                await core.reconfigure(config("added", "old", budget={"dailyUsd": 1}))
+            await core.queue.submit(Work("2", "added", "agent:added:main", "api", "hi"))
+            assert (await core.queue.outcome("2")).text == "new"
             go_on.set()
-            assert (await hub.outcome("1")).text == "old"
+            assert (await core.queue.outcome("1")).text == "old"
     assert set(json.loads(index("added").read_text())) == {"agent:added:earlier", "agent:added:main"}
     assert json.loads(index("removed").read_text())["agent:removed:main"]["model"] == "old"
 
@@ -57,9 +57,11 @@ async def test_old_media_goes_unless_a_reply_still_needs_it(configured):
         if name != "recent":
             os.utime(folder / name, (0, 0))
     file = OutboundFile(str(folder / "owed"), "owed", "text/plain")
-    async with running_core(config) as (hub, nursery):
-        await hub.journal.run(outbox.add, [Delivery(Outbound(Address("slack", "a", "C"), "k", file=file))], 0)
-        nursery.start_soon(run_housekeeping, hub)
+    async with running_core(config) as (core, nursery):
+        await core.journal.run(
+            outbox.add, [Delivery(Outbound(Address("slack", "a", "C"), "k", file=file))], 0
+        )
+        nursery.start_soon(run_housekeeping, core.queue, config.paths.state_dir)
         await eventually(lambda: not (folder / "old").exists())
     assert sorted(path.name for path in folder.iterdir()) == ["owed", "recent"]
 
@@ -72,16 +74,17 @@ async def test_the_record_of_a_message_costs_no_fsync_of_its_own(configured, mon
             agents={"defaults": {"model": "fake/small", "budget": {"dailyTokens": 10**9}}},
             channels={"discord": {"token": "unused", "dm": {"policy": "allowlist", "allowFrom": ["1"]}}},
         )
-        async with running_core(config) as (hub, _):
-            commits, commit = [], hub.journal.commit
-            monkeypatch.setattr(hub.journal, "commit", lambda *step: commits.append(step) or commit(*step))
-            ingress = AccountIngress(hub, "discord", "default", Health())
+        async with running_core(config) as (core, nursery):
+            start_agents(core, nursery)
+            commits, commit = [], core.journal.commit
+            monkeypatch.setattr(core.journal, "commit", lambda *step: commits.append(step) or commit(*step))
+            ingress = ingress_of(core, "discord")
             for user, expected in (("2", 0), ("1", 3)):  # Accepted, begun and answered.
                 chat = Address("discord", "default", user)
                 await ingress.accept([Inbound(chat, "9", Sender(user), "hi", 0, "dm", user)])
-                await eventually(lambda: not hub.lanes.active())
+                await eventually(lambda: not core.lanes.active())
                 assert len(commits) == expected
-            refused, answered = await hub.journal.run(why.traces)
+            refused, answered = await core.journal.run(why.traces)
     assert refused.steps[0].setting == "channels.discord.dm.allowFrom"
     assert [step.step for step in answered.steps][-4:] == ["model", "tool", "model", "answered"]
 
@@ -91,10 +94,10 @@ async def test_a_reply_is_stored_even_behind_a_damaged_one(configured):
 
     def owe(tx, text):
         outbox.add(tx.db, [Delivery(Outbound(chat, text, text))], 0)
-        tx.chats.add(chat)
+        tx.chats_with_replies.add(chat)
 
-    async with running_core(configured()) as (hub, _):
-        await hub.commit(owe, "first")
-        await hub.journal.commit(lambda db: db.execute("UPDATE outbox SET delivery = '{'").rowcount)
-        await hub.commit(owe, "second")
-        assert await hub.journal.run(lambda db: db.execute("SELECT count(*) FROM outbox").fetchone()) == (2,)
+    async with running_core(configured()) as (core, _):
+        await core.queue.transact(owe, "first")
+        await core.journal.commit(lambda db: db.execute("UPDATE outbox SET delivery = '{'").rowcount)
+        await core.queue.transact(owe, "second")
+        assert await core.journal.run(lambda db: db.execute("SELECT count(*) FROM outbox").fetchone()) == (2,)

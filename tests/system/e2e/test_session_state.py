@@ -129,3 +129,23 @@ def test_the_sessions_command_lists_every_agent_before_and_beside_a_gateway(gate
     ):
         refused = gateway.cli("sessions", *arguments)
         assert (refused.returncode, words in refused.stderr) == (1, True)
+
+
+@pytest.mark.parametrize("agent_id", ["home", "group", "channel", "thread", "topic", "subagent", "cron"])
+def test_an_agents_name_says_nothing_of_its_sessions(gateway, bot, model, agent_id):
+    key, ten_minutes_ago = f"agent:{agent_id}:main", round(time.time() - 600) * 1000
+    index = gateway.state / "agents" / agent_id / "sessions" / "sessions.json"
+    index.parent.mkdir(parents=True)
+    index.write_text(json.dumps({key: {"sessionId": "earlier", "updatedAt": ten_minutes_ago}}))
+    soon = {"mode": "idle", "idleMinutes": 1}
+    gateway.start(
+        agents={"list": [{"id": agent_id}]}, session={"resetByType": {"group": soon, "thread": soon}}
+    )
+
+    Chat(bot, 1001).ask("hello")
+
+    (request,) = model.requests
+    assert "sub-agent with one task" not in request.system and "NO_REPLY" in request.system
+    with gateway.api() as api:
+        (session,) = api.call("sessions.list")["sessions"]
+    assert (session["key"], session["sessionId"], session["kind"]) == (key, "earlier", "direct")

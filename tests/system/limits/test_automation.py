@@ -134,7 +134,7 @@ async def test_hooks_that_come_at_once(home, sessions):
             if sessions == "main":
                 await automation.wake("Look", now=True, origin="hook", owner=False)
             else:
-                await hooks.start(automation, hooks.Task("Look", session_key=str(number % sessions)))
+                await hooks.start(home.core.queue, hooks.Task("Look", session_key=str(number % sessions)))
         except Busy as error:
             refused.append(str(error))
 

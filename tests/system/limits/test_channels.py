@@ -17,7 +17,8 @@ from clawtrio.net.http import HttpClient
 from clawtrio.ports import DownloadFailed
 from clawtrio.runtime.queue.outbox_worker import OutboxWorker
 from clawtrio.runtime.queue.replies import chunks
-from clawtrio.runtime.turn.attachments import fetch
+from clawtrio.runtime.snapshot import Snapshots
+from clawtrio.runtime.turn.attachments import Downloader
 from tests.channels.slack_kit import ALICE, ALICE_DM, app_fixture  # noqa: F401
 from tests.fakes.server import FakeServer, UploadedFile
 from tests.support.gateway import wait_until
@@ -152,12 +153,16 @@ async def test_the_tries_and_time_of_a_download(
     config = config_from_dict({}, environ={"HOME": str(tmp_path)})
     service = UnreliableService(autojump_clock, failures, seconds)
     snapshot = SimpleNamespace(config=config, account=lambda _: config.channels.slack)
-    hub = SimpleNamespace(snapshot=snapshot, sender=lambda _: SimpleNamespace(channel=service))
+    downloader = Downloader(
+        Snapshots(snapshot), SimpleNamespace(of=lambda _: SimpleNamespace(channel=service))
+    )
     message = SimpleNamespace(
         address=Address("slack", "default", "D1"), attachments=[Attachment("file", "F1")]
     )
     try:
-        result = (await fetch(hub, SimpleNamespace(id="1", agent_id="main", message=message), 0)).read_text()
+        result = (
+            await downloader.fetch(SimpleNamespace(id="1", agent_id="main", message=message), 0)
+        ).read_text()
     except DownloadFailed as failure:
         result = str(failure)
     assert outcome in result

@@ -6,9 +6,9 @@ from contextlib import closing
 import pytest
 import trio
 
+from clawtrio.app import Core
 from clawtrio.journal import session_index
 from clawtrio.messages import Rights
-from clawtrio.runtime.queue.work_queue import Hub
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.runtime.turn.tools.delegation import Delegation
 from clawtrio.runtime.turn.tools.sessions import Directory
@@ -25,32 +25,32 @@ def start(tmp_path):
 
     def start(**subagents):
         config = {"agents": {"defaults": {"subagents": subagents}}}
-        hub = Hub(Snapshot(Turn(tmp_path, (), config).context.config, None), journal, None)
-        directory = Directory(hub)
-        tools = [*directory.tools, *Delegation(hub, directory).tools]
-        return hub, Turn(tmp_path, tools, config, rights=Rights(owner=True))
+        core = Core(Snapshot(Turn(tmp_path, (), config).context.config, None), journal, None)
+        directory = Directory(core.snapshots, core.queue)
+        tools = [*directory.tools, *Delegation(core.snapshots, core.queue, core.lanes, directory).tools]
+        return core, Turn(tmp_path, tools, config, rights=Rights(owner=True))
 
     with closing(journal.db):
         yield start
 
 
-def add_session(hub, number, **fields):
+def add_session(core, number, **fields):
     entry = SessionEntry(f"id{number}", 1 + number, **fields)
-    session_index.put(hub.journal.db, "main", key := f"agent:main:dm:{number}", entry)
+    session_index.put(core.journal.db, "main", key := f"agent:main:dm:{number}", entry)
     return key
 
 
 @pytest.mark.limit("Delegation: Sub-agents running at once")
 @pytest.mark.parametrize(("settings", "at_once"), [({}, 8), ({"maxConcurrent": 3}, 3)])
 async def test_sub_agents_running(start, nursery, autojump_clock, settings, at_once):
-    (hub, turn), began = start(**settings), []
+    (core, turn), began = start(**settings), []
 
     async def work(lane):
         began.append(trio.current_time())
         await trio.sleep(10)
         return False
 
-    nursery.start_soon(hub.lanes.run, work)
+    nursery.start_soon(core.lanes.run, work)
     for _ in range(at_once + 1):
         await turn.ok("sessions_spawn", task="count")
     await trio.sleep(100)
@@ -60,7 +60,7 @@ async def test_sub_agents_running(start, nursery, autojump_clock, settings, at_o
 @pytest.mark.limit("Delegation: Sub-agents running or waiting")
 @pytest.mark.parametrize(("settings", "limit"), [({}, 20), ({"maxConcurrent": 30}, 30)])
 async def test_sub_agents_started_at_the_same_moment(start, settings, limit):
-    (hub, turn), results = start(**settings), []
+    (core, turn), results = start(**settings), []
 
     async def spawn():
         results.append(await turn.call("sessions_spawn", task="count"))
@@ -68,15 +68,15 @@ async def test_sub_agents_started_at_the_same_moment(start, settings, limit):
     async with trio.open_nursery() as nursery:
         for _ in range(limit + 1):
             nursery.start_soon(spawn)
-    assert (len(hub.lanes.active()), sum(result.is_error for result in results)) == (limit, 1)
+    assert (len(core.lanes.active()), sum(result.is_error for result in results)) == (limit, 1)
     assert f"{limit} sub-agents are running or waiting" in await turn.error("sessions_spawn", task="count")
 
 
 @pytest.mark.limit("Delegation: Wait in `sessions_send`")
 @pytest.mark.parametrize(("asked", "waited"), [(599, 599), (600, 600), (601, 600)])
 async def test_the_wait_for_another_session(start, autojump_clock, asked, waited):
-    hub, turn = start()
-    sent = await turn.ok("sessions_send", sessionKey=add_session(hub, 0), message="hi", timeoutSeconds=asked)
+    core, turn = start()
+    sent = await turn.ok("sessions_send", sessionKey=add_session(core, 0), message="hi", timeoutSeconds=asked)
     assert (json.loads(sent)["status"], trio.current_time()) == ("timeout", waited)
 
 
@@ -85,23 +85,23 @@ async def test_sessions_listed(start):
     async def listed(**wanted):
         return [row["key"] for row in json.loads(await turn.ok("sessions_list", **wanted))["sessions"]]
 
-    hub, turn = start()
-    session_index.put(hub.journal.db, "main", oldest := "agent:main:cron:a", SessionEntry("id", 0))
-    keys = [add_session(hub, number) for number in range(999)]
+    core, turn = start()
+    session_index.put(core.journal.db, "main", oldest := "agent:main:cron:a", SessionEntry("id", 0))
+    keys = [add_session(core, number) for number in range(999)]
     assert await listed(limit=50) == await listed(limit=51) == keys[::-1][:50]
     assert await listed(kinds=["cron"]) == [oldest]
-    add_session(hub, 999)
+    add_session(core, 999)
     assert await listed(kinds=["cron"]) == []
 
 
 @pytest.mark.limit("Delegation: Messages read, and characters of each")
 @pytest.mark.parametrize("with_tools", [False, True])
 async def test_messages_read(start, with_tools):
-    hub, turn = start()
+    core, turn = start()
     said = [str(number).ljust(4000, ".") for number in range(201)]
-    transcript = await reopen(hub.snapshot.agent("main").sessions_dir / "id0.jsonl")
+    transcript = await reopen(core.snapshots.current.agent("main").sessions_dir / "id0.jsonl")
     await transcript.append(*map(user, said[:-1]), user(said[-1] + "."))
     read = await turn.ok(
-        "sessions_history", sessionKey=add_session(hub, 0), limit=201, includeTools=with_tools
+        "sessions_history", sessionKey=add_session(core, 0), limit=201, includeTools=with_tools
     )
     assert [each["text"] for each in json.loads(read)["messages"]] == [*said[1:-1], f"{said[-1]} [cut]"]

@@ -14,15 +14,14 @@ from clawtrio.journal import inbox, outbox, parked
 from clawtrio.journal.records import Delivery, Work
 from clawtrio.journal.schema import open_for_writing
 from clawtrio.messages import Address, Inbound, Outbound, Quote, Sender
-from clawtrio.runtime.inbound.ingress import AccountIngress
 from clawtrio.runtime.queue.claim import claim_next
 from clawtrio.runtime.queue.lanes import Lanes
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.runtime.turn.user_message import turn_text
-from clawtrio.supervise import Health
 from tests.automation.conftest import home  # noqa: F401
 from tests.fakes.model import Reply
+from tests.runtime.conftest import ingress_of
 
 MAIN = "agent:main:main"
 
@@ -142,8 +141,8 @@ async def test_a_channel_waits_until_a_session_ends(home, monkeypatch):  # noqa:
     monkeypatch.setattr("clawtrio.runtime.queue.lanes.MAX_LANES", 1)
     home.model.script(Reply("Done.", hold=(hold := threading.Event())))
     async with home.running():
-        ingress = AccountIngress(home.hub, "telegram", "default", Health())
-        await home.hub.submit(message("1001", 0))
+        ingress = ingress_of(home.core, "telegram")
+        await home.core.queue.submit(message("1001", 0))
         async with trio.open_nursery() as nursery:
             nursery.start_soon(ingress.accept, [message("1002", 0).message])
             await home.asked(1)
@@ -162,11 +161,11 @@ async def test_one_sender_in_ever_new_threads(home):  # noqa: F811
     hold = threading.Event()
     home.model.respond = lambda asked: Reply("Done.", hold=hold)
     async with home.running():
-        ingress = AccountIngress(home.hub, "telegram", "default", Health())
+        ingress = ingress_of(home.core, "telegram")
         await ingress.accept([said("1001", number, number) for number in range(199)])
         await ingress.accept([said("1001", 199, 199)])
         await ingress.accept([said("1001", 200, 200), said("1001", 201, 0), said("1002", 0, 201)])
-        (row,) = await home.hub.journal.run(inbox.parked, -1)
+        (row,) = await home.core.journal.run(inbox.parked, -1)
         assert row.work.message.message_id == "1001/200" and "200 other sessions" in row.error
-        assert len(home.hub.lanes.active()) == 201
+        assert len(home.core.lanes.active()) == 201
     hold.set()

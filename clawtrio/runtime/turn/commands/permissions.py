@@ -3,7 +3,8 @@
 from clawtrio.runtime.turn.commands.call import Call, Done
 from clawtrio.runtime.turn.commands.parse import LEVELS
 from clawtrio.runtime.turn.owner import is_chat_of
-from clawtrio.tools.exec.approvals import Decision
+from clawtrio.runtime.turn.tool_context import caller_of
+from clawtrio.tools.exec.approvals import Approvals, Decision
 from clawtrio.tools.exec.elevated import elevation_refusal
 from clawtrio.tools.exec.gate import fenced
 
@@ -15,14 +16,14 @@ async def elevated(call: Call) -> Done:
     if level not in LEVELS["elevated"]:
         current = call.session.elevated or "off"
         return Done(f"/elevated is {current}. To change it, add one of: {', '.join(LEVELS['elevated'])}.")
-    context = call.session.context_for((await call.session.model()).info)
-    if level != "off" and (refusal := elevation_refusal(context.config, context.caller)):
+    caller = caller_of(call.session, [call.work], (await call.session.model()).info)
+    if level != "off" and (refusal := elevation_refusal(call.session.snapshot.config, caller)):
         return Done(refusal)
     return Done(f"/elevated is now {level}.", {"elevated_level": level})
 
 
-async def approve(call: Call) -> Done:
-    work, approvals = call.session.work, call.session.hub.tool_services.approvals
+async def approve(approvals: Approvals, call: Call) -> Done:
+    work = call.work
     if not work.rights.owner:
         return Done("Only a sender named in allowFrom, or paired, may approve a command.")
     # Where each person has a session, nobody sees or decides another's commands unasked.

@@ -2,9 +2,11 @@
 
 from clawtrio.agent.compaction import compact as compact_transcript
 from clawtrio.agent.context import context_report
+from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.turn.commands.call import Call, Done
 from clawtrio.runtime.turn.commands.parse import MENU
-from clawtrio.runtime.turn.session import status_card
+from clawtrio.runtime.turn.prepare import Preparer
+from clawtrio.sessions.transcript import Transcripts
 
 
 async def help_text(call: Call) -> Done:
@@ -12,7 +14,7 @@ async def help_text(call: Call) -> Done:
 
 
 async def whoami(call: Call) -> Done:
-    if not (message := call.session.work.message):
+    if not (message := call.work.message):
         return Done("You are using the gateway's API.")
     address, sender = message.address, message.sender
     lines = [f"Channel: {address.channel}, account `{address.account_id}`", f"Your id: `{sender.id}`"]
@@ -21,22 +23,23 @@ async def whoami(call: Call) -> Done:
     return Done("\n".join(lines))
 
 
-async def status(call: Call) -> Done:
-    return Done(await status_card(call.session))
+async def status(queue: WorkQueue, call: Call) -> Done:
+    backlog = await queue.backlog(call.work.session_key)
+    return Done(await call.session.status(backlog, call.chat, to_owner=call.work.rights.owner))
 
 
-async def stop(call: Call) -> Done:
-    work = call.session.work
-    stopped = await call.session.hub.stop(work.session_key, by=work)
+async def stop(queue: WorkQueue, call: Call) -> Done:
+    stopped = await queue.stop(call.work.session_key, by=call.work)
     return Done("Stopped." if stopped else "Nothing was running.")
 
 
-async def context(call: Call) -> Done:
+async def context(preparer: Preparer, transcripts: Transcripts, call: Call) -> Done:
     session = call.session
-    model = (await session.model()).info
-    tools = await session.tools(model)
-    system = await session.system(tools)
-    report = context_report(await session.transcript(), model, session.context, system, tools.specs)
+    prepared = await preparer.prepare(session, [call.work], check_budget=False)
+    transcript, tools = await session.transcript(transcripts), prepared.tools
+    report = context_report(
+        transcript, prepared.model.info, session.context_settings, prepared.system, tools.specs
+    )
     return Done(
         f"Estimated tokens, in a window of {report.window:,}:\n"
         f"- System prompt and workspace files: {report.system:,}\n"
@@ -48,13 +51,12 @@ async def context(call: Call) -> Done:
     )
 
 
-async def compact(call: Call) -> Done:
+async def compact(preparer: Preparer, transcripts: Transcripts, call: Call) -> Done:
     session = call.session
-    transcript, model = await session.transcript(), await session.model()
-    tools = await session.tools(model.info)
-    system = await session.system(tools)
+    transcript = await session.transcript(transcripts)
+    prepared = await preparer.prepare(session, [call.work], check_budget=False)
     done = await compact_transcript(
-        transcript, model, session.context, call.argument, system, model.equip(tools)
+        transcript, prepared.model, session.context_settings, call.argument, prepared.system, prepared.tools
     )
     if not done:
         return Done("There is too little history to summarise.")

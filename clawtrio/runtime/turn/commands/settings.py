@@ -6,11 +6,10 @@ from datetime import date
 from msgspec.structs import replace
 
 from clawtrio.journal import usage
-from clawtrio.ports import ModelError
-from clawtrio.runtime.budget import require_prices
-from clawtrio.runtime.queue.rules import queue_rules
+from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.turn.commands.call import Call, Done
 from clawtrio.runtime.turn.commands.parse import LEVELS
+from clawtrio.runtime.turn.session import UnknownModel
 
 MAX_LISTED_MODELS = 30
 MAX_DEBOUNCE_MS = 600_000
@@ -34,7 +33,7 @@ async def verbose(call: Call) -> Done:
 
 
 async def activation(call: Call) -> Done:
-    message = call.session.work.message
+    message = call.work.message
     if not message or message.peer_kind == "dm":
         return Done("/activation is for group chats.")
     current = call.session.entry.group_activation or "as the config says"
@@ -44,7 +43,7 @@ async def activation(call: Call) -> Done:
 async def send(call: Call) -> Done:
     policies = {"on": "allow", "off": "deny", "inherit": None}
     if (word := call.argument.lower()) in policies:
-        if word == "on" and not call.session.work.rights.owner:
+        if word == "on" and not call.work.rights.owner:
             word = "inherit"  # A guest may undo /send off, but not outrank session.sendPolicy.
         return Done(f"/send is now {word}.", {"send_policy": policies[word]})
     current = next(
@@ -53,15 +52,15 @@ async def send(call: Call) -> Done:
     return Done(f"/send is {current}. To change it, add one of: {', '.join(policies)}.")
 
 
-async def usage_footer(call: Call) -> Done:
+async def usage_footer(work_queue: WorkQueue, call: Call) -> Done:
     session = call.session
     if call.argument.lower() != "cost":
         current = session.entry.response_usage or "off"
         return _choose(call, "usage", "response_usage", current, ("off", "tokens", "full", "cost"))
     today = date.today()
-    month = await session.hub.journal.run(usage.since, today.replace(day=1).isoformat(), session.agent.id)
+    month = await work_queue.read(usage.since, today.replace(day=1).isoformat(), session.agent.id)
     whose = f"Agent {session.agent.id}"
-    if (said := session.work.message) and not session.work.rights.owner:
+    if (said := call.work.message) and not call.work.rights.owner:
         whose, month = (
             "You",
             [row for row in month if row.sender == f"{said.address.channel}:{said.sender.id}"],
@@ -78,18 +77,12 @@ async def usage_footer(call: Call) -> Done:
 
 async def model(call: Call) -> Done:
     session, models = call.session, call.session.snapshot.models
-    if call.argument.lower() in ("default", "reset"):
-        info = (await models.for_agent(session.agent.id)).info
-        return Done(f"The model is now `{info.ref}`.", {"provider_override": None, "model_override": None})
-    if call.argument and call.argument.lower() not in ("list", "status"):
+    if (word := call.argument.lower()) not in ("", "list", "status"):
         try:
-            ref = models.resolve_ref(session.agent.id, call.argument)
-        except ModelError as error:
-            return Done(str(error))  # A wrong name, which anyone may be told.
-        info = (await models.for_agent(session.agent.id, ref)).info
-        await require_prices(session.snapshot, session.agent.id, info.ref)
-        changes = {"provider_override": info.provider, "model_override": info.id}
-        return Done(f"The model is now `{info.ref}`.", changes)
+            switched = await session.set_model(None if word in ("default", "reset") else call.argument)
+        except UnknownModel as error:
+            return Done(str(error))
+        return Done(f"The model is now `{(await switched.model()).info.ref}`.", switched.model_fields)
     available = (await models.available(session.agent.id))[:MAX_LISTED_MODELS]
     listing = "".join(f"\n- `{info.ref}`" for info in available)
     current = (await session.model()).info.ref
@@ -119,7 +112,7 @@ async def queue(call: Call) -> Done:
                 f"Write it as `/queue {modes}|default [debounce:2s] [cap:20] [drop:old|new|summarize]`."
             )
     session = call.session
-    rules = queue_rules(session.snapshot, session.work, replace(session.entry, **changes))
+    rules = replace(session, entry=replace(session.entry, **changes)).queue_rules(call.chat)
     return Done(
         f"Queue: {rules.mode}, debounce {rules.followup_ms} ms, cap {rules.cap}, drop {rules.drop}.", changes
     )

@@ -1,1 +1,1 @@
-"""Tools that call back into the gateway. They act on the hub as a `Caller`, never over a socket."""
+"""Tools that hand work or replies to the queue. They act as their `Caller`, and open no socket to the API."""

@@ -11,7 +11,9 @@ from clawtrio.config import normalise_agent_id
 from clawtrio.conversation import ThinkingLevel
 from clawtrio.journal.records import Options, Work
 from clawtrio.routing import agent_of_key, canonical_key
-from clawtrio.runtime.queue.work_queue import Hub
+from clawtrio.runtime.queue.lanes import Lanes
+from clawtrio.runtime.queue.work_queue import WorkQueue
+from clawtrio.runtime.snapshot import Snapshots
 from clawtrio.runtime.turn.tools.reach import may_reach_agent, may_spawn_as, sees_all_sessions
 from clawtrio.runtime.turn.tools.sessions import NOT_THIS_AGENT, Directory
 from clawtrio.session_key import SessionKey
@@ -41,9 +43,14 @@ class Spawn(Arguments, frozen=True):
 
 
 class Delegation:
-    def __init__(self, hub: Hub, directory: Directory) -> None:
-        self._hub = hub
+    """The `sessions_send` and `sessions_spawn` tools."""
+
+    def __init__(self, snapshots: Snapshots, queue: WorkQueue, lanes: Lanes, directory: Directory) -> None:
+        self._snapshots = snapshots
+        self._queue = queue
+        self._lanes = lanes
         self._directory = directory
+        # The session that each waiting session waits for, to refuse a wait that would close a circle.
         self._waits_on: dict[str, str] = {}
         # Sub-agents that have no lane yet, since their work is still being written.
         self._starting: set[str] = set()
@@ -75,15 +82,15 @@ class Delegation:
         )
         result = {"runId": work.id, "sessionKey": key}
         if seconds <= 0:
-            await self._hub.submit(work)
+            await self._queue.submit(work)
             return result | {"status": "accepted"}
-        # Noted before any checkpoint, so that two turns cannot both pass the test above.
+        # The wait is recorded before any checkpoint, so that two turns cannot both pass the test above.
         self._waits_on[caller.session_key] = key
         try:
-            await self._hub.submit(work)
-            async with self._hub.waiting(caller):
+            await self._queue.submit(work)
+            async with context.conversations.waiting(caller):
                 with trio.move_on_after(seconds):
-                    outcome = await self._hub.outcome(work.id)
+                    outcome = await self._queue.outcome(work.id)
                     return result | {
                         "status": outcome.status,
                         "error" if outcome.status == "error" else "reply": outcome.text,
@@ -108,7 +115,7 @@ class Delegation:
         ):
             if not may_reach_agent(config, caller, agent_id):
                 raise ToolError(NOT_THIS_AGENT)
-            # Its main session would carry one person's words into its answer to another.
+            # The other agent's main session would carry one person's words into its answer to another.
             return SessionKey.parse(caller.session_key).delegated_to(agent_id).text, True
         key, entry = await self._directory.find(context, name, agent_id if asked.agent_id else None)
         if not (entry or is_main):
@@ -122,7 +129,7 @@ class Delegation:
         return key == goal
 
     async def _spawn(self, context: Context, asked: Spawn) -> object:
-        config, caller, snapshot = context.config, context.caller, self._hub.snapshot
+        config, caller, snapshot = context.config, context.caller, self._snapshots.current
         agent_id = normalise_agent_id(asked.agent_id) if asked.agent_id else caller.agent_id
         if not asked.task.strip():
             raise ToolError("The task is empty. Say what the sub-agent is to do.")
@@ -130,7 +137,7 @@ class Delegation:
             raise ToolError(f"forbidden: {agent_id} is not in this agent's subagents.allowAgents.")
         if caller.rights.hops >= MAX_SPAWN_HOPS:
             raise ToolError(f"{MAX_SPAWN_HOPS} sub-agents have run in a row. Report to the user first.")
-        active = (lane.session_key for lane in self._hub.lanes.active())
+        active = (lane.session_key for lane in self._lanes.active())
         children = self._starting | {key for key in active if SessionKey.parse(key).kind == "subagent"}
         if len(children) >= max(MAX_CHILDREN, config.agents.defaults.subagents.max_concurrent):
             raise ToolError(
@@ -166,7 +173,7 @@ class Delegation:
         )
         self._starting.add(key)
         try:
-            await self._hub.submit(work)
+            await self._queue.submit(work)
         finally:
             self._starting.remove(key)
         return {"status": "accepted", "childSessionKey": key, "runId": run_id}

@@ -4,24 +4,22 @@ from typing import Annotated, Any
 
 import trio
 from msgspec import Meta
-from msgspec.structs import replace
 
 from clawtrio.clock import iso, now_ms
 from clawtrio.conversation import AssistantMessage, Message, ToolResultMessage, text_of
 from clawtrio.journal import session_index
-from clawtrio.journal.records import Work
 from clawtrio.routing import agent_of_key, canonical_key
 from clawtrio.runtime.queue.transaction import Transaction
-from clawtrio.runtime.queue.work_queue import Hub
-from clawtrio.runtime.turn.prepare import Preparation
-from clawtrio.runtime.turn.session import status_card
+from clawtrio.runtime.queue.work_queue import WorkQueue
+from clawtrio.runtime.snapshot import Snapshots
+from clawtrio.runtime.turn.session import Session
 from clawtrio.runtime.turn.tools.reach import in_own_tree, may_reach_agent, may_spawn_as, sees_all_sessions
 from clawtrio.session_key import SessionKey
 from clawtrio.sessions.entry import SessionEntry, transcript_name
 from clawtrio.sessions.transcript import read_recent
 from clawtrio.tools.tool import Arguments, Context, Tool, ToolError
 
-# Of each agent's sessions, the most recently used.
+# How many of each agent's most recent sessions are searched.
 MAX_SEARCHED = 1000
 MAX_LISTED = 50
 MAX_MESSAGES = 200
@@ -58,10 +56,11 @@ class Nothing(Arguments, frozen=True):
 
 
 class Directory:
-    """The sessions that a turn may see."""
+    """Finds the sessions that a turn may see, and holds the tools that list and read them."""
 
-    def __init__(self, hub: Hub) -> None:
-        self._hub = hub
+    def __init__(self, snapshots: Snapshots, queue: WorkQueue) -> None:
+        self._snapshots = snapshots
+        self._queue = queue
         self.tools: list[Tool[Any]] = [
             Tool("agents_list", "List the agents you can reach.", Nothing, self._agents),
             Tool("session_status", "Show a session's model, token use and queue.", Status, self._status),
@@ -74,10 +73,10 @@ class Directory:
         config, caller = context.config, context.caller
         sees_all = sees_all_sessions(config, caller, context.place.sandboxed)
         found = []
-        for agent_id in self._hub.snapshot.agents:
+        for agent_id in self._snapshots.current.agents:
             reachable = may_reach_agent(config, caller, agent_id)
             if reachable or may_spawn_as(config, caller, agent_id):
-                for key, entry in await self._hub.journal.run(session_index.newest, agent_id, MAX_SEARCHED):
+                for key, entry in await self._queue.read(session_index.newest, agent_id, MAX_SEARCHED):
                     if (sees_all and reachable) or in_own_tree(caller, key, entry):
                         found.append((agent_id, key, entry))
         return sorted(found, key=lambda each: -each[2].updated_at)
@@ -90,7 +89,7 @@ class Directory:
         if name.strip().lower() == "current":
             name = caller.session_key
         key = canonical_key(config, name, agent_id or caller.agent_id)
-        entry = await self._hub.journal.run(session_index.get, agent_of_key(key), key)
+        entry = await self._queue.read(session_index.get, agent_of_key(key), key)
         if not entry:
             for owner, other, known in await self.visible(context):
                 if name in (known.session_id, known.label) and agent_id in (None, owner):
@@ -117,7 +116,7 @@ class Directory:
                 "canSend": may_reach_agent(config, caller, agent.id),
                 "canSpawn": may_spawn_as(config, caller, agent.id),
             }
-            for agent in self._hub.snapshot.agents.values()
+            for agent in self._snapshots.current.agents.values()
         ]
         return {
             "requester": caller.agent_id,
@@ -128,7 +127,7 @@ class Directory:
         since = now_ms() - wanted.active_minutes * 60_000 if wanted.active_minutes else 0
         rows: list[dict[str, object]] = []
         for agent_id, key, entry in await self.visible(context):
-            kind = "main" if key == self._hub.snapshot.router.main_session_key(agent_id) else _kind(key)
+            kind = "main" if key == self._snapshots.current.router.main_session_key(agent_id) else _kind(key)
             if len(rows) >= min(wanted.limit, MAX_LISTED) or entry.updated_at < since:
                 break
             if wanted.kinds and kind not in wanted.kinds:
@@ -158,35 +157,22 @@ class Directory:
     ) -> list[dict[str, object]]:
         if limit <= 0:
             return []
-        path = self._hub.snapshot.agent(agent_id).sessions_dir / transcript_name(key, entry)
+        path = self._snapshots.current.agent(agent_id).sessions_dir / transcript_name(key, entry)
         messages = await trio.to_thread.run_sync(read_recent, path, limit if with_tools else MAX_MESSAGES)
         kept = [m for m in messages if with_tools or (text_of(m) and not isinstance(m, ToolResultMessage))]
         return [_shown(message, with_tools) for message in kept[-limit:]]
 
     async def _status(self, context: Context, wanted: Status) -> str:
         key, entry = await self._existing(context, wanted.session_key or context.caller.session_key)
-        agent_id = agent_of_key(key)
+        session = Session(self._snapshots.current, SessionKey.parse(key), entry)
+        is_owner = context.caller.rights.owner
         if wanted.model:
-            if not context.caller.rights.owner:
+            if not is_owner:
                 raise ToolError("Only a sender named in allowFrom, or paired, may have the model switched.")
-            provider = model = None
-            if wanted.model.strip().lower() != "default":
-                models = self._hub.snapshot.models
-                info = (await models.for_agent(agent_id, models.resolve_ref(agent_id, wanted.model))).info
-                provider, model = info.provider, info.id
-            chosen = await self._hub.commit(_choose_model, agent_id, key, provider, model)
-            entry = chosen or entry
-        work = Work("", agent_id, key, "system", "", rights=context.caller.rights)
-        return await status_card(Preparation(self._hub, [work], entry))
-
-
-def _choose_model(
-    tx: Transaction, agent_id: str, key: str, provider: str | None, model: str | None
-) -> SessionEntry | None:
-    if entry := tx.entry(agent_id, key):
-        entry = replace(entry, provider_override=provider, model_override=model)
-        tx.put_entry(agent_id, key, entry)
-    return entry
+            is_default = wanted.model.strip().lower() == "default"
+            session = await session.set_model(None if is_default else wanted.model)
+            await self._queue.transact(Transaction.change_entry, session.agent.id, key, session.model_fields)
+        return await session.status(await self._queue.backlog(key), None, to_owner=is_owner)
 
 
 def _kind(text: str) -> str:

@@ -10,11 +10,12 @@ from clawtrio.config.schema.voice import SpeechCommand, SpeechEndpoint
 from clawtrio.errors import UserError
 from clawtrio.files import write_atomic
 from clawtrio.messages import OutboundFile
+from clawtrio.net.http import HttpClient
 from clawtrio.providers import speech
-from clawtrio.runtime.queue.muting import is_muted
 from clawtrio.runtime.queue.replies import deliveries
 from clawtrio.runtime.queue.transaction import Transaction
-from clawtrio.runtime.queue.work_queue import Hub
+from clawtrio.runtime.queue.work_queue import WorkQueue
+from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.tools.tool import Context, ToolError
 from clawtrio.voice import formats, programs
 
@@ -24,28 +25,34 @@ _TO_OPUS = "ffmpeg -v error -i spoken -vn -ac 1 -ar 48000 -c:a libopus -b:a 32k 
 _CONVERT_SECONDS = 60
 
 
-async def say_aloud(hub: Hub, context: Context, text: str) -> str:
+async def say_aloud(
+    snapshot: Snapshot, queue: WorkQueue, http: HttpClient, context: Context, text: str
+) -> str:
     caller, settings, text = context.caller, context.config.messages.tts, text.strip()
     if not (to := caller.address):
         raise ToolError("This turn has no chat to send a voice note to. Answer in writing.")
     if not 0 < len(text) <= settings.max_text_length:
         raise ToolError(f"Give between 1 and {settings.max_text_length} characters of text.")
-    if await hub.run(is_muted, caller.agent_id, caller.session_key, to):
+    if not await queue.transact(Transaction.may_send, caller.agent_id, caller.session_key, to, sync=False):
         raise ToolError("Replies to this chat are switched off.")
     # Slack has no voice notes for bots, and its players are surest with MP3.
     has_voice_notes = to.channel != "slack"
-    audio, name, mime_type = await _spoken(hub, context, text, "opus" if has_voice_notes else "mp3")
+    audio, name, mime_type = await _spoken(
+        snapshot, http, context, text, "opus" if has_voice_notes else "mp3"
+    )
     if has_voice_notes and not formats.is_ogg_opus(audio) and (converted := await _as_opus(audio)):
         audio, name, mime_type = converted, "voice.ogg", "audio/ogg"
     folder = context.config.paths.state_dir / "media" / caller.agent_id / "outbound"
     path = folder / f"{os.urandom(16).hex()}{Path(name).suffix}"
     await trio.to_thread.run_sync(write_atomic, path, audio)
     file = OutboundFile(str(path), name, mime_type, as_voice=True)
-    await hub.commit(Transaction.send, deliveries(context.config, to, "", files=[file]))
+    await queue.transact(Transaction.send, deliveries(context.config, to, "", files=[file]))
     return "Queued for this chat. If that is your whole answer, reply NO_REPLY."
 
 
-async def _spoken(hub: Hub, context: Context, text: str, wanted_format: str) -> tuple[bytes, str, str]:
+async def _spoken(
+    snapshot: Snapshot, http: HttpClient, context: Context, text: str, wanted_format: str
+) -> tuple[bytes, str, str]:
     settings, problems = context.config.messages.tts, []
     for speaker in settings.speakers:
         try:
@@ -53,7 +60,7 @@ async def _spoken(hub: Hub, context: Context, text: str, wanted_format: str) -> 
                 if isinstance(speaker, SpeechCommand):
                     audio = await _by_command(speaker, text)
                 else:
-                    audio = await _by_server(hub, context, speaker, text, wanted_format)
+                    audio = await _by_server(snapshot, http, context, speaker, text, wanted_format)
                 if not (described := formats.name_and_type(audio)):
                     raise UserError("It gave no Ogg, WAV, MP3, MP4, FLAC or WebM audio.")
                 return audio, *described
@@ -63,7 +70,7 @@ async def _spoken(hub: Hub, context: Context, text: str, wanted_format: str) -> 
                 f"messages.tts.{'cli' if isinstance(speaker, SpeechCommand) else 'openai'}: {error}"
             )
             log.warning("No voice note from %s", problems[-1])
-    # What is wrong with the set-up is the owner's business.
+    # Only an owner is told what is wrong with the set-up.
     causes = problems if context.caller.rights.owner else []
     raise ToolError(" ".join(["No voice note could be made, so answer in writing.", *causes]))
 
@@ -78,14 +85,19 @@ async def _by_command(speaker: SpeechCommand, text: str) -> bytes:
 
 
 async def _by_server(
-    hub: Hub, context: Context, speaker: SpeechEndpoint, text: str, wanted_format: str
+    snapshot: Snapshot,
+    http: HttpClient,
+    context: Context,
+    speaker: SpeechEndpoint,
+    text: str,
+    wanted_format: str,
 ) -> bytes:
     if speaker.base_url or speaker.api_key:
         server = speech.Server(speaker.base_url or speech.OPENAI_URL, speaker.api_key or "")
     else:
-        server = await speech.server_of(context.config, hub.snapshot.agent(context.caller.agent_id), "openai")
+        server = await speech.server_of(context.config, snapshot.agent(context.caller.agent_id), "openai")
     fields = {"model": speaker.model, "voice": speaker.voice, "input": text, "response_format": wanted_format}
-    return await speech.speak(hub.http, server, fields)
+    return await speech.speak(http, server, fields)
 
 
 async def _as_opus(audio: bytes) -> bytes | None:
