@@ -1,4 +1,4 @@
-"""`python -m bench.publish [FOLDER...]`: rewrite the figures and the plot of docs/performance.md.
+"""`python -m bench.publish [FOLDER...]`: rewrite the figures and the plot of docs/reference/performance.md.
 
 Each folder holds the results of one run. Where two hold the same figure, the later one counts.
 """
@@ -36,7 +36,7 @@ def blocks(runs):
 
 
 def publish(runs, docs):
-    page = docs / "performance.md"
+    page = docs / "reference" / "performance.md"
     text = page.read_text(encoding="utf-8")
     for name, block in blocks(runs).items():
         before, _, after = re.split(f"<!-- /?{name} -->", text)

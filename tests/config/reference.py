@@ -1,15 +1,15 @@
-"""Writes docs/config-reference.md from the Structs: `python -m tests.config.reference`."""
+"""Writes docs/reference/config.md from the Structs: `python -m tests.config.reference`."""
 
 import json
 from pathlib import Path
 
 from clawtrio.config.describe import json_schema
 
-PAGE = Path(__file__).parents[2] / "docs" / "config-reference.md"
+PAGE = Path(__file__).parents[2] / "docs" / "reference" / "config.md"
 INTRODUCTION = """\
 # Config reference
 
-Every key that clawtrio reads, with its type and default. [Configuration](config.md) explains the file, and
+Every key that clawtrio reads, with its type and default. [Configuration](../config.md) explains the file, and
 links to the page that says what each section does. An empty default means unset: the value is inherited, or
 chosen as that page says. `[]` stands for each item of a list and `*` for a name of your choosing. Keys
 listed as not supported load with a warning.

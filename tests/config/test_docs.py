@@ -10,7 +10,7 @@ from clawtrio.config.checks import advice
 from clawtrio.config.describe import json_schema
 from tests.config.reference import PAGE, render
 
-DOCS = PAGE.parent
+DOCS = PAGE.parents[1]
 RECIPES = re.findall(
     r"(?s)## ([^\n]+)\n(?:(?!\n## ).)*?```json5\n(.*?)```", (DOCS / "recipes.md").read_text("utf-8")
 )

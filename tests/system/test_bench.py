@@ -43,8 +43,9 @@ def test_the_page_gets_a_verdict_for_each_target(tmp_path):
         first = next(n for n, line in enumerate(lines) if line.startswith("| CPU a message, 25 chats"))
         return [line.split("|")[-2].strip() for line in lines[first : first + 4]]
 
-    page = tmp_path / "performance.md"
-    page.write_bytes((publish.ROOT / "docs" / page.name).read_bytes())
+    page = tmp_path / "reference" / "performance.md"
+    page.parent.mkdir()
+    page.write_bytes((publish.ROOT / "docs" / "reference" / page.name).read_bytes())
     cpu = {"clawtrio": [2, 3, 9], "floor": [1], "nanobot": [90], "clawdbot": [300]}
     rates = {"clawtrio": [200], "nanobot": [10], "clawdbot": [2]}
     earlier = run(

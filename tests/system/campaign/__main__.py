@@ -1,4 +1,4 @@
-"""A seeded fault campaign against the real gateway process. See docs/faults.md."""
+"""A seeded fault campaign against the real gateway process. See README.md in this folder."""
 
 import argparse
 import json

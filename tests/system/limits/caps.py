@@ -1,4 +1,4 @@
-"""The `limit` mark, which names the rows of docs/limits.md that a test tries, and runs it under caps.
+"""The `limit` mark: it names the rows of docs/reference/limits.md that a test tries, and runs it under caps.
 
 The caps hold for the test's process and for each process under it. One that passes the memory cap fails to
 allocate, and one that passes the time cap is ended by SIGXCPU.

@@ -15,7 +15,9 @@ TESTS = Path(__file__).parents[2]
 
 def rows():
     table = re.findall(
-        r"^\| \[?([\w ]+?)(?:\]\(.*?\))? \| (.*?) \|", (TESTS.parent / "docs/limits.md").read_text(), re.M
+        r"^\| \[?([\w ]+?)(?:\]\(.*?\))? \| (.*?) \|",
+        (TESTS.parent / "docs/reference/limits.md").read_text(),
+        re.M,
     )
     return [f"{area}: {what}" for area, what in table[1:]]
 
