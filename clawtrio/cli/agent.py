@@ -118,7 +118,7 @@ def _here(config: "Config", args: argparse.Namespace, run_id: str) -> Any:
     session = locate(config, args.session, args.agent)
     work = Work(run_id, *session, "api", text, rights=Rights(owner=True), options=options)
     # A model that has to be downloaded first takes minutes.
-    progress = logging.getLogger("clawtrio.embedded.supply")
+    progress = logging.getLogger("clawtrio.embedded.fetcher")
     progress.setLevel(logging.INFO)
     progress.addHandler(logging.StreamHandler())
     try:

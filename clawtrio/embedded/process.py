@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable
 import trio
 
 from clawtrio import jsonio
-from clawtrio.embedded.orders import Order, Report
+from clawtrio.embedded.wire import Order, Report
 from clawtrio.errors import UserError
 
 # A slow card needs minutes to read a few gigabytes.

@@ -13,7 +13,7 @@ import trio
 
 from clawtrio.config.schema.models import Embedded
 from clawtrio.embedded import process
-from clawtrio.embedded.orders import Serve
+from clawtrio.embedded.wire import Serve
 from clawtrio.errors import UserError
 from clawtrio.net.connection import Connection
 from clawtrio.net.http import HttpClient, HttpError

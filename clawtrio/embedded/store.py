@@ -15,8 +15,8 @@ import trio
 
 from clawtrio.embedded import process
 from clawtrio.embedded.hub import Hub, HubFile, NotOffered, files_to_take
-from clawtrio.embedded.orders import Check, Convert
 from clawtrio.embedded.source import OnDisk, OnHub, Source
+from clawtrio.embedded.wire import Check, Convert
 from clawtrio.errors import UserError
 from clawtrio.net.http import HttpClient, HttpError
 

@@ -14,9 +14,9 @@ from clawtrio.net.backoff import backoff
 from clawtrio.net.errors import HttpError
 from clawtrio.net.http import HttpClient
 from clawtrio.net.websocket import open_websocket
+from clawtrio.node.commands import Work
+from clawtrio.node.connection import Rejected, Session
 from clawtrio.node.credentials import Credentials
-from clawtrio.node.session import Rejected, Session
-from clawtrio.node.work import Work
 from clawtrio.protocol import Failure
 
 log = logging.getLogger(__name__)

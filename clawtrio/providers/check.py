@@ -11,7 +11,7 @@ from clawtrio.net.http import HttpClient
 from clawtrio.ports import ModelError, ModelFault
 from clawtrio.providers.catalog import EMBEDDED
 from clawtrio.providers.local import local_models
-from clawtrio.providers.registry import Models
+from clawtrio.providers.models import Models
 
 SECONDS = 60
 EMBEDDED_SECONDS = 600

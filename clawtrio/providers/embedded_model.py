@@ -19,7 +19,7 @@ from clawtrio.providers.faults import Failure
 from clawtrio.providers.local import LocalModels
 
 if TYPE_CHECKING:
-    from clawtrio.embedded.supply import Job
+    from clawtrio.embedded.fetcher import Job
 
 DEFAULT_REF = f"{EMBEDDED}/default"
 

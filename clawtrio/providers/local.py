@@ -8,8 +8,8 @@ from typing import TYPE_CHECKING
 import trio
 
 if TYPE_CHECKING:
+    from clawtrio.embedded.fetcher import Supply
     from clawtrio.embedded.server import Server
-    from clawtrio.embedded.supply import Supply
 
 
 class LocalModels:
@@ -18,7 +18,7 @@ class LocalModels:
 
     @cached_property
     def supply(self) -> "Supply":
-        from clawtrio.embedded.supply import Supply
+        from clawtrio.embedded.fetcher import Supply
 
         return Supply(self._nursery)
 

@@ -9,7 +9,7 @@ from clawtrio.config import Config, agent_ids, load_config
 from clawtrio.embedded.source import is_installed
 from clawtrio.errors import UserError
 from clawtrio.net.http import HttpClient
-from clawtrio.providers.registry import Models
+from clawtrio.providers.models import Models
 
 
 async def wants_embedded(config: Config) -> bool:

@@ -7,7 +7,7 @@ from clawtrio.conversation import ModelInfo
 from clawtrio.ports import ModelError
 from clawtrio.providers.catalog import EMBEDDED
 from clawtrio.providers.choice import Choice
-from clawtrio.providers.registry import Models
+from clawtrio.providers.models import Models
 
 log = logging.getLogger(__name__)
 

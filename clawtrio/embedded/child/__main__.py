@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from clawtrio import jsonio
-from clawtrio.embedded.orders import Check, Order, Report, Serve
+from clawtrio.embedded.wire import Check, Order, Report, Serve
 from clawtrio.errors import UserError
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import xllamacpp
 
-from clawtrio.embedded.orders import Serve
+from clawtrio.embedded.wire import Serve
 from clawtrio.errors import UserError
 
 # Generation is bound by memory bandwidth, so more cores add little.

@@ -6,7 +6,7 @@ import os
 import pytest
 
 from clawtrio.config import config_from_dict, resolve_paths
-from clawtrio.node.work import Work
+from clawtrio.node.commands import Work
 from clawtrio.protocol import ApiError
 from tests.gateway.kit import BEARER, fresh
 from tests.gateway.nodes.kit import ToolUse, invocation, set_rules

@@ -17,8 +17,8 @@ from clawtrio.gateway.nodes.commands import ALLOWLIST_CAP
 from clawtrio.gateway.nodes.wire import Invocation, NodeError, Result
 from clawtrio.net.errors import HttpError
 from clawtrio.net.websocket import WebSocket
+from clawtrio.node.commands import COMMANDS, Work
 from clawtrio.node.credentials import Credentials
-from clawtrio.node.work import COMMANDS, Work
 from clawtrio.protocol import MAX_FRAME_BYTES, PROTOCOL, Failure, decode
 from clawtrio.tools.host import harmless_environment
 from clawtrio.tools.tool import ToolError
