@@ -21,10 +21,10 @@ MAX_ROUNDS = 16
 
 
 class _Call:
-    def __init__(self, request: tuple[Any, ...], line: object) -> None:
+    def __init__(self, request: tuple[Any, ...], queue: object) -> None:
         self.request = request
         # Calls in equal lines run one after another, on one thread.
-        self.line = line
+        self.queue = queue
         self.done = trio.Event()
         self.result: outcome.Outcome[Any] | None = None
 
@@ -40,7 +40,7 @@ class _Batcher(trio.abc.Instrument):
         self.callbacks: list[Callable[[], object]] = []
         self._rounds = 0
         self._waiting: list[_Call] = []
-        self._busy_lines: list[object] = []
+        self._busy_queues: list[object] = []
 
     def before_io_wait(self, timeout: float) -> None:
         if self.callbacks:
@@ -50,19 +50,19 @@ class _Batcher(trio.abc.Instrument):
                 for callback in callbacks:
                     callback()
 
-    def join(self, request: tuple[Any, ...], line: object) -> _Call:
+    def join(self, request: tuple[Any, ...], queue: object) -> _Call:
         for call in self._waiting:
             if call.request == request:
                 return call
-        self._waiting.append(call := _Call(request, line))
+        self._waiting.append(call := _Call(request, queue))
         self.callbacks.append(self._start_waiting)
         return call
 
     def _start_waiting(self) -> None:
-        for line in [call.line for call in self._waiting]:
+        for queue in [call.queue for call in self._waiting]:
             # So a disk that hangs holds one thread for each line, and no more.
-            if line not in self._busy_lines:
-                calls = [call for call in self._waiting if call.line == line]
+            if queue not in self._busy_queues:
+                calls = [call for call in self._waiting if call.queue == queue]
                 self._waiting = [call for call in self._waiting if call not in calls]
                 self._start(calls)
 
@@ -77,7 +77,7 @@ class _Batcher(trio.abc.Instrument):
             with suppress(trio.RunFinishedError):
                 token.run_sync_soon(self._finish, calls)
 
-        self._busy_lines.append(calls[0].line)
+        self._busy_queues.append(calls[0].queue)
         try:
             trio.lowlevel.start_thread_soon(work, deliver)
         except RuntimeError as error:  # The system has no thread to spare.
@@ -86,7 +86,7 @@ class _Batcher(trio.abc.Instrument):
             deliver()
 
     def _finish(self, calls: list[_Call]) -> None:
-        self._busy_lines.remove(calls[0].line)
+        self._busy_queues.remove(calls[0].queue)
         for call in calls:
             call.done.set()
         if self._waiting:
@@ -117,10 +117,10 @@ async def shared_read(function: Callable[[*Arguments], T], *arguments: *Argument
     return cast(T, await _batcher().join(request, request).wait())
 
 
-async def write_in_line(line: Path, write: Callable[[], T]) -> T:
+async def queued_write(queue: Path, write: Callable[[], T]) -> T:
     """Run a blocking write after the others in its line, such as a folder's. Cancelling leaves it running.
 
     The writes of one lull share a thread and end together, so their turns go on to share the next commit.
     """
     # A new partial equals no other, so no two writes are taken for one.
-    return cast(T, await _batcher().join((partial(write),), line).wait())
+    return cast(T, await _batcher().join((partial(write),), queue).wait())

@@ -65,16 +65,16 @@ class Usage(msgspec.Struct, frozen=True, rename="camel"):
         return self.input + self.cache_read + self.cache_write
 
 
-class Said(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel", tag_field="role"):
+class BaseMessage(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel", tag_field="role"):
     pass
 
 
-class UserMessage(Said, frozen=True, tag="user"):
+class UserMessage(BaseMessage, frozen=True, tag="user"):
     content: tuple[Text | Image, ...]
     timestamp: int
 
 
-class AssistantMessage(Said, frozen=True, tag="assistant"):
+class AssistantMessage(BaseMessage, frozen=True, tag="assistant"):
     content: tuple[Text | Thinking | ToolCall, ...]
     api: str
     provider: str
@@ -89,7 +89,7 @@ class AssistantMessage(Said, frozen=True, tag="assistant"):
         return [part for part in self.content if isinstance(part, ToolCall)]
 
 
-class ToolResultMessage(Said, frozen=True, tag="toolResult"):
+class ToolResultMessage(BaseMessage, frozen=True, tag="toolResult"):
     tool_call_id: str
     tool_name: str
     content: tuple[Text | Image, ...]

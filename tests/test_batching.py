@@ -3,7 +3,7 @@ import threading
 import pytest
 import trio
 
-from clawtrio.batching import shared_read, when_idle, write_in_line
+from clawtrio.batching import queued_write, shared_read, when_idle
 
 
 class SlowFile:
@@ -87,12 +87,12 @@ async def test_a_folders_writes_are_each_made_and_fail_alone(tmp_path):
 
     async def fail():
         with pytest.raises(FileNotFoundError):
-            await write_in_line(tmp_path, (tmp_path / "missing").unlink)
+            await queued_write(tmp_path, (tmp_path / "missing").unlink)
 
     async with trio.open_nursery() as nursery:
         nursery.start_soon(fail)
         for _ in range(3):
-            nursery.start_soon(write_in_line, tmp_path, write)
+            nursery.start_soon(queued_write, tmp_path, write)
     assert threads == [threads[0]] * 3 and threads[0] != threading.get_ident()
 
 
@@ -100,8 +100,8 @@ async def test_a_folder_that_hangs_holds_up_no_other(tmp_path):
     file = SlowFile()
     async with trio.open_nursery() as nursery:
         for _ in range(2):
-            nursery.start_soon(write_in_line, tmp_path / "slow", file.read)
-            assert await write_in_line(tmp_path, lambda: "written") == "written"
+            nursery.start_soon(queued_write, tmp_path / "slow", file.read)
+            assert await queued_write(tmp_path, lambda: "written") == "written"
         await trio.to_thread.run_sync(file.began.wait)
         assert file.reads == 1
         file.may_end.set()

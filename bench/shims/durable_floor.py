@@ -13,7 +13,7 @@ import orjson
 import trio
 from bare_calls import TOKENS, ask_model, call
 
-from clawtrio.batching import shared_read, write_in_line
+from clawtrio.batching import queued_write, shared_read
 from clawtrio.files import sync_directory
 
 FOLDER = Path()
@@ -56,7 +56,7 @@ async def answer(token, number, message):
         await commit(("UPDATE inbox SET pinned = 1 WHERE id = ?", number))
         with trio.fail_after(60):
             text = await ask_model(message)
-        await write_in_line(FOLDER, partial(append_to_transcript, chat, message["text"], text))
+        await queued_write(FOLDER, partial(append_to_transcript, chat, message["text"], text))
     await commit(
         ("INSERT INTO outbox VALUES (?, ?)", number, text), ("DELETE FROM inbox WHERE id = ?", number)
     )

@@ -13,11 +13,11 @@ import trio
 from msgspec.structs import replace
 
 from clawtrio import jsonio
-from clawtrio.agent.context import Budget, plan_budget, prepare, squeeze
+from clawtrio.agent.context import ContextLimits, context_limits, fit_history, prepare
 from clawtrio.agent.history import repair, result_message
 from clawtrio.agent.settings import ContextSettings
 from clawtrio.agent.tokens import cut_message, cut_text, history_tokens, message_tokens, text_tokens
-from clawtrio.agent.turn import NO_TOOLS, Unobserved, total_usage
+from clawtrio.agent.turn import NO_TOOLS, NullObserver, total_usage
 from clawtrio.clock import now_ms
 from clawtrio.conversation import (
     AssistantMessage,
@@ -57,7 +57,7 @@ _FLUSH_PROMPT = (
 )
 _FLUSH_TOOLS = ("read", "write", "edit", "memory_search", "memory_get")
 
-Spent = Callable[[AssistantMessage], None]
+UsageSink = Callable[[AssistantMessage], None]
 
 
 class Compaction(msgspec.Struct, frozen=True):
@@ -80,37 +80,41 @@ async def compact(
 
     A ModelError leaves the history as it was. No turn may be running in this transcript.
     """
-    budget = plan_budget(model.info, settings)
+    limits = context_limits(model.info, settings)
     before = history_tokens(transcript.messages)
-    count = cut_point(transcript.entries, min(budget.recent, before // 4))
+    count = cut_point(transcript.entries, min(limits.recent, before // 4))
     if not count:
         return None
     answers: list[AssistantMessage] = []
     entries = transcript.entries
-    with_tools = plan_budget(model.info, settings, system, tools.specs)
+    with_tools = context_limits(model.info, settings, system, tools.specs)
     history = prepare(transcript.messages, with_tools, settings)
     if any(isinstance(message, UserMessage) for message in history):
-        request = ModelRequest(system, tuple(squeeze(history, 1, with_tools.room, settings)), tools.specs)
+        request = ModelRequest(
+            system, tuple(fit_history(history, 1, with_tools.max_history, settings)), tools.specs
+        )
         await flush_memory(transcript, request, model, tools, settings, with_tools, answers.append)
     summary = await _summarise(
-        transcript.summary, entries[:count], model, budget, instructions, answers.append
+        transcript.summary, entries[:count], model, limits, instructions, answers.append
     )
     await transcript.append_compaction(summary, _id_at(entries, count), before)
     return Compaction(before, history_tokens(transcript.messages), total_usage(a.usage for a in answers))
 
 
-async def make_room(transcript: Transcript, count: int, model: Model, budget: Budget, spent: Spent) -> bool:
+async def compact_oldest(
+    transcript: Transcript, count: int, model: Model, limits: ContextLimits, on_usage: UsageSink
+) -> bool:
     """Summarise the first `count` entries, or drop them if the model cannot. False if they stay."""
     entries, before = transcript.entries, history_tokens(transcript.messages)
     try:
-        summary = await _summarise(transcript.summary, entries[:count], model, budget, "", spent)
+        summary = await _summarise(transcript.summary, entries[:count], model, limits, "", on_usage)
     except ModelError as error:
         log.warning("%s could not be summarised: %s", transcript.path.name, error)
         # An outage passes, and is no reason to forget for good. Until then requests leave them out.
         if error.fault not in ("overflow", "request", "timeout"):
             return False
         earlier = (transcript.summary or "").removesuffix(_DROPPED)
-        summary = f"{cut_text(earlier.strip(), budget.summary)}\n{_DROPPED}".strip()
+        summary = f"{cut_text(earlier.strip(), limits.summary)}\n{_DROPPED}".strip()
     await transcript.append_compaction(summary, _id_at(entries, count), before)
     return True
 
@@ -132,41 +136,51 @@ def _id_at(entries: Sequence[Entry], index: int) -> str | None:
 
 
 async def _summarise(
-    summary: str | None, old: Sequence[Entry], model: Model, budget: Budget, instructions: str, spent: Spent
+    summary: str | None,
+    old: Sequence[Entry],
+    model: Model,
+    limits: ContextLimits,
+    instructions: str,
+    on_usage: UsageSink,
 ) -> str:
     history = repair([entry.message for entry in old])
     with trio.move_on_after(SUMMARY_SECONDS):
         while True:
             try:
-                return await _merge(summary or "", history, model, budget, instructions, spent)
+                return await _merge(summary or "", history, model, limits, instructions, on_usage)
             except ModelError as error:
-                if error.fault != "overflow" or budget.window <= _SMALLEST_WINDOW:
+                if error.fault != "overflow" or limits.window <= _SMALLEST_WINDOW:
                     raise
             # The server's window is smaller than we were told.
-            window = min(budget.window, history_tokens(history) + 2 * budget.summary) // 2
-            budget = replace(budget, window=window, room=min(budget.room, window // 2))
+            window = min(limits.window, history_tokens(history) + 2 * limits.summary) // 2
+            limits = replace(limits, window=window, max_history=min(limits.max_history, window // 2))
     raise ModelError("timeout", f"The model did not finish a summary within {SUMMARY_SECONDS} seconds.")
 
 
 async def _merge(
-    summary: str, history: Sequence[Message], model: Model, budget: Budget, instructions: str, spent: Spent
+    summary: str,
+    history: Sequence[Message],
+    model: Model,
+    limits: ContextLimits,
+    instructions: str,
+    on_usage: UsageSink,
 ) -> str:
-    system = _SUMMARY_SYSTEM.format(words=budget.summary // 2)
+    system = _SUMMARY_SYSTEM.format(words=limits.summary // 2)
     if instructions.strip():
-        system += f"\nThe user asks of this summary: {cut_text(instructions.strip(), budget.summary)}"
-    piece_tokens = max(256, budget.window * 3 // 4 - 2 * budget.summary - text_tokens(system))
+        system += f"\nThe user asks of this summary: {cut_text(instructions.strip(), limits.summary)}"
+    piece_tokens = max(256, limits.window * 3 // 4 - 2 * limits.summary - text_tokens(system))
     pieces = _pieces(history, piece_tokens)
     if len(pieces) > MAX_PIECES:
         pieces = [f"{_DROPPED}\n{pieces[-MAX_PIECES]}", *pieces[1 - MAX_PIECES :]]
     for piece in pieces:
-        so_far = cut_text(summary, 2 * budget.summary) or "(none)"
+        so_far = cut_text(summary, 2 * limits.summary) or "(none)"
         text = f"Summary so far:\n{so_far}\n\nNew part:\n{piece}\n\nWrite the merged summary."
         question = UserMessage((Text(text),), now_ms())
         # A model that reasons spends an unknown share of its limit before it writes a word.
-        limit = None if model.info.reasons else min(budget.summary, model.info.max_tokens)
-        answer = await model.complete(ModelRequest(system, (question,), max_tokens=limit), Unobserved())
-        spent(answer)
-        summary = cut_text(text_of(answer).strip(), budget.summary)
+        limit = None if model.info.reasons else min(limits.summary, model.info.max_tokens)
+        answer = await model.complete(ModelRequest(system, (question,), max_tokens=limit), NullObserver())
+        on_usage(answer)
+        summary = cut_text(text_of(answer).strip(), limits.summary)
         if not summary:
             raise ModelError("request", "The model answered with an empty summary.")
     return summary or _DROPPED
@@ -206,8 +220,8 @@ async def flush_memory(
     model: Model,
     tools: Toolbox,
     settings: ContextSettings,
-    budget: Budget,
-    spent: Spent,
+    limits: ContextLimits,
+    on_usage: UsageSink,
 ) -> None:
     """Let the model save notes from the history in `request`. It stays out of the conversation.
 
@@ -223,12 +237,12 @@ async def flush_memory(
         for _ in range(MAX_FLUSH_STEPS):
             try:
                 answer = await model.complete(
-                    replace(request, messages=tuple(repair(messages))), Unobserved()
+                    replace(request, messages=tuple(repair(messages))), NullObserver()
                 )
             except ModelError as error:
                 log.warning("No notes were saved before compacting %s: %s", transcript.path.name, error)
                 return
-            spent(answer)
+            on_usage(answer)
             if not answer.tool_calls:
                 return
             await transcript.append_note("memory-flush", answer)
@@ -238,4 +252,4 @@ async def flush_memory(
                     result = await tools.call(call)
                 else:
                     result = ToolResult((Text("Only notes can be read and written now."),), is_error=True)
-                messages.append(cut_message(result_message(call, result, now_ms()), budget.room // 3))
+                messages.append(cut_message(result_message(call, result, now_ms()), limits.max_history // 3))

@@ -26,59 +26,65 @@ from clawtrio.conversation import (
 )
 from clawtrio.sessions.transcript import Transcript, without_images
 
-MIN_ROOM = 128
+MIN_HISTORY_TOKENS = 128
 _MIN_MESSAGE_TOKENS = 60
 
 
-class Budget(msgspec.Struct, frozen=True):
+class ContextLimits(msgspec.Struct, frozen=True):
     """Tokens. Every share is a fraction of the window, so a small one works as a large one does."""
 
     window: int
     # The system prompt and the tool schemas.
     fixed: int
     # What is left for the history, once the answer has its reserve.
-    room: int
+    max_history: int
     compact_at: int
 
     @property
     def recent(self) -> int:
         """How much a compaction leaves word for word."""
-        return min(20_000, self.room // 3)
+        return min(20_000, self.max_history // 3)
 
     @property
     def summary(self) -> int:
-        return min(2_000, max(MIN_ROOM, self.room // 4))
+        return min(2_000, max(MIN_HISTORY_TOKENS, self.max_history // 4))
 
-    def halved(self, refused: int) -> "Budget":
+    def halved(self, refused: int) -> "ContextLimits":
         """For another try, after the server has refused a history of `refused` tokens."""
-        room = max(MIN_ROOM, min(self.room, refused) // 2)
-        return Budget(min(self.window, self.fixed + 2 * room), self.fixed, room, room)
+        max_history = max(MIN_HISTORY_TOKENS, min(self.max_history, refused) // 2)
+        return ContextLimits(
+            min(self.window, self.fixed + 2 * max_history), self.fixed, max_history, max_history
+        )
 
 
-def plan_budget(
+def context_limits(
     info: ModelInfo, settings: ContextSettings, system: str = "", tools: tuple[ToolSpec, ...] = ()
-) -> Budget:
+) -> ContextLimits:
     window = min(info.context_window, settings.max_tokens or info.context_window)
     fixed = text_tokens(system) + tool_tokens(tools)
-    room = max(window - fixed - min(settings.reserve_tokens, window // 4), window // 8, MIN_ROOM)
-    return Budget(window, fixed, room, room - min(settings.flush_margin_tokens, room // 10))
+    max_history = max(
+        window - fixed - min(settings.reserve_tokens, window // 4), window // 8, MIN_HISTORY_TOKENS
+    )
+    return ContextLimits(
+        window, fixed, max_history, max_history - min(settings.flush_margin_tokens, max_history // 10)
+    )
 
 
-def prepare(messages: Sequence[Message], budget: Budget, settings: ContextSettings) -> list[Message]:
+def prepare(messages: Sequence[Message], limits: ContextLimits, settings: ContextSettings) -> list[Message]:
     """Repair the history, cut huge tool results and clear old ones."""
     history = repair(messages)
     results = {i: message for i, message in enumerate(history) if isinstance(message, ToolResultMessage)}
     if not results:
         return history
     for index, result in results.items():
-        history[index] = cut_message(result, max(_MIN_MESSAGE_TOKENS, budget.room // 3))
+        history[index] = cut_message(result, max(_MIN_MESSAGE_TOKENS, limits.max_history // 3))
     if settings.prune:
         sizes = {
             i: message_tokens(history[i]) for i, old in results.items() if _prunable(old.tool_name, settings)
         }
         # Clearing one result a turn would change the prompt's start, and so miss the provider's
         # cache, on every turn. So nothing goes until results fill half the room, then a quarter does.
-        step = budget.room // 4
+        step = limits.max_history // 4
         to_clear = (sum(sizes.values()) // step - 1) * step
         protected = _start_of_last_answers(history, settings.keep_last_answers)
         for index, size in sizes.items():
@@ -89,25 +95,27 @@ def prepare(messages: Sequence[Message], budget: Budget, settings: ContextSettin
     return history
 
 
-def squeeze(history: list[Message], questions: int, room: int, settings: ContextSettings) -> list[Message]:
+def fit_history(
+    history: list[Message], questions: int, max_history: int, settings: ContextSettings
+) -> list[Message]:
     """Make a prepared history fit `room`. The running turn holds its last `questions` user messages."""
     users = [index for index, message in enumerate(history) if isinstance(message, UserMessage)]
     start = users[-min(max(1, questions), len(users))]
     past = history[:start]
     past_tokens = history_tokens(past)
-    present = _shrunk(history[start:], room - min(past_tokens, room // 3), settings)
-    excess = past_tokens + history_tokens(present) - room
+    current = _shrink_turn(history[start:], max_history - min(past_tokens, max_history // 3), settings)
+    excess = past_tokens + history_tokens(current) - max_history
     for index, message in enumerate(past):
         if excess <= 0 and isinstance(message, UserMessage):
-            return past[index:] + present
+            return past[index:] + current
         excess -= message_tokens(message)
-    return present
+    return current
 
 
-def _shrunk(turn: list[Message], room: int, settings: ContextSettings) -> list[Message]:
+def _shrink_turn(turn: list[Message], max_history: int, settings: ContextSettings) -> list[Message]:
     """Give up, in this order: earlier results, whole earlier steps, the middle of long texts."""
     turn = list(turn)
-    excess = history_tokens(turn) - room
+    excess = history_tokens(turn) - max_history
     last_step = _start_of_last_answers(turn, 1)
     for index, message in enumerate(turn[:last_step]):
         if excess > 0 and isinstance(message, ToolResultMessage):
@@ -120,17 +128,17 @@ def _shrunk(turn: list[Message], room: int, settings: ContextSettings) -> list[M
     for index, message in enumerate(turn):
         if not isinstance(message, ToolResultMessage):
             earlier_step = isinstance(message, AssistantMessage) and index < last_step
-            dropping = earlier_step and excess > 0 and steps > room // 3
+            dropping = earlier_step and excess > 0 and steps > max_history // 3
         if dropping:
             excess -= message_tokens(message)
             steps -= message_tokens(message)
         else:
             kept.append(message)
-    limit, turn = room, kept
-    while history_tokens(turn) > room and limit > _MIN_MESSAGE_TOKENS:
+    limit, turn = max_history, kept
+    while history_tokens(turn) > max_history and limit > _MIN_MESSAGE_TOKENS:
         limit = max(_MIN_MESSAGE_TOKENS, limit * 3 // 4)
         turn = [cut_message(message, limit) for message in kept]
-    if history_tokens(turn) > room:
+    if history_tokens(turn) > max_history:
         turn = [*map(without_images, turn[:-1]), turn[-1]]
     return turn
 
@@ -188,17 +196,17 @@ def context_report(
     system: str,
     tools: tuple[ToolSpec, ...] = (),
 ) -> ContextReport:
-    budget = plan_budget(info, settings, system, tools)
-    history = prepare(transcript.messages, budget, settings)
+    limits = context_limits(info, settings, system, tools)
+    history = prepare(transcript.messages, limits, settings)
     summary = message_tokens(history.pop(0)) if transcript.summary else 0
     return ContextReport(
-        window=budget.window,
+        window=limits.window,
         system=text_tokens(system),
         tools=tool_tokens(tools),
         summary=summary,
         history=history_tokens(history),
         tool_results=history_tokens(m for m in history if isinstance(m, ToolResultMessage)),
-        compact_at=budget.fixed + budget.compact_at,
+        compact_at=limits.fixed + limits.compact_at,
         reported=reported_tokens(transcript),
         message_count=len(history),
     )

@@ -52,8 +52,8 @@ def repair(messages: Sequence[Message]) -> list[Message]:
     used_ids: set[str] = set()
     for index, message in enumerate(messages):
         if isinstance(message, UserMessage):
-            repaired.append(message if _says_something(message) else _saying(message, "[empty message]"))
-        elif isinstance(message, AssistantMessage) and not failed(message) and _says_something(message):
+            repaired.append(message if _has_content(message) else _with_text(message, "[empty message]"))
+        elif isinstance(message, AssistantMessage) and not failed(message) and _has_content(message):
             if not repaired:
                 repaired.append(UserMessage((Text("[Earlier messages are left out.]"),), 0))
             if message.tool_calls:
@@ -63,14 +63,14 @@ def repair(messages: Sequence[Message]) -> list[Message]:
     return repaired
 
 
-def _says_something(message: Message) -> bool:
+def _has_content(message: Message) -> bool:
     for part in message.content:
         if part.text.strip() if isinstance(part, Text) else not isinstance(part, Thinking):
             return True
     return False
 
 
-def _saying(message: Message, text: str) -> Message:
+def _with_text(message: Message, text: str) -> Message:
     return replace(message, content=(Text(text),))
 
 
@@ -104,5 +104,5 @@ def _paired(step: AssistantMessage, results: list[ToolResultMessage], used_ids: 
         if unique_id != call.id:
             parts[index] = replace(call, id=unique_id)
             result = replace(result, tool_call_id=unique_id)
-        answers.append(result if _says_something(result) else _saying(result, "[no output]"))
+        answers.append(result if _has_content(result) else _with_text(result, "[no output]"))
     return [replace(step, content=tuple(parts)), *answers]

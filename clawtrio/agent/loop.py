@@ -16,17 +16,17 @@ from collections.abc import Sequence
 import trio
 from msgspec.structs import replace
 
-from clawtrio.agent.compaction import cut_point, flush_memory, make_room
-from clawtrio.agent.context import plan_budget, prepare, reported_tokens, squeeze
+from clawtrio.agent.compaction import compact_oldest, cut_point, flush_memory
+from clawtrio.agent.context import context_limits, fit_history, prepare, reported_tokens
 from clawtrio.agent.history import INTERRUPTED, failed, result_message, unanswered_calls
 from clawtrio.agent.tokens import history_tokens
-from clawtrio.agent.turn import NO_TOOLS, Observer, Turn, TurnResult, Unobserved, total_usage
+from clawtrio.agent.turn import NO_TOOLS, NullObserver, Observer, Turn, TurnResult, total_usage
 from clawtrio.clock import now_ms
 from clawtrio.conversation import AssistantMessage, Message, ModelRequest, Text, Usage, UserMessage, text_of
 from clawtrio.ports import Model, ModelError, Toolbox
 from clawtrio.sessions.transcript import Entry, Transcript, new_entry_id, summary_messages, without_images
 
-__all__ = ["NO_TOOLS", "Observer", "Turn", "TurnResult", "Unobserved", "run_turn"]
+__all__ = ["NO_TOOLS", "NullObserver", "Observer", "Turn", "TurnResult", "run_turn"]
 
 MAX_OVERFLOW_RETRIES = 4
 _MIN_ANSWER_TOKENS = 256
@@ -36,14 +36,14 @@ async def run_turn(
     transcript: Transcript, turn: Turn, model: Model, tools: Toolbox, observer: Observer
 ) -> TurnResult:
     """Raises ModelError once the failure is recorded. Only one turn may run in a transcript."""
-    run = _Run(transcript, turn, model, tools, observer)
+    attempt = _TurnRun(transcript, turn, model, tools, observer)
     try:
-        return await run.to_the_end()
+        return await attempt.run()
     finally:
-        await run.save()
+        await attempt.save()
 
 
-class _Run:
+class _TurnRun:
     def __init__(
         self, transcript: Transcript, turn: Turn, model: Model, tools: Toolbox, observer: Observer
     ) -> None:
@@ -52,7 +52,7 @@ class _Run:
         self.model = model
         self.tools = tools
         self.observer = observer
-        self.budget = plan_budget(model.info, turn.context, turn.system, tools.specs)
+        self.limits = context_limits(model.info, turn.context, turn.system, tools.specs)
         self.unsaved: list[Entry] = []
         self.answers: list[AssistantMessage] = []
         self.compaction_usage: list[Usage] = []
@@ -61,11 +61,11 @@ class _Run:
         self.flushed = False
         self.images_refused = False
 
-    async def to_the_end(self) -> TurnResult:
-        if final := await self.pick_up():
+    async def run(self) -> TurnResult:
+        if final := await self.start_or_resume():
             return self.result(final)
         while len(self.answers) < self.turn.context.max_steps:
-            answer = await self.ask()
+            answer = await self.call_model()
             self.answers.append(answer)
             self.add(answer)
             self.observer.model_answered(answer)
@@ -84,26 +84,26 @@ class _Run:
                     self.add(message, entry_id)
                     await self.save()
         text = f"I stopped after {len(self.answers)} tool steps without finishing. Tell me if I should go on."
-        final = self.own_answer(text)
+        final = self.synthetic_answer(text)
         self.add(final)
         return self.result(final)
 
-    async def pick_up(self) -> AssistantMessage | None:
+    async def start_or_resume(self) -> AssistantMessage | None:
         """Start the turn, or go on with it. Returns its final answer if it has one already."""
         entries, turn = self.transcript.entries, self.turn
         if turn.resumed:
             await self.transcript.sync()
-            said = [entry.message for entry in entries if entry.turn == turn.entry_id]
-            self.answers = [m for m in said if isinstance(m, AssistantMessage) and not failed(m)]
+            messages = [entry.message for entry in entries if entry.turn == turn.entry_id]
+            self.answers = [m for m in messages if isinstance(m, AssistantMessage) and not failed(m)]
             if self.answers and not self.answers[-1].tool_calls:
                 return self.answers[-1]
-        going_on = turn.resumed and bool(entries) and entries[-1].turn == turn.entry_id
+        continuing = turn.resumed and bool(entries) and entries[-1].turn == turn.entry_id
         self.unsaved += [
             Entry(result_message(call, INTERRUPTED, now_ms()), turn=entries[-1].turn)
             for call in unanswered_calls(self.transcript.messages)
         ]
         interrupted = bool(self.unsaved)
-        if not going_on:
+        if not continuing:
             # A repeated id would close a circle in the parent chain.
             may_repeat = turn.entry_id in self.transcript or (turn.resumed and self.transcript.summary)
             self.add(turn.message, None if may_repeat else turn.entry_id)
@@ -111,7 +111,7 @@ class _Run:
             await self.save()
         return None
 
-    async def ask(self) -> AssistantMessage:
+    async def call_model(self) -> AssistantMessage:
         overflows = 0
         request = await self.next_request()
         while True:
@@ -121,57 +121,61 @@ class _Run:
                 refused = request.messages
                 if error.fault == "overflow" and overflows < MAX_OVERFLOW_RETRIES:
                     overflows += 1
-                    self.budget = self.budget.halved(history_tokens(refused))
+                    self.limits = self.limits.halved(history_tokens(refused))
                     request = await self.next_request(overflowed=True)
                 elif error.fault == "request" and not self.images_refused:
                     # One image that the server cannot read would otherwise fail every later turn.
                     self.images_refused = True
                     request = self.request(refused)
                 if request.messages == refused:
-                    self.add(replace(self.own_answer(), stop_reason="error", error_message=str(error)))
+                    self.add(replace(self.synthetic_answer(), stop_reason="error", error_message=str(error)))
                     raise
 
     async def next_request(self, *, overflowed: bool = False) -> ModelRequest:
         history = self.history()
         size = history_tokens(history)
         # The server's own count catches text that takes more tokens than we estimate.
-        used = max(size, reported_tokens(self.transcript) - self.budget.fixed)
-        if (used > self.budget.compact_at or self.transcript.crowded) and self.may_compact:
-            await self.compact(min(self.budget.recent, size // 3), flush=not overflowed)
+        used = max(size, reported_tokens(self.transcript) - self.limits.fixed)
+        if (used > self.limits.compact_at or self.transcript.is_nearly_full) and self.may_compact:
+            await self.compact(min(self.limits.recent, size // 3), flush=not overflowed)
             history = self.history()
             size = history_tokens(history)
-        if size > self.budget.room:
-            questions = sum(isinstance(entry.message, UserMessage) for entry in self.present())
-            history = squeeze(history, questions, self.budget.room, self.turn.context)
+        if size > self.limits.max_history:
+            questions = sum(isinstance(entry.message, UserMessage) for entry in self.turn_entries())
+            history = fit_history(history, questions, self.limits.max_history, self.turn.context)
             size = history_tokens(history)
         return self.request(history, size)
 
     async def compact(self, keep_tokens: int, *, flush: bool) -> None:
         """Only earlier turns are summarised: the running one has to stay, to be resumed."""
         entries = [*self.transcript.entries, *self.unsaved]
-        past = [entry.message for entry in entries[: len(entries) - len(self.present())]]
+        past = [entry.message for entry in entries[: len(entries) - len(self.turn_entries())]]
         count = min(cut_point(entries, keep_tokens), len(past))
-        if history_tokens(past[:count]) < self.budget.summary:
+        if history_tokens(past[:count]) < self.limits.summary:
             return  # The summary could be as long as what it replaces.
         if flush and not self.flushed:
             self.flushed = True
             await self.save_notes([*summary_messages(self.transcript.summary), *past])
-        self.may_compact = await make_room(self.transcript, count, self.model, self.budget, self.spent)
+        self.may_compact = await compact_oldest(
+            self.transcript, count, self.model, self.limits, self.record_usage
+        )
         self.compactions += self.may_compact
 
     async def save_notes(self, past: Sequence[Message]) -> None:
-        budget, settings = self.budget, self.turn.context
-        request = self.request(squeeze(prepare(past, budget, settings), 1, budget.room, settings))
-        await flush_memory(self.transcript, request, self.model, self.tools, settings, budget, self.spent)
+        limits, settings = self.limits, self.turn.context
+        request = self.request(fit_history(prepare(past, limits, settings), 1, limits.max_history, settings))
+        await flush_memory(
+            self.transcript, request, self.model, self.tools, settings, limits, self.record_usage
+        )
 
     def history(self) -> list[Message]:
         messages = [*self.transcript.messages, *(entry.message for entry in self.unsaved)]
         # The file may have been deleted under a running turn.
-        if not any(isinstance(entry.message, UserMessage) for entry in self.present()):
-            messages.insert(len(messages) - len(self.present()), self.turn.message)
-        return prepare(messages, self.budget, self.turn.context)
+        if not any(isinstance(entry.message, UserMessage) for entry in self.turn_entries()):
+            messages.insert(len(messages) - len(self.turn_entries()), self.turn.message)
+        return prepare(messages, self.limits, self.turn.context)
 
-    def present(self) -> list[Entry]:
+    def turn_entries(self) -> list[Entry]:
         """The entries from this turn's first message on."""
         entries = [*self.transcript.entries, *self.unsaved]
         entry_id = self.turn.entry_id
@@ -180,7 +184,7 @@ class _Run:
     def request(self, history: Sequence[Message], size: int | None = None) -> ModelRequest:
         messages = tuple(map(without_images, history) if self.images_refused else history)
         # Some servers refuse a request whose prompt and longest possible answer exceed the window.
-        prompt = self.budget.fixed + (history_tokens(messages) if size is None else size)
+        prompt = self.limits.fixed + (history_tokens(messages) if size is None else size)
         left = max(_MIN_ANSWER_TOKENS, self.model.info.context_window - prompt * 21 // 20)
         limit = left if left < self.model.info.max_tokens else None
         return ModelRequest(self.turn.system, messages, self.tools.specs, self.turn.thinking, limit)
@@ -192,11 +196,11 @@ class _Run:
         entries, self.unsaved = self.unsaved, []
         await self.transcript.append(*entries)
 
-    def spent(self, answer: AssistantMessage) -> None:
+    def record_usage(self, answer: AssistantMessage) -> None:
         self.compaction_usage.append(answer.usage)
         self.observer.model_answered(replace(answer, content=()))
 
-    def own_answer(self, text: str = "") -> AssistantMessage:
+    def synthetic_answer(self, text: str = "") -> AssistantMessage:
         info = self.model.info
         content = (Text(text),) if text else ()
         return AssistantMessage(content, info.api, info.provider, info.id, Usage(), "stop", now_ms())

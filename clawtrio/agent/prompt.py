@@ -38,7 +38,7 @@ def system_prompt(facts: PromptFacts) -> str:
     files = [file for file in facts.files if not facts.subagent or file.name in _SUBAGENT_FILES]
     sections = [
         _role(facts),
-        _surroundings(facts),
+        _environment(facts),
         "" if facts.subagent else _conventions(facts),
         "" if facts.subagent else _skills(facts),
         "Your workspace files follow. Act as they say." if files else "",
@@ -70,7 +70,7 @@ def _role(facts: PromptFacts) -> str:
     return f"You are {name}a personal assistant that people reach by chat.{theme}"
 
 
-def _surroundings(facts: PromptFacts) -> str:
+def _environment(facts: PromptFacts) -> str:
     lines = []
     if facts.workspace and facts.tool_names:
         lines.append(f"Your workspace is {facts.workspace}; relative paths start there.")

@@ -63,11 +63,11 @@ def preview_text(partial: str) -> str:
     lines = _lines(partial)
     if lines and not lines[-1][1]:
         last = lines[-1][0]
-        partial = partial[: len(partial) - len(last)] + _settled(last)
+        partial = partial[: len(partial) - len(last)] + _stable_part(last)
     return parse_reply(partial).text
 
 
-def _settled(line: str) -> str:
+def _stable_part(line: str) -> str:
     if line.endswith("\n"):
         return line
     if opened := _OPEN_TAG.search(line, max(0, len(line) - 230)):

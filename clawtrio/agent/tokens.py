@@ -46,11 +46,11 @@ def cut_text(text: str, max_tokens: int) -> str:
     tokens = text_tokens(text)
     if tokens <= max_tokens:
         return text
-    keep, room = len(text), max(0, max_tokens - 12)
+    keep, max_history = len(text), max(0, max_tokens - 12)
     head = tail = ""
     # The ends may take more tokens to the character than the whole does.
-    while tokens > room:
-        keep = keep * room // tokens
+    while tokens > max_history:
+        keep = keep * max_history // tokens
         head, tail = text[: keep - keep // 4], text[len(text) - keep // 4 :]
         tokens = text_tokens(head + tail)
     return f"{head}\n[... {len(text) - keep} characters cut to fit ...]\n{tail}"

@@ -52,7 +52,7 @@ class Observer(TextSink, Protocol):
         """After every model call that succeeds. Those made for compaction come with no content."""
 
 
-class Unobserved:
+class NullObserver:
     """An observer that ignores everything."""
 
     def begin(self) -> None:

@@ -106,7 +106,7 @@ def _check(config: "Config", agent: "Agent", args: argparse.Namespace) -> None:
     async def tell(status: str) -> None:
         print_error(status)
 
-    checked = trio.run(partial(check_model, config, agent.id, args.model, tell=tell))
+    checked = trio.run(partial(check_model, config, agent.id, args.model, on_progress=tell))
     if checked.problem or not checked.model:
         raise UserError(checked.problem)
     print_text(f"{checked.model.ref} answers.")

@@ -9,7 +9,7 @@ from clawtrio.config import Config, agent_ids, default_agent_id, no_such_agent, 
 from clawtrio.errors import UserError
 
 if TYPE_CHECKING:
-    from clawtrio.sandbox.inventory import Found
+    from clawtrio.sandbox.inventory import ContainerInfo
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -43,7 +43,7 @@ def run(args: argparse.Namespace) -> None:
     args.action(config, args)
 
 
-def _containers(config: Config) -> "list[Found]":
+def _containers(config: Config) -> "list[ContainerInfo]":
     import trio
 
     from clawtrio.sandbox import folders, inventory
@@ -65,7 +65,7 @@ def _list(config: Config, args: argparse.Namespace) -> None:
         print("No sandbox containers. One is made when a sandboxed agent first uses a tool.")
 
 
-def _print_containers(found: "list[Found]") -> None:
+def _print_containers(found: "list[ContainerInfo]") -> None:
     rows = [
         (
             each.name,

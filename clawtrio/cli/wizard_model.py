@@ -54,7 +54,7 @@ def try_model(config: Config, agent_id: str, ref: str | None, key: str | None = 
     async def tell(status: str) -> None:
         print_text(f"  {status}")
 
-    checked = trio.run(partial(check_model, config, agent_id, ref, key=key, tell=tell))
+    checked = trio.run(partial(check_model, config, agent_id, ref, key=key, on_progress=tell))
     if checked.problem or not checked.model:
         raise UserError(checked.problem)
     print_text(f"  {checked.model.ref} answers.")

@@ -15,10 +15,10 @@ log = logging.getLogger(__name__)
 # A failure is the answer for this long, so that one message does not sit through it twice.
 FAILURE_SECONDS = 5
 
-Tell = Callable[[str], Awaitable[None]]
+OnProgress = Callable[[str], Awaitable[None]]
 
 
-class Job:
+class FetchJob:
     def __init__(self, source: Source, folder: Path) -> None:
         self.source = source
         self.folder = folder
@@ -48,12 +48,12 @@ class Job:
         self._outcome, self._ended_at = outcome, trio.current_time()
         self._wake()
 
-    async def wait(self, tell: Tell | None = None) -> Path:
+    async def wait(self, on_progress: OnProgress | None = None) -> Path:
         """`tell` hears of each step forward. Raises UserError."""
         while self._outcome is None:
             changed = self._changed
-            if tell and self._status:
-                await tell(self._status)
+            if on_progress and self._status:
+                await on_progress(self._status)
             await changed.wait()
         if isinstance(self._outcome, str):
             raise UserError(self._outcome)
@@ -71,16 +71,16 @@ class Job:
         self._changed = trio.Event()
 
 
-class Supply:
+class Fetcher:
     def __init__(self, nursery: trio.Nursery) -> None:
         self._nursery = nursery
-        self._job: Job | None = None
+        self._job: FetchJob | None = None
 
-    def job(self, source: Source, folder: Path, environment: Mapping[str, str]) -> Job:
+    def job(self, source: Source, folder: Path, environment: Mapping[str, str]) -> FetchJob:
         job = self._job
         if not job or job.is_stale or (job.source, job.folder) != (source, folder):
             if job:
                 job.scope.cancel()
-            job = self._job = Job(source, folder)
+            job = self._job = FetchJob(source, folder)
             self._nursery.start_soon(job.run, environment)
         return job

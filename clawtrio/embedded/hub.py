@@ -25,7 +25,7 @@ from clawtrio.net.urls import split_url
 DEFAULT_URL = "https://huggingface.co"
 STALL_SECONDS = 60
 FIRST_DELAY_SECONDS = 1.0
-MAX_FRUITLESS_TRIES = 6
+MAX_FAILED_TRIES = 6
 MAX_REDIRECTS = 5
 _WRITE_BYTES = 1024 * 1024
 
@@ -55,7 +55,7 @@ class HubFile(msgspec.Struct, frozen=True):
         return folder / f"{self.oid}.part"
 
 
-class Hub:
+class HubClient:
     def __init__(self, http: HttpClient, environment: Mapping[str, str]) -> None:
         self._http = http
         self._url = environment.get("HF_ENDPOINT", "").strip().rstrip("/") or DEFAULT_URL
@@ -74,17 +74,17 @@ class Hub:
         """Returns the checked `.part` file. `progress` is told how many of its bytes are on disk."""
         part = trio.Path(file.part_in(folder))
         await part.touch()
-        fruitless = furthest = 0
+        failures = furthest = 0
         while (before := (await part.stat()).st_size) < file.size:
             try:
                 await self._append(repo, file, part, before, progress)
             except HttpError as error:
                 # A server that ignores ranges starts over each time, which is no progress.
                 furthest = max(furthest, before)
-                fruitless = 0 if (await part.stat()).st_size > furthest else fruitless + 1
-                if fruitless >= MAX_FRUITLESS_TRIES or error.fault in ("request", "too_large"):
+                failures = 0 if (await part.stat()).st_size > furthest else failures + 1
+                if failures >= MAX_FAILED_TRIES or error.fault in ("request", "too_large"):
                     raise
-                await trio.sleep(backoff(fruitless, FIRST_DELAY_SECONDS, STALL_SECONDS))
+                await trio.sleep(backoff(failures, FIRST_DELAY_SECONDS, STALL_SECONDS))
         progress(file.size)
         if not await trio.to_thread.run_sync(_is_intact, file, Path(part), abandon_on_cancel=True):
             await part.unlink()
@@ -154,7 +154,7 @@ _PREFERRED = ("q4_k_m", "q4_0", "q5_k_m", "q8_0")
 _DESCRIPTIONS = ("config.json", "tokenizer.json", "tokenizer_config.json", "chat_template.jinja")
 
 
-def files_to_take(repo: str, files: list[HubFile], wanted: str | None) -> list[HubFile]:
+def files_to_download(repo: str, files: list[HubFile], wanted: str | None) -> list[HubFile]:
     """One GGUF file, or else a checkpoint with its small files first."""
     # Vision projectors and the pieces of a split model are no models by themselves.
     whole = [f for f in files if re.fullmatch(r"(?i)(?!.*(mmproj|-\d{5}-of-)).*\.gguf", f.name)]

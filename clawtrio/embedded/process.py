@@ -10,7 +10,7 @@ from collections.abc import AsyncIterator, Callable
 import trio
 
 from clawtrio import jsonio
-from clawtrio.embedded.wire import Order, Report
+from clawtrio.embedded.wire import Report, Task
 from clawtrio.errors import UserError
 
 # A slow card needs minutes to read a few gigabytes.
@@ -36,16 +36,16 @@ class Child:
                     f"The embedded model's process was silent for {SILENCE_SECONDS} s. Ask again."
                 )
             if not piece:
-                raise UserError(await self.ending())
+                raise UserError(await self.wait_for_exit())
             *lines, unread = (unread[-_KEPT_BYTES:] + piece).split(b"\n")
             for report in filter(None, map(_as_report, lines)):
-                if report.refusal:
-                    raise UserError(report.refusal)
+                if report.error:
+                    raise UserError(report.error)
                 if report.done:
                     return
                 progress(report.fraction)
 
-    async def ending(self) -> str:
+    async def wait_for_exit(self) -> str:
         """Wait for the process to end, and say why it did."""
         while await self._receive():
             pass
@@ -74,7 +74,7 @@ def _as_report(line: bytes) -> Report | None:
 
 
 @contextlib.asynccontextmanager
-async def running(order: Order) -> AsyncIterator[Child]:
+async def running(task: Task) -> AsyncIterator[Child]:
     process = await trio.lowlevel.open_process(
         [sys.executable, "-P", "-m", "clawtrio.embedded.child"],
         stdin=subprocess.PIPE,
@@ -87,7 +87,7 @@ async def running(order: Order) -> AsyncIterator[Child]:
     assert process.stdin and process.stdout
     try:
         with contextlib.suppress(trio.BrokenResourceError):  # `follow` says why it has gone.
-            await process.stdin.send_all(jsonio.encode(order) + b"\n")
+            await process.stdin.send_all(jsonio.encode(task) + b"\n")
         yield Child(process)
     finally:
         process.kill()
@@ -97,6 +97,6 @@ async def running(order: Order) -> AsyncIterator[Child]:
             await process.stdout.aclose()
 
 
-async def carry_out(order: Order, progress: Callable[[float], None]) -> None:
-    async with running(order) as child:
+async def run_task(task: Task, progress: Callable[[float], None]) -> None:
+    async with running(task) as child:
         await child.follow(progress)

@@ -41,8 +41,8 @@ class _SocketClient(HttpClient):
 class _Running(msgspec.Struct, frozen=True):
     model: Path
     settings: Embedded
-    order: Serve
-    life: trio.CancelScope = msgspec.field(default_factory=trio.CancelScope)
+    task: Serve
+    lifetime: trio.CancelScope = msgspec.field(default_factory=trio.CancelScope)
     ended: trio.Event = msgspec.field(default_factory=trio.Event)
 
 
@@ -50,27 +50,27 @@ class Server:
     def __init__(self, nursery: trio.Nursery) -> None:
         self._nursery = nursery
         # One request at a time: a second would need its own context in memory, and gain no speed.
-        self._turn = trio.Lock()
+        self._one_request = trio.Lock()
         self._running: _Running | None = None
 
     @contextlib.asynccontextmanager
-    async def borrow(self, model: Path, settings: Embedded) -> AsyncIterator[tuple[HttpClient, str]]:
+    async def connect(self, model: Path, settings: Embedded) -> AsyncIterator[tuple[HttpClient, str]]:
         """A client that reaches the server, and its key. Raises UserError if it cannot start."""
-        async with self._turn:
+        async with self._one_request:
             running = await self._running_with(model, settings)
             try:
-                async with _SocketClient(running.order.socket) as client:
-                    yield client, running.order.key
+                async with _SocketClient(running.task.socket) as client:
+                    yield client, running.task.key
             finally:
-                running.life.deadline = trio.current_time() + settings.idle_seconds
+                running.lifetime.deadline = trio.current_time() + settings.idle_seconds
 
     async def _running_with(self, model: Path, settings: Embedded) -> _Running:
         if old := self._running:
             fits = (old.model, old.settings) == (model, settings)
-            if fits and not (old.life.cancel_called or old.ended.is_set()):
-                old.life.deadline = math.inf
+            if fits and not (old.lifetime.cancel_called or old.ended.is_set()):
+                old.lifetime.deadline = math.inf
                 return old
-            old.life.cancel()
+            old.lifetime.cancel()
             await old.ended.wait()
         try:
             started: _Running = await self._nursery.start(_serve, model, settings)
@@ -83,17 +83,17 @@ class Server:
 async def _serve(model: Path, settings: Embedded, task_status: trio.TaskStatus[_Running]) -> None:
     # Only this user may enter the folder. The key keeps out that user's other programs.
     with tempfile.TemporaryDirectory(prefix="clawtrio-", ignore_cleanup_errors=True) as folder:
-        order = Serve(
+        task = Serve(
             str(model), f"{folder}/model.sock", secrets.token_hex(), settings.context_window, settings.threads
         )
-        running = _Running(model, settings, order)
+        running = _Running(model, settings, task)
         try:
-            async with process.running(order) as child:
+            async with process.running(task) as child:
                 await child.follow(lambda _: None)
                 log.info("The embedded model is loaded (process %d)", child.process.pid)
                 task_status.started(running)
-                with running.life:
-                    log.warning("%s", await child.ending())
+                with running.lifetime:
+                    log.warning("%s", await child.wait_for_exit())
         finally:
             running.ended.set()
     log.info("The embedded model is unloaded until it is next needed")

@@ -12,7 +12,7 @@ from clawtrio.config.paths import expand_home
 from clawtrio.errors import UserError
 
 GIB = 2**30
-INSTALL_CURE = "Install it with `pip install -e '.[embedded]'` in clawtrio's folder."
+INSTALL_HINT = "Install it with `pip install -e '.[embedded]'` in clawtrio's folder."
 
 _NAME = r"\w[\w.-]{0,150}"
 _ON_HUB = re.compile(rf"({_NAME}/{_NAME})(?::({_NAME})|/((?:{_NAME}/){{0,4}}{_NAME}\.gguf))?", re.A | re.I)
@@ -35,7 +35,7 @@ class OnHub(msgspec.Struct, frozen=True):
     # A GGUF file's path in the repository, or its quantisation.
     file: str | None = None
     # The maker's own GGUF of the same model: a smaller download, where the hub offers it.
-    ready_made: str | None = None
+    prebuilt_gguf: str | None = None
 
     @property
     def name(self) -> str:
@@ -47,8 +47,8 @@ Source = OnDisk | OnHub
 _SMOL = "HuggingFaceTB/SmolLM2-{}-Instruct"
 # By the least memory that leaves room for the system. A board sold as 4 GB reports about 3.7 GiB.
 DEFAULTS = (
-    (3.5 * GIB, OnHub(_SMOL.format("1.7B"), ready_made=_SMOL.format("1.7B") + "-GGUF")),
-    (1.5 * GIB, OnHub(_SMOL.format("360M"), ready_made=_SMOL.format("360M") + "-GGUF")),
+    (3.5 * GIB, OnHub(_SMOL.format("1.7B"), prebuilt_gguf=_SMOL.format("1.7B") + "-GGUF")),
+    (1.5 * GIB, OnHub(_SMOL.format("360M"), prebuilt_gguf=_SMOL.format("360M") + "-GGUF")),
     (0, OnHub(_SMOL.format("135M"))),
 )
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import trio
 
 from clawtrio.embedded import process
-from clawtrio.embedded.hub import Hub, HubFile, NotOffered, files_to_take
+from clawtrio.embedded.hub import HubClient, HubFile, NotOffered, files_to_download
 from clawtrio.embedded.source import OnDisk, OnHub, Source
 from clawtrio.embedded.wire import Check, Convert
 from clawtrio.errors import UserError
@@ -41,14 +41,14 @@ async def obtain(source: Source, folder: Path, environment: Mapping[str, str], p
             raise UserError(f"There is no {source.path}. Check models.embedded.source.")
         target = await _target(source, folder)
         work = target.with_suffix(".work")
-        async with _alone_in(folder, progress):
+        async with _locked(folder, progress):
             if not await trio.Path(target).is_file():
                 await trio.Path(work).mkdir(exist_ok=True)
                 if isinstance(source, OnDisk):
                     made = await _convert(source.path, work, progress)
                 else:
                     async with HttpClient() as http:
-                        made = await _fetch(Hub(http, environment), source, work, progress)
+                        made = await _fetch(HubClient(http, environment), source, work, progress)
                 await trio.Path(made).replace(target)
                 await trio.to_thread.run_sync(shutil.rmtree, work)
         return target
@@ -73,7 +73,7 @@ async def _target(source: Source, folder: Path) -> Path:
 
 
 @contextlib.asynccontextmanager
-async def _alone_in(folder: Path, progress: Progress) -> AsyncIterator[None]:
+async def _locked(folder: Path, progress: Progress) -> AsyncIterator[None]:
     """A command may want the model while the gateway is fetching it."""
     await trio.Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
     async with await trio.Path(folder / ".lock").open("w") as lock:
@@ -87,15 +87,15 @@ async def _alone_in(folder: Path, progress: Progress) -> AsyncIterator[None]:
         yield
 
 
-async def _fetch(hub: Hub, source: OnHub, work: Path, progress: Progress) -> Path:
-    if source.ready_made:
+async def _fetch(hub: HubClient, source: OnHub, work: Path, progress: Progress) -> Path:
+    if source.prebuilt_gguf:
         with contextlib.suppress(NotOffered):
-            return await _fetch(hub, OnHub(source.ready_made), work, progress)
+            return await _fetch(hub, OnHub(source.prebuilt_gguf), work, progress)
     listed = await hub.files(source.repo, (source.file or "").rpartition("/")[0])
-    files = files_to_take(source.repo, listed, source.file)
+    files = files_to_download(source.repo, listed, source.file)
     is_gguf = files[0].name.lower().endswith(".gguf")
     total = sum(file.size for file in files)
-    await trio.to_thread.run_sync(_check_room, files, work, 0 if is_gguf else total * 55 // 100)
+    await trio.to_thread.run_sync(_check_free_space, files, work, 0 if is_gguf else total * 55 // 100)
 
     def arrived(earlier: int, count: int) -> None:
         progress(f"downloading {total / 1e6:,.0f} MB", (earlier + count) / max(total, 1))
@@ -104,7 +104,7 @@ async def _fetch(hub: Hub, source: OnHub, work: Path, progress: Progress) -> Pat
     for file in files:
         if not checked and file.name.endswith(".safetensors"):
             # Refuse a model that cannot be converted before its weights are fetched.
-            await process.carry_out(Check(str(work)), lambda _: None)
+            await process.run_task(Check(str(work)), lambda _: None)
             checked = True
         part = await hub.download(source.repo, file, work, partial(arrived, earlier))
         if is_gguf:
@@ -116,7 +116,7 @@ async def _fetch(hub: Hub, source: OnHub, work: Path, progress: Progress) -> Pat
     return await _convert(work, work, progress)
 
 
-def _check_room(files: list[HubFile], work: Path, converted_bytes: int) -> None:
+def _check_free_space(files: list[HubFile], work: Path, converted_bytes: int) -> None:
     have = sum(part.stat().st_size for file in files if (part := file.part_in(work)).exists())
     needed = sum(file.size for file in files) - have + converted_bytes + _SPARE_BYTES
     if needed > (free := shutil.disk_usage(work).free):
@@ -129,5 +129,5 @@ def _check_room(files: list[HubFile], work: Path, converted_bytes: int) -> None:
 async def _convert(checkpoint: Path, work: Path, progress: Progress) -> Path:
     target = work / "converted"
     progress("converting", 0)
-    await process.carry_out(Convert(str(checkpoint), str(target)), partial(progress, "converting"))
+    await process.run_task(Convert(str(checkpoint), str(target)), partial(progress, "converting"))
     return target

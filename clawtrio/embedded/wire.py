@@ -23,11 +23,11 @@ class Serve(msgspec.Struct, frozen=True, tag=True):
     threads: int | None
 
 
-Order = Check | Convert | Serve
+Task = Check | Convert | Serve
 
 
 class Report(msgspec.Struct, frozen=True, omit_defaults=True):
     fraction: float = 0
     # The work is finished, or the server is listening.
     done: bool = False
-    refusal: str | None = None
+    error: str | None = None

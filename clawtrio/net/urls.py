@@ -8,7 +8,7 @@ import msgspec
 
 from clawtrio.net.errors import HttpError
 
-_ALREADY_FIT_FOR_A_TARGET = "%/:=&?~+!$,;'@()*[]"
+_SAFE_IN_TARGET = "%/:=&?~+!$,;'@()*[]"
 
 
 class Origin(msgspec.Struct, frozen=True):
@@ -28,7 +28,7 @@ def split_url(url: str) -> tuple[Origin, str]:
         host = (parts.hostname or "").encode("idna").decode()
         port = parts.port
         query = f"?{parts.query}" if parts.query else ""
-        target = quote((parts.path or "/") + query, safe=_ALREADY_FIT_FOR_A_TARGET)
+        target = quote((parts.path or "/") + query, safe=_SAFE_IN_TARGET)
     except ValueError:
         raise HttpError("request", "the URL is malformed; check its host and port") from None
     if parts.scheme not in ("http", "https") or not re.fullmatch(r"[\w.:%-]+", host):

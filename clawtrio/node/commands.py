@@ -33,15 +33,15 @@ class _Which(msgspec.Struct, frozen=True):
     bins: Annotated[tuple[str, ...], msgspec.Meta(max_length=256)]
 
 
-class Work:
+class CommandRunner:
     def __init__(self, config: Config) -> None:
         self._config = config
         self._approvals = ApprovalsFile(config.paths.state_dir / "exec-approvals.json")
 
-    async def do(self, command: str, params: str) -> object:
+    async def run(self, command: str, params: str) -> object:
         """Raises UserError, ToolError, OSError or DecodeError."""
         if command == "system.run":
-            return await self._run(decode(params, Run))
+            return await self._run_command(decode(params, Run))
         if command == "system.which":
             return {"bins": await trio.to_thread.run_sync(_which, decode(params, _Which).bins)}
         if command == APPROVALS_GET:
@@ -51,7 +51,7 @@ class Work:
             return await self._approvals.write(change.file, change.base_hash)
         raise UserError("command not supported")
 
-    async def _run(self, run: Run) -> Ran:
+    async def _run_command(self, run: Run) -> Ran:
         home = self._config.paths.home
         cwd = str(Path(home, expand_home((run.cwd or "").strip(), home)))
         asked = run.raw_command or shlex.join(run.command)

@@ -17,7 +17,7 @@ from clawtrio.gateway.nodes.commands import ALLOWLIST_CAP
 from clawtrio.gateway.nodes.wire import Invocation, NodeError, Result
 from clawtrio.net.errors import HttpError
 from clawtrio.net.websocket import WebSocket
-from clawtrio.node.commands import COMMANDS, Work
+from clawtrio.node.commands import COMMANDS, CommandRunner
 from clawtrio.node.credentials import Credentials
 from clawtrio.protocol import MAX_FRAME_BYTES, PROTOCOL, Failure, decode
 from clawtrio.tools.host import harmless_environment
@@ -43,20 +43,20 @@ class _Frame(msgspec.Struct, frozen=True):
     error: Failure | None = None
 
 
-class _Granted(msgspec.Struct, frozen=True, rename="camel"):
+class _HelloAuth(msgspec.Struct, frozen=True, rename="camel"):
     device_token: str | None = None
 
 
 class _Hello(msgspec.Struct, frozen=True):
-    auth: _Granted = _Granted()
+    auth: _HelloAuth = _HelloAuth()
 
 
-class Session:
+class Connection:
     """A fault of the link is an HttpError, and a frame that is not the protocol's a DecodeError."""
 
-    def __init__(self, socket: WebSocket, work: Work) -> None:
+    def __init__(self, socket: WebSocket, runner: CommandRunner) -> None:
         self._socket = socket
-        self._work = work
+        self._runner = runner
         self._running: dict[str, trio.CancelScope] = {}
 
     async def log_in(self, name: str, credentials: Credentials, auth: Auth) -> str:
@@ -82,7 +82,7 @@ class Session:
             raise Rejected(answer.error)
         token = msgspec.convert(answer.payload, _Hello).auth.device_token
         if token and token != auth.token:
-            await trio.to_thread.run_sync(credentials.keep, device.id, token)
+            await trio.to_thread.run_sync(credentials.save_token, device.id, token)
         return device.id
 
     async def serve(self) -> None:
@@ -92,7 +92,9 @@ class Session:
                 if frame.event == "node.invoke.request":
                     request = msgspec.convert(frame.payload, Invocation)
                     if len(self._running) >= MAX_RUNNING:
-                        await self._refuse(request, f"{MAX_RUNNING} commands are running on this node. Wait.")
+                        await self._send_error(
+                            request, f"{MAX_RUNNING} commands are running on this node. Wait."
+                        )
                     elif request.id not in self._running:
                         self._running[request.id] = trio.CancelScope()
                         nursery.start_soon(self._answer, request)
@@ -106,9 +108,9 @@ class Session:
     async def _answer(self, request: Invocation) -> None:
         try:
             with self._running[request.id] as scope:
-                payload = await self._work.do(request.command, request.params_json or "{}")
+                payload = await self._runner.run(request.command, request.params_json or "{}")
         except Exception as raised:
-            await self._refuse(request, _explained(first_cause(raised)))
+            await self._send_error(request, _error_text(first_cause(raised)))
             return
         finally:
             del self._running[request.id]
@@ -117,11 +119,13 @@ class Session:
         encoded = jsonio.encode(payload).decode()
         result = Result(id=request.id, node_id=request.node_id, ok=True, payload_json=encoded)
         if len(jsonio.encode(result)) > MAX_FRAME_BYTES - 1024:
-            await self._refuse(request, f"The result is over {MAX_FRAME_BYTES >> 10} KiB, too large to send.")
+            await self._send_error(
+                request, f"The result is over {MAX_FRAME_BYTES >> 10} KiB, too large to send."
+            )
         else:
             await self._request("node.invoke.result", result)
 
-    async def _refuse(self, request: Invocation, message: str) -> None:
+    async def _send_error(self, request: Invocation, message: str) -> None:
         error = NodeError(code="UNAVAILABLE", message=message[:2000])
         await self._request(
             "node.invoke.result", Result(id=request.id, node_id=request.node_id, ok=False, error=error)
@@ -137,7 +141,7 @@ class Session:
         raise HttpError("timeout", f"the gateway fell silent for {SILENCE_SECONDS} s")
 
 
-def _explained(error: BaseException) -> str:
+def _error_text(error: BaseException) -> str:
     if isinstance(error, msgspec.DecodeError):
         return f"invalid params: {error}"
     if isinstance(error, UserError | ToolError | OSError):

@@ -10,7 +10,7 @@ from clawtrio.clock import now_ms
 from clawtrio.files import decode_text, write_atomic
 
 
-class _Held(msgspec.Struct, frozen=True, rename="camel"):
+class _TokenFile(msgspec.Struct, frozen=True, rename="camel"):
     version: int = 1
     device_id: str = ""
     # By role.
@@ -26,15 +26,15 @@ class Credentials:
         token = self._read().tokens.get("node", {}).get("token")
         return token if isinstance(token, str) else None
 
-    def keep(self, device_id: str, token: str) -> None:
-        held = self._read()
-        others = held.tokens if held.device_id == device_id else {}
+    def save_token(self, device_id: str, token: str) -> None:
+        stored = self._read()
+        others = stored.tokens if stored.device_id == device_id else {}
         own = {"token": token, "role": "node", "scopes": [], "updatedAtMs": now_ms()}
-        write_atomic(self._tokens_file, jsonio.encode(_Held(1, device_id, {**others, "node": own})))
+        write_atomic(self._tokens_file, jsonio.encode(_TokenFile(1, device_id, {**others, "node": own})))
 
-    def _read(self) -> _Held:
+    def _read(self) -> _TokenFile:
         # A lost token costs nothing but a login with the gateway's secret.
         try:
-            return jsonio.decode(decode_text(self._tokens_file.read_bytes()), _Held)
+            return jsonio.decode(decode_text(self._tokens_file.read_bytes()), _TokenFile)
         except (FileNotFoundError, ValueError):
-            return _Held()
+            return _TokenFile()

@@ -14,8 +14,8 @@ from clawtrio.net.backoff import backoff
 from clawtrio.net.errors import HttpError
 from clawtrio.net.http import HttpClient
 from clawtrio.net.websocket import open_websocket
-from clawtrio.node.commands import Work
-from clawtrio.node.connection import Rejected, Session
+from clawtrio.node.commands import CommandRunner
+from clawtrio.node.connection import Connection, Rejected
 from clawtrio.node.credentials import Credentials
 from clawtrio.protocol import Failure
 
@@ -33,7 +33,7 @@ class NodeHost:
         self._secret = secret
         self._name = name
         self._credentials = Credentials(config.paths.state_dir)
-        self._work = Work(config)
+        self._runner = CommandRunner(config)
         self._last_problem = ""
 
     async def run(self) -> None:
@@ -49,9 +49,9 @@ class NodeHost:
         while True:
             started, delay = trio.current_time(), None
             try:
-                await self._attend(http)
+                await self._connect_and_serve(http)
             except Rejected as rejected:
-                problem, delay = _what_next(rejected.failure)
+                problem, delay = _explain_rejection(rejected.failure)
             except HttpError as error:
                 if error.fault == "request":
                     raise CannotStart("The address cannot be read. Write it as ws://HOST:PORT.") from None
@@ -64,23 +64,23 @@ class NodeHost:
             failures = 1 if trio.current_time() - started > STABLE_SECONDS else failures + 1
             await trio.sleep(delay or backoff(failures, 1, MAX_DELAY_SECONDS))
 
-    async def _attend(self, http: HttpClient) -> None:
+    async def _connect_and_serve(self, http: HttpClient) -> None:
         token = await trio.to_thread.run_sync(self._credentials.token)
         # The gateway takes either, so a token that has gone stale costs no failed attempt.
         auth = Auth(token=token or self._secret, password=self._secret)
         async with open_websocket(http, self._url) as socket:
-            session = Session(socket, self._work)
-            node_id = await session.log_in(self._name, self._credentials, auth)
+            connection = Connection(socket, self._runner)
+            node_id = await connection.log_in(self._name, self._credentials, auth)
             log.info("Connected as the node %s (%s)", self._name, node_id[:ID_CHARS])
             self._last_problem = ""
-            await session.serve()
+            await connection.serve()
 
 
-def _what_next(failure: Failure) -> tuple[str, float | None]:
+def _explain_rejection(failure: Failure) -> tuple[str, float | None]:
     """What to log, and how long to wait if not as usual."""
     if failure.message == "pairing required" and isinstance(failure.details, dict):
-        cure = f"clawtrio nodes approve {failure.details.get('requestId')}"
-        return f"Waiting to be paired. On the gateway's machine, run: {cure}", PAIRING_DELAY_SECONDS
+        hint = f"clawtrio nodes approve {failure.details.get('requestId')}"
+        return f"Waiting to be paired. On the gateway's machine, run: {hint}", PAIRING_DELAY_SECONDS
     if failure.message.startswith("unauthorized: gateway"):
         raise CannotStart(
             "The gateway has no valid token for this node, and its secret is missing or wrong. "

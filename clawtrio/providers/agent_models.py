@@ -38,7 +38,7 @@ class AgentModels:
         self._health = KeyHealth(agent.id, self._folder, config.auth.cooldowns)
         self._files: AgentFiles | None = None
         self._next_expiry = math.inf
-        self._lines: dict[tuple[str | None, bool], FailoverModel] = {}
+        self._chains: dict[tuple[str | None, bool], FailoverModel] = {}
 
     def is_unedited(self) -> bool:
         files = self._files
@@ -46,19 +46,19 @@ class AgentModels:
 
     async def model(self, override: str | None, alone: bool, *, unedited: bool = False) -> FailoverModel:
         files = await self._refresh(unedited=unedited)
-        if (override, alone) not in self._lines:
-            if len(self._lines) >= MAX_CACHED_OVERRIDES:
-                self._lines.clear()
-            line = (
+        if (override, alone) not in self._chains:
+            if len(self._chains) >= MAX_CACHED_OVERRIDES:
+                self._chains.clear()
+            chain = (
                 self._candidates(files, self._first(files, override))
                 if alone
-                else self._line(files, override)
+                else self._fallback_chain(files, override)
             )
-            self._lines[override, alone] = FailoverModel(self._http, line, self._health)
-        return self._lines[override, alone]
+            self._chains[override, alone] = FailoverModel(self._http, chain, self._health)
+        return self._chains[override, alone]
 
     async def trial(self, name: str | None, secret: str | None) -> FailoverModel:
-        files = await self._refresh(look=secret is None)
+        files = await self._refresh(discover=secret is None)
         ref = self._first(files, name)
         if secret is None:
             candidate = self._candidates(files, ref)[0]
@@ -96,20 +96,20 @@ class AgentModels:
             return False
         return (await self.model(override, False)).info.provider == EMBEDDED
 
-    async def _refresh(self, *, look: bool = True, unedited: bool = False) -> AgentFiles:
+    async def _refresh(self, *, discover: bool = True, unedited: bool = False) -> AgentFiles:
         if not (unedited and (files := self._files)):
             files = await shared_read(agent_files.refresh, self._agent.id, self._folder, self._files)
         now = now_ms()
         if files is not self._files or now >= self._next_expiry:
             self._files = files
-            self._lines.clear()
+            self._chains.clear()
             self._health.load(files.profiles)
             expiries = (credential.expires or 0 for credential in files.profiles.profiles.values())
             self._next_expiry = min((expiry for expiry in expiries if expiry > now), default=math.inf)
-        if look and not (self._agent.model or self._last_resort.choice):
+        if discover and not (self._agent.model or self._last_resort.choice):
             with contextlib.suppress(UserError):
                 if not choice.stated_choice(self._config, self._agent, files):
-                    await self._last_resort.look()
+                    await self._last_resort.discover()
         return files
 
     def _choice(self, files: AgentFiles) -> Choice:
@@ -125,14 +125,14 @@ class AgentModels:
     def _first(self, files: AgentFiles, override: str | None) -> str:
         return choice.full_ref(self._config, override) if override else self._choice(files).ref
 
-    def _line(self, files: AgentFiles, override: str | None) -> list[Candidate]:
+    def _fallback_chain(self, files: AgentFiles, override: str | None) -> list[Candidate]:
         """The chosen model, the fallbacks, then the agent's own model if another was chosen."""
         config, agent = self._config, self._agent
         first = self._first(files, override)
         refs = choice.fallback_refs(config, agent)
-        line: list[Candidate] = []
+        chain: list[Candidate] = []
         if override:
-            line = self._candidates(files, first)
+            chain = self._candidates(files, first)
             refs += [choice.full_ref(config, agent.model)] if agent.model else []
             refs = [ref for ref in refs if ref != first]
         else:
@@ -140,21 +140,21 @@ class AgentModels:
         problems = []
         for ref in dict.fromkeys(refs):
             try:
-                line += self._candidates(files, ref, stands_in=bool(line))
+                chain += self._candidates(files, ref, is_fallback=bool(chain))
             except UserError as problem:
                 problems.append(str(problem))
-        if not line:
+        if not chain:
             raise UserError("\n".join(dict.fromkeys(problems)))
         if problems:
             log.warning("Agent %s: a model is left out. %s", agent.id, " ".join(problems))
-        return line
+        return chain
 
-    def _candidates(self, files: AgentFiles, ref: str, *, stands_in: bool = False) -> list[Candidate]:
+    def _candidates(self, files: AgentFiles, ref: str, *, is_fallback: bool = False) -> list[Candidate]:
         if _is_embedded(ref):
             embedded = self._last_resort.embedded
             embedded.check_ref(ref)
             endpoint = choice.with_params(self._config, embedded.endpoint, ref)
-            return [Candidate(endpoint, _NO_KEY, partial(embedded.call, endpoint, stands_in=stands_in))]
+            return [Candidate(endpoint, _NO_KEY, partial(embedded.call, endpoint, is_fallback=is_fallback))]
         if (server := self._last_resort.server) and server.info.ref == ref:
             return [Candidate(choice.with_params(self._config, server, ref), _NO_KEY)]
         endpoint, provider = choice.endpoint_for(self._config, files, ref)

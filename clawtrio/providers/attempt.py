@@ -79,7 +79,7 @@ async def _exchange(
                 if reply.status != 200 or "event-stream" not in reply.headers.get(
                     "content-type", "event-stream"
                 ):
-                    raise await _refusal(reply)
+                    raise await _failure_of(reply)
                 await _read(reply, reader, sink, limit)
         if limit.cancelled_caught and not (reader.finished or reader.closed):
             raise Failure("timeout", f"no whole reply in {MAX_ATTEMPT_SECONDS} s")
@@ -105,7 +105,7 @@ async def _read(reply: StreamedResponse, reader: Reader, sink: TextSink, limit: 
             limit.deadline = min(limit.deadline, trio.current_time() + TAIL_SECONDS)
 
 
-async def _refusal(reply: StreamedResponse) -> Failure:
+async def _failure_of(reply: StreamedResponse) -> Failure:
     body = b""
     with contextlib.suppress(HttpError), trio.move_on_after(TAIL_SECONDS):
         body = await reply.read(MAX_ERROR_BYTES)

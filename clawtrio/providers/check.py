@@ -27,7 +27,7 @@ class Checked(msgspec.Struct, frozen=True):
     problem: str | None = None
 
 
-class _Unread:
+class _NullSink:
     def begin(self) -> None:
         pass
 
@@ -35,7 +35,7 @@ class _Unread:
         pass
 
 
-async def _untold(status: str) -> None:
+async def _ignore_progress(status: str) -> None:
     pass
 
 
@@ -45,7 +45,7 @@ async def check_model(
     ref: str | None = None,
     *,
     key: str | None = None,
-    tell: Callable[[str], Awaitable[None]] = _untold,
+    on_progress: Callable[[str], Awaitable[None]] = _ignore_progress,
 ) -> Checked:
     """By default, the agent's own model and first key. No fallback is tried, and nothing is stored.
 
@@ -57,9 +57,9 @@ async def check_model(
         try:
             model = await models.for_trial(agent_id, ref, key)
             info = model.info
-            await models.wait_until_ready(agent_id, ref, tell)
+            await models.wait_until_ready(agent_id, ref, on_progress)
             with trio.move_on_after(EMBEDDED_SECONDS if info.provider == EMBEDDED else SECONDS):
-                await model.complete(_REQUEST, _Unread())
+                await model.complete(_REQUEST, _NullSink())
                 return Checked(info)
             return Checked(info, "timeout", f"{info.ref} did not answer in time. Check the network.")
         except ModelError as error:

@@ -19,7 +19,7 @@ from clawtrio.providers.faults import Failure
 from clawtrio.providers.local import LocalModels
 
 if TYPE_CHECKING:
-    from clawtrio.embedded.fetcher import Job
+    from clawtrio.embedded.fetcher import FetchJob
 
 DEFAULT_REF = f"{EMBEDDED}/default"
 
@@ -29,7 +29,7 @@ class EmbeddedModel:
 
     def __init__(self, config: Config, local: LocalModels | None) -> None:
         if not source.is_installed():
-            raise UserError(f"The embedded model is not installed. {source.INSTALL_CURE}")
+            raise UserError(f"The embedded model is not installed. {source.INSTALL_HINT}")
         self._config = config
         self._local = local
         self._settings = settings = config.models.embedded
@@ -53,30 +53,30 @@ class EmbeddedModel:
                 f"There is no {ref}. Write {DEFAULT_REF}, and choose with models.embedded.source."
             )
 
-    def fetch(self) -> "Job":
+    def fetch(self) -> "FetchJob":
         if not self._local:
             raise UserError("The embedded model runs only in the gateway.")
-        return self._local.supply.job(self.source, self.folder, self._config.environment)
+        return self._local.fetcher.job(self.source, self.folder, self._config.environment)
 
-    async def wait(self, tell: Callable[[str], Awaitable[None]]) -> None:
+    async def wait(self, on_progress: Callable[[str], Awaitable[None]]) -> None:
         async def explain(status: str) -> None:
-            await tell(
+            await on_progress(
                 f"I am setting up my model, which happens once ({status}). I will answer when it is ready."
             )
 
         await self.fetch().wait(explain)
 
     async def call(
-        self, endpoint: Endpoint, request: ModelRequest, sink: TextSink, *, stands_in: bool
+        self, endpoint: Endpoint, request: ModelRequest, sink: TextSink, *, is_fallback: bool
     ) -> AssistantMessage:
         """Raises Failure."""
-        if stands_in or endpoint.info.chat_only:
+        if is_fallback or endpoint.info.chat_only:
             # A fallback would otherwise be handed the tools that policy allowed a larger model.
             request = replace(request, tools=())
         try:
             path = await self.fetch().wait()
             assert self._local
-            async with self._local.server.borrow(path, self._settings) as (client, secret):
+            async with self._local.server.connect(path, self._settings) as (client, secret):
                 message = await attempt(client, endpoint, Key("its process", secret), request, sink)
         except UserError as error:
             raise Failure("unconfigured", str(error)) from None

@@ -28,7 +28,7 @@ FIRST_DELAY_SECONDS = 0.5
 # No retry starts later than this after the first round has failed.
 RETRY_WINDOW_SECONDS = 60
 
-_MAY_PASS = ("rate_limit", "server", "unreachable")
+_TRANSIENT_FAULTS = ("rate_limit", "server", "unreachable")
 # Another key would fare no better.
 _FAULTS_OF_A_MODEL = ("server", "unreachable", "timeout", "request")
 
@@ -58,12 +58,12 @@ class FailoverModel:
         return list(dict.fromkeys(candidate.endpoint.info for candidate in self._candidates))
 
     async def complete(self, request: ModelRequest, sink: TextSink) -> AssistantMessage:
-        line = sorted(self._candidates, key=lambda candidate: self._health.is_cooling(candidate.key))
-        not_before = dict.fromkeys(line, trio.current_time())
+        ordered = sorted(self._candidates, key=lambda candidate: self._health.is_cooling(candidate.key))
+        not_before = dict.fromkeys(ordered, trio.current_time())
         failures: dict[str, tuple[Candidate, Failure]] = {}
         deadline = None
         for round_number in range(1, self._rounds + 1):
-            for candidate in line:
+            for candidate in ordered:
                 if candidate not in not_before or not_before[candidate] > trio.current_time():
                     continue
                 if deadline is not None and trio.current_time() > deadline:
@@ -72,7 +72,7 @@ class FailoverModel:
                     message = await self._attempt(candidate, request, sink)
                 except Failure as failure:
                     failures[candidate.endpoint.info.ref] = candidate, failure
-                    await self._note(candidate, failure)
+                    await self._record_failure(candidate, failure)
                     _reschedule(not_before, candidate, failure, round_number)
                 else:
                     await self._health.succeeded(candidate.key)
@@ -92,7 +92,7 @@ class FailoverModel:
             return await candidate.call(request, sink)
         return await attempt(self._http, candidate.endpoint, candidate.key, request, sink)
 
-    async def _note(self, candidate: Candidate, failure: Failure) -> None:
+    async def _record_failure(self, candidate: Candidate, failure: Failure) -> None:
         error = self._error([(candidate, failure)])
         # The caller mends an overflow by compacting, which another model's success would only put off.
         if failure.fault == "overflow" or isinstance(failure, Declined):
@@ -122,7 +122,7 @@ def _reschedule(
         affected = [candidate for candidate in not_before if candidate.endpoint is failed.endpoint]
     delay = max(failure.retry_after or 0, backoff(round_number, FIRST_DELAY_SECONDS, RETRY_WINDOW_SECONDS))
     for candidate in affected:
-        if failure.fault in _MAY_PASS:
+        if failure.fault in _TRANSIENT_FAULTS:
             not_before[candidate] = max(not_before[candidate], trio.current_time() + delay)
         else:
             del not_before[candidate]

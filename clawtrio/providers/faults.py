@@ -31,7 +31,7 @@ class Declined(Failure):
 
 
 # Names that settle the matter whatever the status: OpenAI reports an empty account as 429.
-_TELLING_NAMES: dict[str, ModelFault] = {
+_FAULT_OF_NAME: dict[str, ModelFault] = {
     "billing_error": "billing",
     "insufficient_quota": "billing",
     "enforced_spend_limit_reached": "billing",
@@ -99,8 +99,8 @@ def from_error(error: Any, status: int | None = None) -> Failure:
 
 def _fault(status: int, names: list[str], detail: str) -> ModelFault:
     for name in names:
-        if name in _TELLING_NAMES:
-            return _TELLING_NAMES[name]
+        if name in _FAULT_OF_NAME:
+            return _FAULT_OF_NAME[name]
     if status in _FAULT_OF_STATUS:
         return _FAULT_OF_STATUS[status]
     if status >= 500:
@@ -123,7 +123,7 @@ def redact(text: str, secrets: Iterable[str]) -> str:
     return line if len(line) <= MAX_DETAIL else line[:MAX_DETAIL] + "…"
 
 
-_WORDS: dict[ModelFault, tuple[str, str]] = {
+_MESSAGES: dict[ModelFault, tuple[str, str]] = {
     "auth": ("did not accept the key", "Check {key}."),
     "billing": (
         "says that the account is out of credit",
@@ -141,13 +141,13 @@ _WORDS: dict[ModelFault, tuple[str, str]] = {
 def explain(failure: Failure, model_ref: str, key_source: str, secrets: Iterable[str]) -> str:
     if failure.fault == "unconfigured":  # Our own words, with their cure.
         return failure.detail
-    what, cure = _WORDS[failure.fault]
+    what, hint = _MESSAGES[failure.fault]
     if failure.status == 404:
-        cure = "Check the model's name, that it has not been retired, and the provider's baseUrl."
+        hint = "Check the model's name, that it has not been retired, and the provider's baseUrl."
     evidence = [
         f"HTTP {failure.status}" if failure.status else "",
         redact(failure.detail, secrets).rstrip("."),
     ]
     why = ": ".join(filter(None, evidence))
     when = f"in {failure.retry_after:.0f} s" if (failure.retry_after or 0) >= 1 else "in a while"
-    return f"{model_ref} {what}{f' ({why})' if why else ''}. {cure.format(key=key_source, when=when)}".strip()
+    return f"{model_ref} {what}{f' ({why})' if why else ''}. {hint.format(key=key_source, when=when)}".strip()

@@ -29,15 +29,15 @@ def keys_for(config: Config, own: Profiles, name: str, provider: Provider, now_m
             return [Key(f"the variable {variable}", secret)]
 
     setting = variables[0] if variables else f"models.providers.{name}.apiKey"
-    cure = f"Set {setting}, or put an API key in the agent's {PROFILES}."
+    hint = f"Set {setting}, or put an API key in the agent's {PROFILES}."
     for profile_id, credential in profiles.items():
         if credential.type == "oauth":
             raise UserError(
-                f'The sign-in "{profile_id}" has expired, and OAuth refresh is not supported. {cure}'
+                f'The sign-in "{profile_id}" has expired, and OAuth refresh is not supported. {hint}'
             )
-        raise UserError(f'The auth profile "{profile_id}" has expired or holds no key. {cure}')
+        raise UserError(f'The auth profile "{profile_id}" has expired or holds no key. {hint}')
     if built_in and built_in.default_model and provider.base_url.rstrip("/") == built_in.base_url:
-        raise UserError(f"There is no key for {name}. {cure}")
+        raise UserError(f"There is no key for {name}. {hint}")
     return [Key(f"{setting}, which is not set", "")]  # A local server needs none.
 
 

@@ -25,7 +25,7 @@ class LastResort:
         self._config = config
         self._http = http
         self._local = local
-        self._looking = trio.Lock()
+        self._discovering = trio.Lock()
         self.choice: Choice | None = None
         self.server: Endpoint | None = None
 
@@ -40,12 +40,12 @@ class LastResort:
 
         return EmbeddedModel(self._config, self._local)
 
-    async def look(self) -> None:
+    async def discover(self) -> None:
         from clawtrio.embedded.source import is_installed
         from clawtrio.providers.discovery import find_server
         from clawtrio.providers.embedded_model import DEFAULT_REF
 
-        async with self._looking:
+        async with self._discovering:
             if self.choice or not self.is_allowed:
                 return
             self.server = await find_server(self._http, self._config.environment)

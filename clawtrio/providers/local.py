@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import trio
 
 if TYPE_CHECKING:
-    from clawtrio.embedded.fetcher import Supply
+    from clawtrio.embedded.fetcher import Fetcher
     from clawtrio.embedded.server import Server
 
 
@@ -17,10 +17,10 @@ class LocalModels:
         self._nursery = nursery
 
     @cached_property
-    def supply(self) -> "Supply":
-        from clawtrio.embedded.fetcher import Supply
+    def fetcher(self) -> "Fetcher":
+        from clawtrio.embedded.fetcher import Fetcher
 
-        return Supply(self._nursery)
+        return Fetcher(self._nursery)
 
     @cached_property
     def server(self) -> "Server":

@@ -56,8 +56,8 @@ class Models:
     async def unpriced(self, agent_id: str, override: str | None = None, *, alone: bool = False) -> list[str]:
         """Those models that `for_agent` may call whose price is unknown."""
         with _as_unconfigured():
-            line = (await self._of(agent_id).model(override or None, alone)).infos
-        return [info.ref for info in line if info.price is None]
+            chain = (await self._of(agent_id).model(override or None, alone)).infos
+        return [info.ref for info in chain if info.price is None]
 
     async def available(self, agent_id: str) -> list[ModelInfo]:
         """The models that this agent is allowed and has a key for, its own first."""
@@ -81,12 +81,12 @@ class Models:
             self._last_resort.embedded.fetch()
 
     async def wait_until_ready(
-        self, agent_id: str, override: str | None, tell: Callable[[str], Awaitable[None]]
+        self, agent_id: str, override: str | None, on_progress: Callable[[str], Awaitable[None]]
     ) -> None:
         """Sit out a download, telling how it goes. A failure is left for the call that follows to report."""
         with contextlib.suppress(ModelError, UserError):
             if await self._of(agent_id).starts_with_embedded(override or None):
-                await self._last_resort.embedded.wait(tell)
+                await self._last_resort.embedded.wait(on_progress)
 
     def _of(self, agent_id: str) -> AgentModels:
         if agent_id not in self._agents:

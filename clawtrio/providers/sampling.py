@@ -9,10 +9,10 @@ from clawtrio.providers.endpoint import Endpoint
 log = logging.getLogger(__name__)
 
 
-def temperature(endpoint: Endpoint, *, is_taken: bool) -> Json:
+def temperature(endpoint: Endpoint, *, is_supported: bool) -> Json:
     if endpoint.temperature is None:
         return {}
-    if is_taken:
+    if is_supported:
         return {"temperature": endpoint.temperature}
     _warn_once(endpoint.info.ref)
     return {}

@@ -90,14 +90,14 @@ async def _post(http: HttpClient, server: Server, call: str, body: bytes | Uploa
                 max_bytes=MAX_ANSWER_BYTES,
             )
         except HttpError as error:
-            problem, may_pass = str(error), error.fault in ("unreachable", "dropped")
+            problem, is_transient = str(error), error.fault in ("unreachable", "dropped")
         else:
             if response.status == 200:
                 return response.body
-            said = faults.from_response(response.status, response.body, None)
-            problem = f"The server answered with status {response.status}: {said.detail}"
-            may_pass = said.fault in ("rate_limit", "server")
-        if pause is None or not may_pass:
+            failure = faults.from_response(response.status, response.body, None)
+            problem = f"The server answered with status {response.status}: {failure.detail}"
+            is_transient = failure.fault in ("rate_limit", "server")
+        if pause is None or not is_transient:
             break
         await trio.sleep(pause)
     raise UserError(faults.redact(problem, [server.key, *given.values()]))

@@ -37,7 +37,7 @@ class Sandboxes:
             return plan if self._config is known else plan_for(self._config, agent_id, session_key) or plan
 
         return Workplace(
-            executor=ContainerExecutor(self._the_pool(), current_plan),
+            executor=ContainerExecutor(self._get_pool(), current_plan),
             workdir=plan.workdir,
             sandboxed=True,
             workspace_access=plan.access,
@@ -49,15 +49,15 @@ class Sandboxes:
         for warning in warnings(config):
             log.warning("%s", warning)
         if sandboxed_agents(config) or self._pool:
-            self._the_pool().reconfigure(config)
+            self._get_pool().reconfigure(config)
 
     async def run(self) -> None:
         """Own the containers until cancelled; they stop when this ends."""
         self.reconfigure(self._config)
         await self._needed.wait()
-        await self._the_pool().run()
+        await self._get_pool().run()
 
-    def _the_pool(self) -> "Pool":
+    def _get_pool(self) -> "Pool":
         if self._pool is None:
             from clawtrio.sandbox.pool import Pool
 

@@ -16,7 +16,7 @@ from collections.abc import AsyncIterator, Mapping, Sequence
 import trio
 
 from clawtrio.errors import UserError
-from clawtrio.sandbox.engine import Engine, Stdio, unless_gone
+from clawtrio.sandbox.engine import Engine, Stdio, ignore_missing
 
 # It uses only built-ins, so it works in a container that has run out of pids.
 # Processes are stopped before any is killed, so that none can fork out of its reach.
@@ -69,7 +69,7 @@ class Container:
         self.closed = False
         self._engine = engine
         self._keeper = keeper
-        self._keeper_turn = trio.Lock()
+        self._keeper_lock = trio.Lock()
         self._newest = _FIRST_MARK_KIB
         self._running: set[int] = set()
 
@@ -113,8 +113,8 @@ class Container:
         try:
             launch = ["/bin/sh", "-c", _LAUNCH, "sh", str(mark), cwd, *argv]
             exec_id, stdio = await self._exec(launch, env, pty)
-            with self._engine.promptly():
-                await self._release(stdio, cwd, pty)
+            with self._engine.timeout():
+                await self._wait_until_ready(stdio, cwd, pty)
             yield ContainerProcess(self._engine, exec_id, stdio, pty)
         finally:
             self._running.discard(mark)
@@ -125,7 +125,7 @@ class Container:
     async def _exec(self, argv: list[str], env: Mapping[str, str], pty: bool) -> tuple[str, Stdio]:
         if self.closed:
             raise NotRunning("The sandbox's container was stopped. Try again.")
-        with unless_gone():
+        with ignore_missing():
             created = await self._engine.call(
                 lambda api: api.exec_create(self.id, argv, stdin=True, tty=pty, environment=dict(env))
             )
@@ -135,7 +135,7 @@ class Container:
         self.close()
         raise NotRunning("The sandbox's container keeps stopping. `docker events` may show why.")
 
-    async def _release(self, stdio: Stdio, cwd: str, pty: bool) -> None:
+    async def _wait_until_ready(self, stdio: Stdio, cwd: str, pty: bool) -> None:
         said = (await stdio.line()).decode(errors="replace").strip()
         if said == "nowhere":
             raise FileNotFoundError(errno.ENOENT, os.strerror(errno.ENOENT), cwd)
@@ -150,7 +150,7 @@ class Container:
     async def _sweep(self) -> None:
         """If the keeper cannot confirm it, the whole container is ended instead."""
         with trio.CancelScope(shield=True):
-            async with self._keeper_turn:
+            async with self._keeper_lock:
                 if self.closed:
                     return
                 marks = " ".join(str(kib * 1024) for kib in (self._newest, *self._running))
@@ -228,7 +228,7 @@ class ContainerProcess:
     async def wait(self) -> int:
         # Docker tells of a command's end only by closing its output.
         await self._read_to_end()
-        with self._engine.promptly(), unless_gone():
+        with self._engine.timeout(), ignore_missing():
             while (state := await self._engine.call(lambda api: api.exec_inspect(self._id)))["Running"]:  # noqa: ASYNC110
                 await trio.sleep(0.05)
             return int(state["ExitCode"])

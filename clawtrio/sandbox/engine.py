@@ -32,7 +32,7 @@ class Refused(UserError):
 
 
 @contextlib.contextmanager
-def unless_gone() -> Iterator[None]:
+def ignore_missing() -> Iterator[None]:
     """Go on after "no such thing" and "not running"."""
     try:
         yield
@@ -51,7 +51,7 @@ class Engine:
 
     async def call(self, request: "Callable[[APIClient], T]", seconds: float | None = None) -> T:
         seconds = seconds or ANSWER_SECONDS
-        with self.promptly(seconds):
+        with self.timeout(seconds):
             return await trio.to_thread.run_sync(
                 self._call, request, seconds, abandon_on_cancel=True, limiter=self._threads
             )
@@ -81,7 +81,7 @@ class Engine:
             raise self._unreachable(error) from error
 
     @contextlib.contextmanager
-    def promptly(self, seconds: float | None = None) -> Iterator[None]:
+    def timeout(self, seconds: float | None = None) -> Iterator[None]:
         seconds = seconds or ANSWER_SECONDS
         with trio.move_on_after(seconds) as scope:
             yield
@@ -103,7 +103,7 @@ class Engine:
         version = self._version or await self.call(lambda api: api.api_version)
         request = h11.Request(method="POST", target=f"/v{version}{path}", headers=list(headers.items()))
         try:
-            with self.promptly(), contextlib.ExitStack() as on_failure:
+            with self.timeout(), contextlib.ExitStack() as on_failure:
                 stream = await trio.open_unix_socket(self._socket_path())
                 on_failure.callback(stream.socket.close)
                 await stream.send_all((http.send(request) or b"") + content)
@@ -128,13 +128,13 @@ class Engine:
     def _unreachable(self, cause: BaseException | str) -> UserError:
         while isinstance(cause, BaseException) and (deeper := cause.__cause__ or cause.__context__):
             cause = deeper
-        cure = "Install and start Docker, or point DOCKER_HOST at its socket."
+        hint = "Install and start Docker, or point DOCKER_HOST at its socket."
         if isinstance(cause, PermissionError):
-            cure = "Add the gateway's user to the group docker, or use rootless Docker."
+            hint = "Add the gateway's user to the group docker, or use rootless Docker."
         elif isinstance(cause, str | TimeoutError):
-            cure = "If that lasts, restart Docker."
+            hint = "If that lasts, restart Docker."
         reason = getattr(cause, "strerror", None) or cause
-        return UserError(f"The sandbox cannot reach Docker at {self.host}: {reason}. {cure}")
+        return UserError(f"The sandbox cannot reach Docker at {self.host}: {reason}. {hint}")
 
 
 class Stdio:

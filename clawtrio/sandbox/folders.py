@@ -62,7 +62,7 @@ def _check(plan: Plan, config: Config) -> None:
     if plan.workspace and plan.access != "none":
         chosen.append(plan.workspace)
     for source in chosen:
-        _keep_out(source, plan, config)
+        _refuse_own_files(source, plan, config)
     for source in chosen if plan.access == "rw" else [*chosen, plan.private]:
         outer, rest = _trusted_part(source, plan.writable)
         if rest:
@@ -72,7 +72,7 @@ def _check(plan: Plan, config: Config) -> None:
             )
 
 
-def _keep_out(source: Path, plan: Plan, config: Config) -> None:
+def _refuse_own_files(source: Path, plan: Plan, config: Config) -> None:
     real = source.resolve()
     writable = real in {folder.resolve() for folder in plan.writable}
     for own in (config.paths.state_dir, config.paths.credentials_dir, *config.files):

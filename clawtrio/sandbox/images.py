@@ -16,8 +16,8 @@ from clawtrio.config.schema.sandbox import Docker
 from clawtrio.errors import UserError
 from clawtrio.sandbox import inventory
 from clawtrio.sandbox.container import Container, in_shell
-from clawtrio.sandbox.engine import Engine, Refused, unless_gone
-from clawtrio.sandbox.jobs import Jobs
+from clawtrio.sandbox.engine import Engine, Refused, ignore_missing
+from clawtrio.sandbox.jobs import SharedJobs
 from clawtrio.sandbox.options import setup_options
 from clawtrio.sandbox.settings import DEFAULT_IMAGE, digest
 
@@ -44,7 +44,7 @@ class Images:
     def __init__(self, engine: Engine, state_dir: Path, nursery: trio.Nursery) -> None:
         self._engine = engine
         self._state_dir = state_dir
-        self._builds: Jobs[str] = Jobs(nursery)
+        self._builds: SharedJobs[str] = SharedJobs(nursery)
         # The names of the scratch containers in use.
         self.building: set[str] = set()
 
@@ -64,7 +64,7 @@ class Images:
         return tag, await self._builds.join(tag, lambda: self._set_up(docker, image, tag))
 
     async def _id(self, name: str) -> str:
-        with unless_gone():
+        with ignore_missing():
             image = await self._engine.call(lambda api: api.inspect_image(name))  # type: ignore[no-untyped-call]
             return str(image["Id"])
         return ""

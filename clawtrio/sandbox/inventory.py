@@ -7,7 +7,7 @@ from pathlib import Path
 import msgspec
 import trio
 
-from clawtrio.sandbox.engine import Engine, unless_gone
+from clawtrio.sandbox.engine import Engine, ignore_missing
 from clawtrio.sandbox.folders import records
 
 OWNER = "clawtrio.stateDir"
@@ -20,7 +20,7 @@ RECIPE = "clawtrio.recipe"
 SETUP_REPOSITORY = "clawtrio-setup"
 
 
-class Found(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class ContainerInfo(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     id: str
     name: str
     # Empty for a container in which an image is being built.
@@ -33,7 +33,7 @@ class Found(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     last_used_at_ms: int
 
 
-async def containers(engine: Engine, state_dir: Path, name: str | None = None) -> list[Found]:
+async def containers(engine: Engine, state_dir: Path, name: str | None = None) -> list[ContainerInfo]:
     wanted = [f"{OWNER}={state_dir}", *([f"{NAME}={name}"] if name else [])]
     listed = await engine.call(lambda api: api.containers(all=True, filters={"label": wanted}))
     found = []
@@ -46,7 +46,7 @@ async def containers(engine: Engine, state_dir: Path, name: str | None = None) -
         with contextlib.suppress(OSError):
             used = max(used, (await trio.Path(records(state_dir) / labels[NAME]).stat()).st_mtime)
         found.append(
-            Found(
+            ContainerInfo(
                 id=each["Id"],
                 name=labels[NAME],
                 scope_key=labels.get(SCOPE, ""),
@@ -62,7 +62,7 @@ async def containers(engine: Engine, state_dir: Path, name: str | None = None) -
 
 
 async def remove(engine: Engine, container: str) -> None:
-    with unless_gone():
+    with ignore_missing():
         await engine.call(lambda api: api.remove_container(container, v=True, force=True))
 
 
@@ -79,11 +79,11 @@ async def setup_images(engine: Engine, state_dir: Path) -> dict[str, str]:
 
 async def remove_image(engine: Engine, tag: str) -> None:
     """One that a container still uses stays."""
-    with unless_gone():
+    with ignore_missing():
         await engine.call(lambda api: api.remove_image(tag))
 
 
-async def discard(engine: Engine, state_dir: Path, chosen: Sequence[Found]) -> None:
+async def discard(engine: Engine, state_dir: Path, chosen: Sequence[ContainerInfo]) -> None:
     """Their `setupCommand` runs again, unless a container that stays uses its result."""
     for found in chosen:
         await remove(engine, found.id)

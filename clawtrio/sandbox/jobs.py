@@ -17,7 +17,7 @@ class _Job(Generic[T]):
         self.failure = "The sandbox is shutting down."
 
 
-class Jobs(Generic[T]):
+class SharedJobs(Generic[T]):
     def __init__(self, nursery: trio.Nursery) -> None:
         self._nursery = nursery
         self._running: dict[str, _Job[T]] = {}

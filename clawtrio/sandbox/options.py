@@ -36,7 +36,7 @@ def sandbox_options(plan: Plan, shared: Path) -> Options:
     ]
     if plan.access == "ro":
         mounts.append(_mount(plan.workspace, AGENT_MOUNT, read_only=True))
-    options = _kept(
+    options = _base_options(
         docker,
         Mounts=mounts,
         Binds=[_bind(bind.strip()) for bind in docker.binds or ()],
@@ -55,7 +55,7 @@ def sandbox_options(plan: Plan, shared: Path) -> Options:
 def setup_options(docker: Docker) -> Options:
     """Root, a writable tree and a network, so nothing is mounted."""
     network = "default" if docker.network == "none" else docker.network
-    options = _kept(docker, NetworkMode=network, SecurityOpt=["no-new-privileges"], AutoRemove=True)
+    options = _base_options(docker, NetworkMode=network, SecurityOpt=["no-new-privileges"], AutoRemove=True)
     return {**options, "User": "0:0"}
 
 
@@ -65,7 +65,7 @@ def default_user(engine_info: Mapping[str, Any]) -> str:
     return "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
 
 
-def _kept(docker: Docker, **host: object) -> Options:
+def _base_options(docker: Docker, **host: object) -> Options:
     return {
         "Entrypoint": [""],
         "Cmd": ["/bin/sh", "-c", KEEPER],

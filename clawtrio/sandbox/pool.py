@@ -16,9 +16,9 @@ from clawtrio.config.schema.sandbox import Prune
 from clawtrio.errors import UserError
 from clawtrio.sandbox import folders, inventory, shares
 from clawtrio.sandbox.container import Container
-from clawtrio.sandbox.engine import Engine, Refused, unless_gone
+from clawtrio.sandbox.engine import Engine, Refused, ignore_missing
 from clawtrio.sandbox.images import Images, recipe
-from clawtrio.sandbox.jobs import Jobs
+from clawtrio.sandbox.jobs import SharedJobs
 from clawtrio.sandbox.options import Options, default_user, sandbox_options
 from clawtrio.sandbox.settings import Plan, digest, prune_of, sandboxed_agents
 
@@ -29,7 +29,7 @@ _HOUR = 3600
 _RECORD_USE_SECONDS = 60
 
 
-class _Held(msgspec.Struct):
+class _Started(msgspec.Struct):
     plan: Plan
     container: Container
     settings_hash: str
@@ -37,7 +37,7 @@ class _Held(msgspec.Struct):
     recorded_at: float = -math.inf
 
 
-def prune_at_ms(found: inventory.Found, prune: Prune) -> float:
+def prune_at_ms(found: inventory.ContainerInfo, prune: Prune) -> float:
     idle = found.last_used_at_ms + (prune.idle_hours or math.inf) * _HOUR * 1000
     return min(idle, found.created_at_ms + (prune.max_age_days or math.inf) * 24 * _HOUR * 1000)
 
@@ -47,10 +47,10 @@ class Pool:
         self._config = config
         self._state_dir = config.paths.state_dir
         self._engine = Engine(config.environment)
-        self._held: dict[str, _Held] = {}
+        self._by_name: dict[str, _Started] = {}
         self._locks: weakref.WeakValueDictionary[str, trio.Lock] = weakref.WeakValueDictionary()
-        self._workers: tuple[Jobs[_Held], Images] | None = None
-        self._started = trio.Event()
+        self._workers: tuple[SharedJobs[_Started], Images] | None = None
+        self._is_running = trio.Event()
         self._changed = trio.Event()
 
     def reconfigure(self, config: Config) -> None:
@@ -61,32 +61,32 @@ class Pool:
         try:
             async with trio.open_nursery() as nursery:
                 images = Images(self._engine, self._state_dir, nursery)
-                self._workers = Jobs(nursery), images
-                self._started.set()
+                self._workers = SharedJobs(nursery), images
+                self._is_running.set()
                 while True:
                     self._changed = trio.Event()
-                    with trio.move_on_after(await self._tidy(images)):
+                    with trio.move_on_after(await self._prune(images)):
                         await self._changed.wait()
         finally:
             self._workers = None
-            for name in list(self._held):
+            for name in list(self._by_name):
                 self._release(name)
 
     async def container(self, plan: Plan) -> Container:
-        held = self._held.get(plan.name)
-        if held is None or held.container.closed or held.plan != plan:
+        started = self._by_name.get(plan.name)
+        if started is None or started.container.closed or started.plan != plan:
             with trio.move_on_after(5):
-                await self._started.wait()
+                await self._is_running.wait()
             if self._workers is None:
                 raise UserError("Sandboxes are not running in this process. Restart the gateway.")
             jobs, images = self._workers
-            held = await jobs.join(digest(plan), lambda: self._bring_up(plan, images))
-        held.used_at = trio.current_time()
-        if held.used_at - held.recorded_at > _RECORD_USE_SECONDS:
-            held.recorded_at = held.used_at
+            started = await jobs.join(digest(plan), lambda: self._start(plan, images))
+        started.used_at = trio.current_time()
+        if started.used_at - started.recorded_at > _RECORD_USE_SECONDS:
+            started.recorded_at = started.used_at
             with contextlib.suppress(OSError):
                 await trio.to_thread.run_sync(os.utime, folders.records(self._state_dir) / plan.name)
-        return held.container
+        return started.container
 
     async def share(self, plan: Plan, source: Path) -> Path:
         def copy() -> Path:
@@ -100,10 +100,10 @@ class Pool:
         return self._locks.setdefault(name, trio.Lock())
 
     def _release(self, name: str) -> None:
-        if held := self._held.pop(name, None):
-            held.container.close()
+        if started := self._by_name.pop(name, None):
+            started.container.close()
 
-    async def _bring_up(self, plan: Plan, images: Images) -> _Held:
+    async def _start(self, plan: Plan, images: Images) -> _Started:
         shared = folders.shared_folder(self._state_dir, plan.name)
         options = await trio.to_thread.run_sync(sandbox_options, plan, shared)
         await trio.to_thread.run_sync(folders.prepare, plan, self._config)
@@ -117,12 +117,12 @@ class Pool:
         options["Image"], image_id = await images.ready(plan.docker)
         settings_hash = digest(options, image_id)
         async with self._lock(plan.name):
-            held = self._held.get(plan.name)
-            if held and held.settings_hash == settings_hash and not held.container.closed:
-                held.plan = plan
-                return held
+            started = self._by_name.get(plan.name)
+            if started and started.settings_hash == settings_hash and not started.container.closed:
+                started.plan = plan
+                return started
             self._release(plan.name)
-            self._make_room()
+            self._evict_idle()
             container_id = await self._stopped_container(plan, options, settings_hash)
             try:
                 container = await Container.start(self._engine, container_id)
@@ -130,13 +130,15 @@ class Pool:
                 with contextlib.suppress(UserError):
                     await inventory.remove(self._engine, container_id)
                 raise
-            held = self._held[plan.name] = _Held(plan, container, settings_hash, trio.current_time())
+            started = self._by_name[plan.name] = _Started(plan, container, settings_hash, trio.current_time())
         self._changed.set()
-        return held
+        return started
 
-    def _make_room(self) -> None:
-        idle = sorted((held.used_at, name) for name, held in self._held.items() if not held.container.busy)
-        for _, name in idle[: max(0, len(self._held) + 1 - MAX_RUNNING)]:
+    def _evict_idle(self) -> None:
+        idle = sorted(
+            (started.used_at, name) for name, started in self._by_name.items() if not started.container.busy
+        )
+        for _, name in idle[: max(0, len(self._by_name) + 1 - MAX_RUNNING)]:
             self._release(name)
 
     async def _stopped_container(self, plan: Plan, options: Options, settings_hash: str) -> str:
@@ -158,12 +160,12 @@ class Pool:
         except Refused as error:
             raise UserError(f"Cannot create the sandbox; check sandbox.docker. {error}") from error
 
-    async def _stop(self, found: inventory.Found) -> None:
+    async def _stop(self, found: inventory.ContainerInfo) -> None:
         if found.running:
-            with unless_gone():
+            with ignore_missing():
                 await self._engine.call(lambda api: api.stop(found.id, timeout=0))
 
-    async def _tidy(self, images: Images) -> float:
+    async def _prune(self, images: Images) -> float:
         """Stop what an earlier gateway left and remove what is due. Returns the seconds until the next."""
         pause = 24.0 * _HOUR
         records = folders.records(self._state_dir)
@@ -176,7 +178,7 @@ class Pool:
         try:
             for found in await inventory.containers(self._engine, self._state_dir):
                 if found.name not in images.building:
-                    pause = min(pause, await self._tidy_one(found))
+                    pause = min(pause, await self._prune_one(found))
             wanted = {recipe(settings.docker) for settings in sandboxed_agents(self._config).values()}
             for tag, made_from in (await inventory.setup_images(self._engine, self._state_dir)).items():
                 if made_from not in wanted:
@@ -186,15 +188,17 @@ class Pool:
             return _HOUR
         return pause
 
-    async def _tidy_one(self, found: inventory.Found) -> float:
+    async def _prune_one(self, found: inventory.ContainerInfo) -> float:
         async with self._lock(found.name):
-            held = self._held.get(found.name)
+            started = self._by_name.get(found.name)
             left = (prune_at_ms(found, prune_of(self._config, found.agent_id)) - now_ms()) / 1000
             if left > 0 and found.scope_key:
-                if held is None:
+                if started is None:
                     await self._stop(found)
                 return left
-            if held and (held.container.busy or trio.current_time() - held.used_at < _RECORD_USE_SECONDS):
+            if started and (
+                started.container.busy or trio.current_time() - started.used_at < _RECORD_USE_SECONDS
+            ):
                 return _HOUR
             self._release(found.name)
             await inventory.remove(self._engine, found.id)

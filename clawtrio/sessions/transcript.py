@@ -16,14 +16,14 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from clawtrio.batching import write_in_line
+from clawtrio.batching import queued_write
 from clawtrio.conversation import Image, Message, Text, UserMessage
 from clawtrio.files import Stamp, file_stamp, is_disk_fault, sync_directory, sync_file
 from clawtrio.sessions.transcript_file import (
     append_lines,
-    mend_tail,
     read_chain,
     read_recent,
+    repair_tail,
 )
 from clawtrio.sessions.transcript_lines import (
     Header,
@@ -61,7 +61,7 @@ class Entry(msgspec.Struct, frozen=True):
     image_bytes: int = 0
 
 
-class _Held(msgspec.Struct, frozen=True):
+class _State(msgspec.Struct, frozen=True):
     entries: tuple[Entry, ...] = ()
     summary: str | None = None
     # How many of the entries were written before the summary.
@@ -83,22 +83,22 @@ class Transcript:
         # The bytes that it holds in memory.
         self.size = 0
         self._header = header
-        self._held = _Held()
+        self._state = _State()
         self._loaded = False
         self._lock = trio.Lock()
 
     @property
     def entries(self) -> tuple[Entry, ...]:
         """What the summary does not cover, oldest first."""
-        return self._held.entries
+        return self._state.entries
 
     @property
     def entries_since_compaction(self) -> tuple[Entry, ...]:
-        return self._held.entries[self._held.kept :]
+        return self._state.entries[self._state.kept :]
 
     @property
     def summary(self) -> str | None:
-        return self._held.summary
+        return self._state.summary
 
     @property
     def messages(self) -> list[Message]:
@@ -106,9 +106,9 @@ class Transcript:
         return [*summary_messages(self.summary), *(entry.message for entry in self.entries)]
 
     @property
-    def crowded(self) -> bool:
+    def is_nearly_full(self) -> bool:
         """Unless it is compacted soon, its oldest entries will leave memory without a summary."""
-        return self._held.text_bytes > MAX_TEXT_BYTES * 2 // 3
+        return self._state.text_bytes > MAX_TEXT_BYTES * 2 // 3
 
     def __contains__(self, entry_id: str) -> bool:
         return any(entry_id in (entry.id, entry.turn) for entry in self.entries)
@@ -117,11 +117,11 @@ class Transcript:
         """Read the file, unless that has been done."""
         if not self._loaded:
             # In a line of its own, or a long file would hold up the agent's other sessions.
-            await self._update(self.path, lambda: self._held if self._loaded else _load(self.path))
+            await self._update(self.path, lambda: self._state if self._loaded else _load(self.path))
 
     async def sync(self) -> bool:
         """For a file whose writer may have been killed before its syncs. False if there is no file."""
-        if self._held.stamp is None:
+        if self._state.stamp is None:
             return False
         await self._update(self.folder, self._sync_blocking)
         return True
@@ -149,9 +149,9 @@ class Transcript:
 
     async def _write(self, records: Sequence[dict[str, Any]]) -> None:
         if records:
-            await self._update(self.folder, lambda: self._write_blocking(self._held, records))
+            await self._update(self.folder, lambda: self._write_blocking(self._state, records))
 
-    async def _update(self, line: Path, blocking: Callable[[], _Held]) -> None:
+    async def _update(self, queue: Path, blocking: Callable[[], _State]) -> None:
         """Giving up would throw away an answer that was paid for, or the result of a tool."""
         delay = 0.5
         try:
@@ -159,8 +159,8 @@ class Transcript:
                 try:
                     with trio.CancelScope(shield=True):
                         async with self._lock:
-                            held = self._held = await write_in_line(line, blocking)
-                            self.size = held.text_bytes + held.image_bytes + len(held.summary or "")
+                            state = self._state = await queued_write(queue, blocking)
+                            self.size = state.text_bytes + state.image_bytes + len(state.summary or "")
                             self._loaded = True
                     return
                 except OSError as error:
@@ -175,28 +175,28 @@ class Transcript:
         finally:
             self.problem = None
 
-    def _sync_blocking(self) -> _Held:
+    def _sync_blocking(self) -> _State:
         with suppress(FileNotFoundError):
             sync_directory(self.folder)
             sync_file(self.path)
-        return self._held
+        return self._state
 
-    def _write_blocking(self, held: _Held, records: Sequence[dict[str, Any]]) -> _Held:
-        if file_stamp(self.path, strict=True) != held.stamp:
-            held = _load(self.path)
+    def _write_blocking(self, state: _State, records: Sequence[dict[str, Any]]) -> _State:
+        if file_stamp(self.path, strict=True) != state.stamp:
+            state = _load(self.path)
             # A disk that turned read-only in mid-write did not let that write be taken back.
-            written = {held.leaf, *(entry.id for entry in held.entries)}
+            written = {state.leaf, *(entry.id for entry in state.entries)}
             records = [record for record in records if record["id"] not in written]
-        parents = [held.leaf, *(record["id"] for record in records)]
+        parents = [state.leaf, *(record["id"] for record in records)]
         lines = [encode_line(record, parent) for record, parent in zip(records, parents, strict=False)]
-        new = held.stamp is None or held.stamp.size == 0
+        new = state.stamp is None or state.stamp.size == 0
         header = encode_header(self._header) if new else b""
         stamp = append_lines(self.path, header + b"".join(lines), new=new)
         if any(record["type"] == "compaction" for record in records):
             return _load(self.path)
         # Decoding what was written keeps memory the same as what a restart would read.
         added = [entry for raw in lines if (line := decode_line(raw)) and (entry := _entry(line, len(raw)))]
-        return _extended(replace(held, leaf=parents[-1], stamp=stamp), added)
+        return _extended(replace(state, leaf=parents[-1], stamp=stamp), added)
 
 
 class Transcripts:
@@ -206,7 +206,7 @@ class Transcripts:
         self._max_bytes = max_bytes
         self._max_count = max_count
         # Oldest first. An OrderedDict would hash every path again to list its values.
-        self._hot: dict[Path, Transcript] = {}
+        self._recent: dict[Path, Transcript] = {}
         self._alive: WeakValueDictionary[Path, Transcript] = WeakValueDictionary()
         self._synced_folders: set[Path] = set()
 
@@ -223,16 +223,16 @@ class Transcripts:
         # An append syncs all of its file, but not a name that a killed gateway left unsynced.
         if (folder := transcript.folder) not in self._synced_folders and await transcript.sync():
             self._synced_folders.add(folder)
-        self._hot.pop(path, None)
-        self._hot[path] = transcript
-        size = sum([hot.size for hot in self._hot.values()])
-        while len(self._hot) > 1 and (size > self._max_bytes or len(self._hot) > self._max_count):
-            size -= self._hot.pop(next(iter(self._hot))).size
+        self._recent.pop(path, None)
+        self._recent[path] = transcript
+        size = sum([recent.size for recent in self._recent.values()])
+        while len(self._recent) > 1 and (size > self._max_bytes or len(self._recent) > self._max_count):
+            size -= self._recent.pop(next(iter(self._recent))).size
         return transcript
 
     def forget(self, path: Path) -> None:
         """Free a transcript whose session has ended, or whose file was changed or removed."""
-        self._hot.pop(path, None)
+        self._recent.pop(path, None)
         self._alive.pop(path, None)
 
 
@@ -248,10 +248,10 @@ def without_images(message: Message) -> Message:
     return replace(message, content=tuple(note if isinstance(p, Image) else p for p in message.content))
 
 
-def _load(path: Path) -> _Held:
+def _load(path: Path) -> _State:
     if file_stamp(path, strict=True) is None:
-        return _Held()
-    mend_tail(path)
+        return _State()
+    repair_tail(path)
     leaf: str | None = None
     compaction: Line | None = None
     since_compaction = 0
@@ -271,7 +271,7 @@ def _load(path: Path) -> _Held:
     stamp = file_stamp(path, strict=True)
     entries = _within_limits(newest_first())
     summary = compaction.summary if compaction else None
-    return _extended(_Held((), summary, max(0, len(entries) - since_compaction), leaf, stamp), entries)
+    return _extended(_State((), summary, max(0, len(entries) - since_compaction), leaf, stamp), entries)
 
 
 def _entry(line: Line, size: int) -> Entry | None:
@@ -282,17 +282,17 @@ def _entry(line: Line, size: int) -> Entry | None:
     return Entry(message, line.id or new_entry_id(), line.turn, size - image_bytes, image_bytes)
 
 
-def _extended(held: _Held, added: Sequence[Entry]) -> _Held:
-    entries = (*held.entries, *added)
-    text_bytes = held.text_bytes + sum(entry.text_bytes for entry in added)
-    image_bytes = held.image_bytes + sum(entry.image_bytes for entry in added)
+def _extended(state: _State, added: Sequence[Entry]) -> _State:
+    entries = (*state.entries, *added)
+    text_bytes = state.text_bytes + sum(entry.text_bytes for entry in added)
+    image_bytes = state.image_bytes + sum(entry.image_bytes for entry in added)
     if text_bytes > MAX_TEXT_BYTES or image_bytes > MAX_IMAGE_BYTES:
         within = _within_limits(reversed(entries))
-        held = replace(held, kept=max(0, held.kept - len(entries) + len(within)))
+        state = replace(state, kept=max(0, state.kept - len(entries) + len(within)))
         entries = tuple(within)
         text_bytes = sum(entry.text_bytes for entry in entries)
         image_bytes = sum(entry.image_bytes for entry in entries)
-    return replace(held, entries=entries, text_bytes=text_bytes, image_bytes=image_bytes)
+    return replace(state, entries=entries, text_bytes=text_bytes, image_bytes=image_bytes)
 
 
 def _within_limits(newest_first: Iterable[Entry]) -> list[Entry]:

@@ -28,7 +28,7 @@ log = logging.getLogger(__name__)
 MAX_READ_BYTES = 64 * 2**20
 _BLOCK_BYTES = 64 * 2**10
 # Each missing parent costs a search of the file, so a badly damaged one is read line by line.
-_MAX_SEARCHES_IN_VAIN = 8
+_MAX_FAILED_SEARCHES = 8
 
 
 def append_lines(path: Path, lines: bytes, *, new: bool) -> Stamp | None:
@@ -58,7 +58,7 @@ def read_header(path: Path) -> Header | None:
         return None
 
 
-def mend_tail(path: Path) -> None:
+def repair_tail(path: Path) -> None:
     """Make the file end with a whole line."""
     with path.open("rb", buffering=0) as file:
         size = file.seek(0, os.SEEK_END)
@@ -84,7 +84,7 @@ def read_chain(path: Path) -> Iterator[tuple[Line, int]]:
         size = file.seek(0, os.SEEK_END)
         floor = max(0, size - MAX_READ_BYTES)
         lines = _entries_backwards(file.fileno(), size, floor)
-        searches_left = _MAX_SEARCHES_IN_VAIN
+        searches_left = _MAX_FAILED_SEARCHES
         parent: str | msgspec.UnsetType | None = msgspec.UNSET
         while parent is not None and (current := next(lines, None)):
             start, line, length = current

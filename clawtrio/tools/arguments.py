@@ -49,12 +49,12 @@ def decode_arguments(arguments: type[A], given: Mapping[str, Any]) -> A:
     properties = schema["properties"]
     values = {}
     for key, value in given.items():
-        name = key if key in properties else _meant(key, properties)
+        name = key if key in properties else _parameter_for(key, properties)
         if name is None and value and arguments.__struct_config__.forbid_unknown_fields:
             values[key] = value
         if name is None or (name != key and given.get(name) is not None):
             continue
-        if (value := _nearest(value, properties[name])) is not None:
+        if (value := _coerce(value, properties[name])) is not None:
             values[name] = value
     try:
         return msgspec.convert(values, arguments, strict=False)
@@ -87,7 +87,7 @@ def _compact(node: Schema, definitions: Schema) -> Schema:
     return compact
 
 
-def _meant(key: str, properties: Schema) -> str | None:
+def _parameter_for(key: str, properties: Schema) -> str | None:
     folded = key.strip().replace("_", "").lower()
     for name in properties:
         if name.replace("_", "").lower() == folded:
@@ -95,7 +95,7 @@ def _meant(key: str, properties: Schema) -> str | None:
     return _ALIASES[folded] if _ALIASES.get(folded) in properties else None
 
 
-def _nearest(value: Any, schema: Schema) -> Any:
+def _coerce(value: Any, schema: Schema) -> Any:
     kind = schema.get("type")
     if kind == "string" and type(value) in (int, float):
         return str(value)

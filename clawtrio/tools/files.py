@@ -134,14 +134,14 @@ def _page(data: bytes, first: int, limit: int) -> str:
 
 async def _write(context: Context, arguments: Write) -> str:
     path, content = resolve_path(context, arguments.path), arguments.content.encode(errors="replace")
-    async with _holding([path]):
+    async with _locked([path]):
         await context.place.executor.write(path, content)
     return f"Wrote {len(content)} bytes to {path}"
 
 
 async def _edit(context: Context, arguments: Edit) -> str:
     executor, path = context.place.executor, resolve_path(context, arguments.path)
-    async with _holding([path]):
+    async with _locked([path]):
         text = _decode(await _whole(executor, path))
         text = await trio.to_thread.run_sync(replace_once, text, arguments.old_text, arguments.new_text, path)
         await executor.write(path, _encode(text))
@@ -155,7 +155,7 @@ async def _apply_patch(context: Context, arguments: ApplyPatch) -> str:
         for change in parse_patch(arguments.input)
     ]
     paths = {path for _, source, target in steps for path in (source, target)}
-    async with _holding(paths):
+    async with _locked(paths):
         before: dict[str, bytes | None] = {}
         size = 0
         for path in paths:
@@ -227,10 +227,10 @@ def _encode(text: str) -> bytes:
 
 
 @asynccontextmanager
-async def _holding(paths: Iterable[str]) -> AsyncIterator[None]:
-    async with AsyncExitStack() as held:
+async def _locked(paths: Iterable[str]) -> AsyncIterator[None]:
+    async with AsyncExitStack() as stack:
         for path in sorted(paths):
-            await held.enter_async_context(_locks.setdefault(path, trio.Lock()))
+            await stack.enter_async_context(_locks.setdefault(path, trio.Lock()))
         yield
 
 

@@ -12,7 +12,7 @@ from clawtrio.tools.tool import ToolError
 T = TypeVar("T")
 
 
-class Awaited(Generic[T]):
+class Future(Generic[T]):
     def __init__(self) -> None:
         self._arrived = trio.Event()
         self._outcome: T | ToolError
@@ -29,18 +29,18 @@ class Awaited(Generic[T]):
         return self._outcome
 
 
-class Replies(Generic[T]):
+class PendingReplies(Generic[T]):
     def __init__(self) -> None:
         self._numbers = itertools.count(1)
-        self._waiting: dict[object, Awaited[T]] = {}
+        self._waiting: dict[object, Future[T]] = {}
         self._ended: str | None = None
 
     @contextmanager
-    def expect(self) -> Iterator[tuple[int, Awaited[T]]]:
+    def expect(self) -> Iterator[tuple[int, Future[T]]]:
         if self._ended:
             raise ToolError(self._ended)
         number = next(self._numbers)
-        self._waiting[number] = Awaited()
+        self._waiting[number] = Future()
         try:
             yield number, self._waiting[number]
         finally:
@@ -48,10 +48,10 @@ class Replies(Generic[T]):
 
     def deliver(self, number: object, reply: T) -> None:
         """A reply that nobody waits for any more is dropped."""
-        if awaited := self._waiting.get(number):
-            awaited.settle(reply)
+        if future := self._waiting.get(number):
+            future.settle(reply)
 
     def end(self, reason: str) -> None:
         self._ended = self._ended or reason
-        for awaited in self._waiting.values():
-            awaited.settle(ToolError(self._ended))
+        for future in self._waiting.values():
+            future.settle(ToolError(self._ended))

@@ -63,21 +63,21 @@ async def run(argv: Sequence[str], folder: Path, stdin: bytes = b"") -> bytes:
             f"Cannot start {name}: {error.strerror}. Install it, or give its full path."
         ) from None
     assert child.stdin and child.stdout and child.stderr
-    output, complaint = bytearray(), bytearray()
+    output, stderr_tail = bytearray(), bytearray()
 
     async def feed(pipe: trio.abc.SendStream) -> None:
         with suppress(trio.BrokenResourceError):
             await pipe.send_all(stdin)
         await pipe.aclose()
 
-    async def keep_complaint(pipe: trio.abc.ReceiveStream) -> None:
+    async def read_stderr(pipe: trio.abc.ReceiveStream) -> None:
         async for piece in pipe:
-            complaint[:] = (complaint + piece)[-_LOGGED_BYTES:]
+            stderr_tail[:] = (stderr_tail + piece)[-_LOGGED_BYTES:]
 
     try:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(feed, child.stdin)
-            nursery.start_soon(keep_complaint, child.stderr)
+            nursery.start_soon(read_stderr, child.stderr)
             async for piece in child.stdout:
                 output += piece
                 if len(output) > MAX_OUTPUT_BYTES:
@@ -94,7 +94,7 @@ async def run(argv: Sequence[str], folder: Path, stdin: bytes = b"") -> bytes:
                 await pipe.aclose()
             await child.wait()
     if status:
-        log.warning("%s ended with status %d: %r", name, status, complaint.decode(errors="replace").strip())
+        log.warning("%s ended with status %d: %r", name, status, stderr_tail.decode(errors="replace").strip())
         raise UserError(f"{name} ended with status {status}. The gateway's log has its last words.")
     return bytes(output)
 

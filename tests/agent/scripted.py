@@ -3,7 +3,7 @@
 import msgspec
 import trio
 
-from clawtrio.agent.loop import NO_TOOLS, Turn, Unobserved, run_turn
+from clawtrio.agent.loop import NO_TOOLS, NullObserver, Turn, run_turn
 from clawtrio.conversation import (
     AssistantMessage,
     ModelInfo,
@@ -53,7 +53,7 @@ async def say(
     turn = Turn(
         entry_id or new_entry_id(), user(text), system, steering=getattr(observer, "steering", None), **turn
     )
-    return await run_turn(transcript, turn, model, tools, observer or Unobserved())
+    return await run_turn(transcript, turn, model, tools, observer or NullObserver())
 
 
 def assert_well_formed(messages):
@@ -121,7 +121,7 @@ class Tools:
         return ToolResult((Text(await self.output(call) if callable(self.output) else self.output),))
 
 
-class Recorder(Unobserved):
+class Recorder(NullObserver):
     def __init__(self, steer=()):
         self.streamed = ""
         self.events = []

@@ -9,7 +9,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clawtrio.agent.history import repair
-from clawtrio.agent.loop import Turn, Unobserved, run_turn
+from clawtrio.agent.loop import NullObserver, Turn, run_turn
 from clawtrio.agent.settings import ContextSettings
 from clawtrio.conversation import Image, Text, Thinking, UserMessage
 from clawtrio.ports import ModelError
@@ -165,7 +165,7 @@ async def test_an_image_that_the_server_refuses_does_not_end_the_conversation(pa
 
     transcript, model = await reopen(path), ScriptedModel(picky)
     photo = UserMessage((Text("look"), Image("AAAA", "image/png")), 1)
-    await run_turn(transcript, Turn(TURN, photo, ""), model, Tools(), Unobserved())
+    await run_turn(transcript, Turn(TURN, photo, ""), model, Tools(), NullObserver())
     assert (await say(transcript, "and now?", model)).text == "No picture reached me."
 
 

@@ -79,7 +79,7 @@ class Home(trio.abc.Clock):
         while quiet < 4:
             await self.core.journal.run(lambda db: None)
             await trio.testing.wait_all_tasks_blocked()
-            in_threads = busy.borrowed_tokens or batcher._waiting or batcher._busy_lines
+            in_threads = busy.borrowed_tokens or batcher._waiting or batcher._busy_queues
             working = in_threads or self.core.journal._busy or self.core.lanes.active()
             quiet = 0 if working else quiet + 1
             await trio.sleep(0.002 if working else 0)

@@ -157,8 +157,8 @@ async def test_the_token_goes_to_the_hub_alone(hub, get):
 async def test_the_makers_gguf_is_preferred_where_the_hub_has_it(hub, get):
     hub.repos["maker/ready"] = {"q.gguf": b"ready"}
     hub.repos["maker/other"] = {"q.gguf": b"other"}
-    assert (await get(OnHub(REPO.repo, ready_made="maker/ready"))).read_bytes() == b"ready"
-    assert (await get(OnHub("maker/other", ready_made="maker/absent"))).read_bytes() == b"other"
+    assert (await get(OnHub(REPO.repo, prebuilt_gguf="maker/ready"))).read_bytes() == b"ready"
+    assert (await get(OnHub("maker/other", prebuilt_gguf="maker/absent"))).read_bytes() == b"other"
 
 
 async def test_what_cannot_be_had_is_refused_before_any_download(hub, get, tmp_path, monkeypatch):
@@ -203,7 +203,7 @@ async def test_a_converted_checkpoint_keeps_its_weights_and_runs(hub, get, nurse
     # The fifth wavelength is 4,443: 1.84 turns in 8,192, so 0.28 of the way from stretched to kept.
     assert list(stored["rope_freqs.weight"]) == pytest.approx([1, 1, 1, 1, 2.695, 8, 8, 8], abs=0.01)
 
-    async with Server(nursery).borrow(path, Embedded(context_window=256, threads=1)) as (client, key):
+    async with Server(nursery).connect(path, Embedded(context_window=256, threads=1)) as (client, key):
         reply = await client.request(
             "POST",
             "http://localhost/tokenize",

@@ -202,7 +202,7 @@ async def test_a_file_that_was_never_compacted_is_held_only_up_to_the_limit(path
     transcript = await reopen(path)
     await transcript.append(*[user("y" * 1000)] * 9)
     assert 45_000 < transcript.size <= 50_000
-    assert transcript.crowded
+    assert transcript.is_nearly_full
     assert texts(transcript.messages)[-10].endswith("4999")
     assert sum(bytes_read) < path.stat().st_size / 20
 

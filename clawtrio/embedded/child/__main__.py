@@ -8,7 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from clawtrio import jsonio
-from clawtrio.embedded.wire import Check, Order, Report, Serve
+from clawtrio.embedded.wire import Check, Report, Serve, Task
 from clawtrio.errors import UserError
 
 
@@ -17,40 +17,40 @@ def report(message: Report) -> None:
     os.write(sys.stdout.fileno(), b"\n" + jsonio.encode(message) + b"\n")
 
 
-def end_with_gateway(order: Order) -> None:
+def end_with_gateway(task: Task) -> None:
     os.read(sys.stdin.fileno(), 1)
-    if isinstance(order, Serve):
-        shutil.rmtree(Path(order.socket).parent, ignore_errors=True)
+    if isinstance(task, Serve):
+        shutil.rmtree(Path(task.socket).parent, ignore_errors=True)
     os._exit(0)
 
 
-def carry_out(order: Order) -> object:
+def run_task(task: Task) -> object:
     """Returns what has to be kept alive."""
-    if isinstance(order, Serve):
+    if isinstance(task, Serve):
         from clawtrio.embedded.child.serve import start
 
-        return start(order)
+        return start(task)
     from clawtrio.embedded.child import convert
 
-    if isinstance(order, Check):
-        convert.check(Path(order.folder))
+    if isinstance(task, Check):
+        convert.check(Path(task.folder))
     else:
-        convert.convert(Path(order.folder), Path(order.target), lambda part: report(Report(part)))
+        convert.convert(Path(task.folder), Path(task.target), lambda part: report(Report(part)))
     return None
 
 
 def main() -> None:
-    order: Order = jsonio.decode(sys.stdin.buffer.readline(), Order)
-    watcher = threading.Thread(target=end_with_gateway, args=[order], daemon=True)
+    task: Task = jsonio.decode(sys.stdin.buffer.readline(), Task)
+    watcher = threading.Thread(target=end_with_gateway, args=[task], daemon=True)
     watcher.start()
     # When memory runs out, Linux should take this process and not the gateway.
     with suppress(OSError):
         Path("/proc/self/oom_score_adj").write_text("1000")
     try:
-        _kept = carry_out(order)
+        _kept = run_task(task)
         report(Report(done=True))
     except UserError as error:
-        report(Report(refusal=str(error)))
+        report(Report(error=str(error)))
     watcher.join()
 
 

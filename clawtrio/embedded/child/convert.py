@@ -67,12 +67,12 @@ class Network(msgspec.Struct, frozen=True):
 
 
 def check(folder: Path) -> None:
-    with _as_refusal():
+    with _as_user_error():
         _describe(gguf.GGUFWriter(None, "llama"), folder)
 
 
 def convert(folder: Path, target: Path, progress: Callable[[float], None]) -> None:
-    with _as_refusal():
+    with _as_user_error():
         writer = gguf.GGUFWriter(target, "llama")
         network = _describe(writer, folder)
         # Older checkpoints store the rotary frequencies, which llama.cpp works out itself.
@@ -95,7 +95,7 @@ def convert(folder: Path, target: Path, progress: Callable[[float], None]) -> No
 
 
 @contextmanager
-def _as_refusal() -> Iterator[None]:
+def _as_user_error() -> Iterator[None]:
     try:
         yield
     except OSError as error:

@@ -29,17 +29,17 @@ def parameters(model: str, context_window: int, threads: int) -> Any:
     return params
 
 
-def start(order: Serve) -> object:
+def start(task: Serve) -> object:
     try:
-        with Path(order.model).open("rb") as file:
+        with Path(task.model).open("rb") as file:
             if file.read(4) != b"GGUF":
-                raise UserError(f"{order.model} is not a GGUF file. Check models.embedded.source.")
+                raise UserError(f"{task.model} is not a GGUF file. Check models.embedded.source.")
     except OSError as error:
-        raise UserError(f"Cannot read {order.model}: {error.strerror}. Check its permissions.") from None
-    threads = order.threads or min(os.cpu_count() or 1, MAX_DEFAULT_THREADS)
-    params = parameters(order.model, order.context_window, threads)
-    params.hostnames = [order.socket]
-    params.api_keys = [order.key]
+        raise UserError(f"Cannot read {task.model}: {error.strerror}. Check its permissions.") from None
+    threads = task.threads or min(os.cpu_count() or 1, MAX_DEFAULT_THREADS)
+    params = parameters(task.model, task.context_window, threads)
+    params.hostnames = [task.socket]
+    params.api_keys = [task.key]
     # Small models ramble and loop at llama.cpp's defaults.
     params.sampling.temp = 0.3
     params.sampling.penalty_repeat = 1.1
@@ -47,6 +47,6 @@ def start(order: Serve) -> object:
         return xllamacpp.Server(params)
     except RuntimeError:
         raise UserError(
-            f"llama.cpp cannot load {order.model}. It is damaged, of an unknown kind or too large for "
+            f"llama.cpp cannot load {task.model}. It is damaged, of an unknown kind or too large for "
             "the memory. Delete it, or name another in models.embedded.source."
         ) from None

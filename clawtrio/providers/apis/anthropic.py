@@ -20,7 +20,7 @@ from clawtrio.conversation import (
 )
 from clawtrio.providers import faults, history, sampling
 from clawtrio.providers.apis import ModelApi
-from clawtrio.providers.apis.reply import Draft, Reader
+from clawtrio.providers.apis.reply import PendingPart, Reader
 from clawtrio.providers.apis.wire import Json, Wire
 from clawtrio.providers.endpoint import Endpoint, Key
 
@@ -65,7 +65,7 @@ def body(endpoint: Endpoint, request: ModelRequest) -> Json:
         # Left alone it may think until `max_tokens` is spent, and not every such model can be told to stop.
         result |= _thinking(endpoint, "low", messages, result["max_tokens"])
     thinks = "thinking" in result
-    result |= sampling.temperature(endpoint, is_taken=not thinks and version < _TAKES_NO_TEMPERATURE)
+    result |= sampling.temperature(endpoint, is_supported=not thinks and version < _TAKES_NO_TEMPERATURE)
     if not thinks and version < _TAKES_EFFORT:
         messages = list(history.without_thinking(messages))
 
@@ -198,16 +198,16 @@ _decode = jsonio.decoder(_Event)
 class StreamReader(Reader):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
-        self._blocks: dict[int, Draft] = {}
+        self._blocks: dict[int, PendingPart] = {}
         self._tokens = [0, 0, 0, 0]
 
     def feed(self, data: bytes) -> str:
         event = _decode(data)
         delta = event.delta
         if event.type == "content_block_delta":
-            if delta and (draft := self._blocks.get(event.index)):
-                draft.pieces.append(delta.text or delta.thinking or delta.partial_json or "")
-                draft.signature += delta.signature or ""
+            if delta and (pending := self._blocks.get(event.index)):
+                pending.pieces.append(delta.text or delta.thinking or delta.partial_json or "")
+                pending.signature += delta.signature or ""
                 return delta.text or ""
         elif event.content_block:
             return self._open(event.index, event.content_block)
@@ -227,16 +227,16 @@ class StreamReader(Reader):
     def _open(self, index: int, block: _Block) -> str:
         match block.type:
             case "text":
-                draft = Draft("text", [block.text or ""])
+                pending = PendingPart("text", [block.text or ""])
             case "thinking":
-                draft = Draft("thinking", [block.thinking or ""], signature=block.signature or "")
+                pending = PendingPart("thinking", [block.thinking or ""], signature=block.signature or "")
             case "redacted_thinking":
-                draft = Draft("redacted", signature=block.data or "")
+                pending = PendingPart("redacted", signature=block.data or "")
             case "tool_use":
-                draft = Draft("tool", id=block.id, name=block.name)
+                pending = PendingPart("tool", id=block.id, name=block.name)
             case _:
                 return ""
-        self._blocks[index] = self._start(draft)
+        self._blocks[index] = self._start(pending)
         return block.text or ""
 
     def _count(self, tokens: _Tokens | None) -> None:

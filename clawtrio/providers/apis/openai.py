@@ -20,7 +20,7 @@ from clawtrio.conversation import (
 )
 from clawtrio.providers import faults, history, sampling
 from clawtrio.providers.apis import ModelApi
-from clawtrio.providers.apis.reply import Draft, Reader
+from clawtrio.providers.apis.reply import PendingPart, Reader
 from clawtrio.providers.apis.wire import Json, Wire
 from clawtrio.providers.endpoint import Dialect, Endpoint, Key
 
@@ -57,7 +57,7 @@ def body(endpoint: Endpoint, request: ModelRequest) -> Json:
     if effort := info.reasons and _effort(request, dialect):
         result["reasoning_effort"] = effort
     is_reasoning = bool(dialect.least_effort) and effort != "none"
-    result |= sampling.temperature(endpoint, is_taken=not is_reasoning)
+    result |= sampling.temperature(endpoint, is_supported=not is_reasoning)
     if dialect.takes_stream_options:
         result["stream_options"] = {"include_usage": True}
     if dialect.takes_store:
@@ -203,9 +203,9 @@ _decode = jsonio.decoder(_Chunk)
 class StreamReader(Reader):
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
-        self._thinking = self._start(Draft("thinking"))
-        self._text = self._start(Draft("text"))
-        self._calls: dict[int | None, Draft] = {}
+        self._thinking = self._start(PendingPart("thinking"))
+        self._text = self._start(PendingPart("text"))
+        self._calls: dict[int | None, PendingPart] = {}
         self._signatures: dict[str, str] = {}
         self._tokens = _Tokens()
 
@@ -252,7 +252,7 @@ class StreamReader(Reader):
         call = self._calls.get(piece.index)
         # Gemini and Ollama give whole calls one index, or none. A second name then starts a new call.
         if call is None or (function.name and call.name and _is_another_call(piece, call)):
-            call = self._calls[piece.index] = self._start(Draft("tool"))
+            call = self._calls[piece.index] = self._start(PendingPart("tool"))
         call.id = call.id or piece.id or ""
         call.name = call.name or function.name or ""
         if isinstance(function.arguments, dict):
@@ -263,8 +263,8 @@ class StreamReader(Reader):
             call.signature = jsonio.dumps(piece.extra_content).decode()
 
     def message(self) -> AssistantMessage:
-        for draft in self._drafts:
-            draft.signature = self._signatures.get(draft.id, draft.signature)
+        for pending in self._pending_parts:
+            pending.signature = self._signatures.get(pending.id, pending.signature)
         return super().message()
 
     def _usage(self) -> Usage:
@@ -284,7 +284,7 @@ class StreamReader(Reader):
         return usage
 
 
-def _is_another_call(piece: _CallPiece, call: Draft) -> bool:
+def _is_another_call(piece: _CallPiece, call: PendingPart) -> bool:
     return piece.id != call.id if piece.id else piece.index is None
 
 

@@ -18,7 +18,7 @@ MAX_PARTS = 1024
 MAX_USAGE = 10**9
 
 
-class Draft(msgspec.Struct):
+class PendingPart(msgspec.Struct):
     """A part of the reply whose pieces are still arriving."""
 
     kind: Literal["text", "thinking", "redacted", "tool"]
@@ -33,7 +33,7 @@ class Reader(abc.ABC):
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint
-        self._drafts: list[Draft] = []
+        self._pending_parts: list[PendingPart] = []
         self._truncated = False
         self._declined = False
         # The reply is whole, though its usage may yet follow.
@@ -56,31 +56,33 @@ class Reader(abc.ABC):
                 return usage
         return Usage()
 
-    def _start(self, draft: Draft) -> Draft:
-        if len(self._drafts) >= MAX_PARTS:
+    def _start(self, pending: PendingPart) -> PendingPart:
+        if len(self._pending_parts) >= MAX_PARTS:
             raise Failure("request", f"the reply has more than {MAX_PARTS} parts")
-        self._drafts.append(draft)
-        return draft
+        self._pending_parts.append(pending)
+        return pending
 
     def message(self) -> AssistantMessage:
         if not self.finished:
             raise Failure("server", "the reply broke off before its end")
         parts: list[Text | Thinking | ToolCall] = []
         ids: set[str] = set()
-        for draft in self._drafts:
-            text = "".join(draft.pieces)
-            if draft.kind == "tool":
+        for pending in self._pending_parts:
+            text = "".join(pending.pieces)
+            if pending.kind == "tool":
                 if self._declined:
                     continue
-                if not draft.id or draft.id in ids:
-                    draft.id = f"call_{os.urandom(8).hex()}"
-                ids.add(draft.id)
-                parts.append(_tool_call(draft, text, self._truncated and draft is self._drafts[-1]))
-            elif draft.kind == "text":
+                if not pending.id or pending.id in ids:
+                    pending.id = f"call_{os.urandom(8).hex()}"
+                ids.add(pending.id)
+                parts.append(
+                    _tool_call(pending, text, self._truncated and pending is self._pending_parts[-1])
+                )
+            elif pending.kind == "text":
                 if text:
                     parts.append(Text(text))
-            elif text or draft.signature:
-                parts.append(Thinking(text, draft.signature or None, draft.kind == "redacted"))
+            elif text or pending.signature:
+                parts.append(Thinking(text, pending.signature or None, pending.kind == "redacted"))
         if self._declined and not any(isinstance(part, Text) for part in parts):
             raise Declined
         info = self._endpoint.info
@@ -95,11 +97,11 @@ class Reader(abc.ABC):
         )
 
 
-def _tool_call(draft: Draft, written: str, cut_short: bool) -> ToolCall:
-    signature = draft.signature or None
+def _tool_call(pending: PendingPart, written: str, cut_short: bool) -> ToolCall:
+    signature = pending.signature or None
     try:
         # A tool without parameters gets no argument text, but so does a call cut off at its start.
         arguments = jsonio.loads_object(written) if written.strip() or cut_short else {}
     except msgspec.DecodeError:
-        return ToolCall(draft.id, draft.name, {}, written or "(cut off)", signature)
-    return ToolCall(draft.id, draft.name, arguments, None, signature)
+        return ToolCall(pending.id, pending.name, {}, written or "(cut off)", signature)
+    return ToolCall(pending.id, pending.name, arguments, None, signature)

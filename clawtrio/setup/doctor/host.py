@@ -50,13 +50,13 @@ def check_files(snapshot: Snapshot) -> Iterator[Finding]:
 async def check_docker(config: Config) -> list[Finding]:
     if not (agents := sandboxed_agents(config)):
         return []
-    from clawtrio.sandbox.engine import Engine, unless_gone
+    from clawtrio.sandbox.engine import Engine, ignore_missing
 
     found = [Finding("warning", "Docker", warning) for warning in warnings(config)]
     engine = Engine(config.environment)
 
     async def has(image: str) -> bool:
-        with unless_gone():
+        with ignore_missing():
             await engine.call(lambda api: api.inspect_image(image), _DOCKER_SECONDS)  # type: ignore[no-untyped-call]
             return True
         return False

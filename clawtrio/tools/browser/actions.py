@@ -106,10 +106,10 @@ class Actions(msgspec.Struct, frozen=True):
     async def _state(self, tab: Tab) -> Json:
         state = await self.tabs.describe(tab)
         if tab.unreachable_url:
-            tab.news.append(self._why_unreachable(tab.unreachable_url, "it did not load"))
-        if tab.news:
-            state["notes"] = list(tab.news)
-            tab.news.clear()
+            tab.notes.append(self._why_unreachable(tab.unreachable_url, "it did not load"))
+        if tab.notes:
+            state["notes"] = list(tab.notes)
+            tab.notes.clear()
         return state
 
     def _why_unreachable(self, url: str, error: str) -> str:

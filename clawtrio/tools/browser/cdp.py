@@ -10,7 +10,7 @@ import trio
 from clawtrio import jsonio
 from clawtrio.net.http import HttpClient
 from clawtrio.net.websocket import WebSocket, open_websocket
-from clawtrio.tools.replies import Replies
+from clawtrio.tools.replies import PendingReplies
 from clawtrio.tools.tool import ToolError
 
 MAX_MESSAGE_BYTES = 32 * 1024 * 1024
@@ -50,15 +50,15 @@ class Message(Wire, frozen=True):
 class Connection:
     def __init__(self, socket: WebSocket) -> None:
         self._socket = socket
-        self._replies: Replies[Message] = Replies()
+        self._replies: PendingReplies[Message] = PendingReplies()
         # One task writes, so that a cancelled call never leaves half a frame.
         self._outgoing, self._unsent = trio.open_memory_channel[str](MAX_UNSENT)
         self.on_event: Callable[[Message], None] = lambda event: None
 
     async def call(self, session: str | None, method: str, params: Json) -> msgspec.Raw:
-        with self._replies.expect() as (number, awaited):
+        with self._replies.expect() as (number, future):
             await self._outgoing.send(_encode(number, session, method, params))
-            reply = await awaited.get()
+            reply = await future.get()
         if reply.error:
             raise Rejected(f"The browser said: {reply.error.message[:300]}")
         return reply.result

@@ -17,7 +17,7 @@ from clawtrio.tools.browser.launch import NO_BYPASS, launch
 from clawtrio.tools.browser.proxy import Proxy
 from clawtrio.tools.browser.remote import socket_url
 from clawtrio.tools.browser.tabs import Tabs
-from clawtrio.tools.replies import Awaited
+from clawtrio.tools.replies import Future
 from clawtrio.tools.tool import ToolError
 
 log = logging.getLogger(__name__)
@@ -34,7 +34,7 @@ class Instance:
         may_read: Callable[[str], Awaitable[bool]],
     ) -> None:
         self.proxy = proxy
-        self.tabs: Awaited[Tabs] = Awaited()
+        self.tabs: Future[Tabs] = Future()
         self.ended = trio.Event()
         self._settings = settings
         self._profile = profile

@@ -119,10 +119,10 @@ async def _announced_url(process: Process) -> str:
             return found[1].decode()
     said = " ".join(output.decode(errors="replace").split())
     if "sandbox" in said.lower():
-        cure = "Install chromium-sandbox, or set browser.noSandbox"
+        hint = "Install chromium-sandbox, or set browser.noSandbox"
     else:
-        cure = "Check browser.executablePath and browser.headless"
-    raise ToolError(f"Chromium did not start ({said[-400:] or 'it said nothing'}). {cure}.")
+        hint = "Check browser.executablePath and browser.headless"
+    raise ToolError(f"Chromium did not start ({said[-400:] or 'it said nothing'}). {hint}.")
 
 
 async def _discard_output(process: Process) -> None:

@@ -56,7 +56,7 @@ class Line(msgspec.Struct, frozen=True):
     is_control: bool = False
     is_frame: bool = False
 
-    def spell(self, indent: int, reference: str | None) -> str:
+    def format(self, indent: int, reference: str | None) -> str:
         mark = f" [ref={reference}]" if reference else ""
         return f"{'  ' * min(indent, _MAX_INDENT)}- {self.label}{mark}{self.details}"
 
@@ -71,13 +71,13 @@ def _lines(nodes: list[_Node]) -> Iterator[Line]:
     # A node, its depth, and the name of the nearest line above it. A stack, since pages nest deeply.
     waiting = [(child, 0, "") for root in nodes[:1] for child in reversed(root.child_ids)]
     while waiting:
-        node_id, depth, said = waiting.pop()
+        node_id, depth, parent_name = waiting.pop()
         node = by_id.pop(node_id, None)
         if node is None or node.role.value in _NOISE:
             continue
         role, name = str(node.role.value), " ".join(str(node.name.value).split())
         if role == "StaticText":
-            if name not in said and not node.ignored:
+            if name not in parent_name and not node.ignored:
                 yield Line(depth, f"text {_quote(name)}")
             continue
         facts = {each.name: each.value.value for each in node.properties}
@@ -87,10 +87,10 @@ def _lines(nodes: list[_Node]) -> Iterator[Line]:
             label = f"{role.lower()} {_quote(name)}" if name else role.lower()
             element = node.element if is_control or is_frame or name else None
             yield Line(depth, label, _details(node, facts), element, is_control, is_frame)
-            depth, said = depth + 1, name
+            depth, parent_name = depth + 1, name
             if facts.get("editable") == "plaintext":
                 continue
-        waiting += ((child, depth, said) for child in reversed(node.child_ids))
+        waiting += ((child, depth, parent_name) for child in reversed(node.child_ids))
 
 
 def _details(node: _Node, facts: dict[str, Any]) -> str:

@@ -58,7 +58,7 @@ class Tab:
         self.session = session
         self.console: deque[str] = deque(maxlen=MAX_CONSOLE_LINES)
         # What happened that the next result should mention.
-        self.news: deque[str] = deque(maxlen=10)
+        self.notes: deque[str] = deque(maxlen=10)
         self.next_dialog: tuple[bool, str | None] = (False, None)
         self.unreachable_url: str | None = None
         # Whether its latest navigation has been waited for, to its end or in vain.
@@ -127,15 +127,15 @@ class Tab:
                 await trio.sleep(0.05)
         self.is_settled = True
         if waiting.cancelled_caught:
-            self.news.append("The page is still loading.")
+            self.notes.append("The page is still loading.")
 
     async def snapshot(self, controls_only: bool, max_depth: int | None) -> str:
         """An element keeps its reference from one snapshot to the next."""
         known = {element: reference for reference, element in self._elements.items()}
-        elements, spelt = {}, []
+        elements, lines = {}, []
         found = await self._outline(self.session, None, 0, itertools.count(1))
         if sum(line.is_frame for _, _, line in found) > MAX_FRAMES:
-            self.news.append(f"Only the first {MAX_FRAMES} frames are read.")
+            self.notes.append(f"Only the first {MAX_FRAMES} frames are read.")
         for session, depth, line in found:
             reference = None
             if line.element is not None:
@@ -143,9 +143,9 @@ class Tab:
                 reference = known.get(element) or f"e{next(self._references)}"
                 elements[reference] = element
             if line.is_control if controls_only else max_depth is None or depth <= max_depth:
-                spelt.append(line.spell(0 if controls_only else depth, reference))
+                lines.append(line.format(0 if controls_only else depth, reference))
         self._elements = elements
-        return "\n".join(spelt)
+        return "\n".join(lines)
 
     async def _outline(
         self, session: Session, frame_id: str | None, base: int, frames: Iterator[int]
@@ -181,6 +181,6 @@ class Tab:
         self.session.post("Page.handleJavaScriptDialog", accept=accept, promptText=text)
         note = f"The page's {dialog['type']} {dialog['message'][:300]!r} was "
         if accept or dialog["type"] == "alert":
-            self.news.append(f"{note}accepted.")
+            self.notes.append(f"{note}accepted.")
         else:
-            self.news.append(f'{note}dismissed. To accept the next, first use "dialog" with accept.')
+            self.notes.append(f'{note}dismissed. To accept the next, first use "dialog" with accept.')

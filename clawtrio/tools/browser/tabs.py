@@ -108,7 +108,7 @@ class Tabs:
     def _on_popup(self, target_id: str, opener: Tab) -> None:
         if len(self._tabs) + len(self._adopting) >= MAX_TABS:
             self.browser.post("Target.closeTarget", targetId=target_id)
-            opener.news.append(f"A new tab was refused, since {MAX_TABS} are open. Close some.")
+            opener.notes.append(f"A new tab was refused, since {MAX_TABS} are open. Close some.")
         else:
             self._adopting[target_id] = trio.Event()
             self._nursery.start_soon(self._adopt, target_id, opener)
@@ -118,7 +118,7 @@ class Tabs:
             tab = await self._attach(target_id, opener.owner)
             # First, so that a page cannot change which tab is current.
             self._tabs = {target_id: tab, **self._tabs}
-            opener.news.append(f"The page opened the tab {tab.name}.")
+            opener.notes.append(f"The page opened the tab {tab.name}.")
         self._adopting.pop(target_id).set()
 
     async def _attach(self, target_id: str, owner: str) -> Tab:

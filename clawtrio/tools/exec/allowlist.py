@@ -39,7 +39,7 @@ FILTERS = {
     "uniq": ("Dcdiuzf:s:w:", 0),
     "wc": ("Lclmw", 0),
 }
-_JQ_REACHES_OUT = re.compile(r"\b(?:env|ENV|import|include|modulemeta)\b")
+_JQ_READS_OUTSIDE = re.compile(r"\b(?:env|ENV|import|include|modulemeta)\b")
 
 
 class Review(msgspec.Struct, frozen=True):
@@ -97,7 +97,7 @@ class Allowlist(msgspec.Struct, frozen=True):
         if name == "grep" and any(option == "-e" for option, _ in options):
             most_operands = 0
         return len(operands) <= most_operands and not (
-            name == "jq" and _JQ_REACHES_OUT.search(" ".join(operands))
+            name == "jq" and _JQ_READS_OUTSIDE.search(" ".join(operands))
         )
 
 

@@ -113,7 +113,7 @@ async def permit(
     if passes and ask != "always":
         return Permit(review.command if review else command.text)
     if ask == "off":
-        raise ToolError(_miss(review))
+        raise ToolError(_allowlist_miss(review))
 
     unlisted = review.unlisted if review else ()
     request = Request(
@@ -160,7 +160,7 @@ async def _ask(
     return decision
 
 
-def _miss(review: Review | None) -> str:
+def _allowlist_miss(review: Review | None) -> str:
     if review:
         return f"Not on the allowlist in exec-approvals.json: {', '.join(review.unlisted)}."
     return (

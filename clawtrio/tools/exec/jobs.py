@@ -94,10 +94,10 @@ class Job:
                 await self.process.close_input()
 
     @property
-    def has_news(self) -> bool:
+    def has_unread_output(self) -> bool:
         return self._unread > 0
 
-    def take_news(self) -> str:
+    def take_unread_output(self) -> str:
         """What it has printed since the last call."""
         unread, self._unread = self._unread, 0
         if unread > SHOWN_CHARS:

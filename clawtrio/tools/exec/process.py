@@ -75,14 +75,14 @@ async def manage(jobs: Jobs, context: Context, arguments: ProcessArguments) -> s
 
 
 async def _poll(job: Job) -> str:
-    if not job.has_news:
+    if not job.has_unread_output:
         job.polled = True
         try:
             with trio.move_on_after(_POLL_SECONDS):
                 await job.ended.wait()
         finally:
             job.polled = False
-    return f"{job.take_news().rstrip() or '(no new output)'}\n[{job.status}]"
+    return f"{job.take_unread_output().rstrip() or '(no new output)'}\n[{job.status}]"
 
 
 def _log(job: Job, offset: int | None, limit: int) -> str:

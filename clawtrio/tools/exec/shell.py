@@ -139,27 +139,29 @@ class Shell:
             pty=arguments.pty,
         )
         spawn = partial(there.place.executor.spawn, text, cwd=cwd, env=env, pty=arguments.pty)
-        return await self._attend(context, job, spawn, _patience(context, settings, arguments), settings)
+        return await self._run_in_foreground(
+            context, job, spawn, _yield_seconds(context, settings, arguments), settings
+        )
 
-    async def _attend(
-        self, context: Context, job: Job, spawn: Spawn, patience: float | None, settings: Exec
+    async def _run_in_foreground(
+        self, context: Context, job: Job, spawn: Spawn, yield_seconds: float | None, settings: Exec
     ) -> str:
         await self._jobs.start(job, spawn)
         try:
             await job.started.wait()
-            if patience is None:
+            if yield_seconds is None:
                 await job.close_input()
             async with trio.open_nursery() as nursery:
                 if context.show_output:
                     nursery.start_soon(job.follow, context.show_output)
-                with trio.move_on_after(math.inf if patience is None else patience):
+                with trio.move_on_after(math.inf if yield_seconds is None else yield_seconds):
                     await job.ended.wait()
                 nursery.cancel_scope.cancel()
         except BaseException:
             await job.stop()
             self._jobs.forget(job)
             raise
-        output = job.take_news().rstrip()
+        output = job.take_unread_output().rstrip()
         if not job.ended.is_set():
             job.notifies = settings.notify_on_exit is not False
             return f"{output}\n[Still running as sessionId {job.id}. Use the process tool.]".lstrip("\n")
@@ -184,7 +186,7 @@ def checked_command(arguments: ExecArguments, cwd: str | None) -> Command:
     return Command(text=arguments.command, cwd=cwd, env=env, security=arguments.security, ask=arguments.ask)
 
 
-def _patience(context: Context, settings: Exec, arguments: ExecArguments) -> float | None:
+def _yield_seconds(context: Context, settings: Exec, arguments: ExecArguments) -> float | None:
     """Seconds until the command moves to the background. Never, if the model could not follow it there."""
     if not policy_of(context).verdict("process").allowed:
         return None

@@ -27,14 +27,14 @@ STATELESS = "2026-07-28"
 WITH_HANDSHAKE = ("2025-11-25", "2025-06-18", "2025-03-26", "2024-11-05")
 MAX_TOOLS = 500
 _CLIENT = {"name": "clawtrio", "version": __version__}
-_SELF_DESCRIPTION = {
+_CLIENT_META = {
     "io.modelcontextprotocol/protocolVersion": STATELESS,
     "io.modelcontextprotocol/clientInfo": _CLIENT,
     "io.modelcontextprotocol/clientCapabilities": {},
 }
 
 
-class _Greeting(msgspec.Struct, frozen=True, rename="camel"):
+class _ServerInfo(msgspec.Struct, frozen=True, rename="camel"):
     protocol_version: str = ""
     supported_versions: tuple[str, ...] = ()
     capabilities: Json = {}
@@ -45,27 +45,27 @@ class Client:
         self._name = name
         self._transport = transport
         self._has_tools = False
-        self._greetings = 0
-        self._greeting_again = trio.Lock()
+        self._handshakes = 0
+        self._handshake_lock = trio.Lock()
         self.version = ""
 
-    async def greet(self) -> None:
+    async def handshake(self) -> None:
         offer = {"protocolVersion": WITH_HANDSHAKE[0], "capabilities": {}, "clientInfo": _CLIENT}
         try:
-            greeting = _convert(await self._transport.request("initialize", offer, {}), _Greeting)
+            server_info = _convert(await self._transport.request("initialize", offer, {}), _ServerInfo)
         except Refused as refusal:
             self.version = STATELESS
             try:
-                greeting = _convert(await self._send("server/discover", {}, {}), _Greeting)
+                server_info = _convert(await self._send("server/discover", {}, {}), _ServerInfo)
             except Refused:
                 raise refusal from None
-            _require_one_of((STATELESS,), greeting.supported_versions)
+            _require_one_of((STATELESS,), server_info.supported_versions)
         else:
-            _require_one_of(WITH_HANDSHAKE, (greeting.protocol_version,))
-            self.version = greeting.protocol_version
+            _require_one_of(WITH_HANDSHAKE, (server_info.protocol_version,))
+            self.version = server_info.protocol_version
             await self._transport.notify("notifications/initialized", {"mcp-protocol-version": self.version})
-        self._has_tools = "tools" in greeting.capabilities
-        self._greetings += 1
+        self._has_tools = "tools" in server_info.capabilities
+        self._handshakes += 1
 
     async def list_tools(self) -> tuple[RemoteTool, ...]:
         listed: list[Any] = []
@@ -95,19 +95,19 @@ class Client:
         return _convert(await self._request("tools/call", params, mirrored), CallResult)
 
     async def _request(self, method: str, params: Json, mirrored: dict[str, str]) -> Json:
-        greetings = self._greetings
+        handshakes = self._handshakes
         try:
             return await self._send(method, params, mirrored)
         except SessionExpired:
-            async with self._greeting_again:
-                if greetings == self._greetings:
-                    await self.greet()
+            async with self._handshake_lock:
+                if handshakes == self._handshakes:
+                    await self.handshake()
             return await self._send(method, params, mirrored)
 
     async def _send(self, method: str, params: Json, mirrored: dict[str, str]) -> Json:
         headers = {"mcp-protocol-version": self.version}
         if self.version == STATELESS:
-            params = {**params, "_meta": _SELF_DESCRIPTION}
+            params = {**params, "_meta": _CLIENT_META}
             headers |= {"mcp-method": method, **mirrored}
         return await self._transport.request(method, params, headers)
 

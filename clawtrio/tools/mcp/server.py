@@ -82,8 +82,8 @@ class Server:
             else open_streamable(settings, self._note_change)
         ) as transport:
             client = Client(self.name, transport)
-            with self._in_time():
-                await client.greet()
+            with self._timeout():
+                await client.handshake()
             await self._list(client)
             yield client
 
@@ -96,7 +96,7 @@ class Server:
         if self._client is None:
             raise ToolError(f"The MCP server {self.name} is not running. `clawtrio mcp list` says why.")
         try:
-            with self._in_time():
+            with self._timeout():
                 result = await self._client.call(tool, arguments)
         except (ToolError, UserError) as error:
             raise ToolError(f"The MCP server {self.name} failed: {error}") from None
@@ -120,14 +120,14 @@ class Server:
     async def _list(self, client: Client) -> None:
         self._outdated = trio.Event()
         self._listed_at = trio.current_time()
-        with self._in_time():
+        with self._timeout():
             self.tools = tool_names(self.name, await client.list_tools())
 
     def _note_change(self) -> None:
         self._outdated.set()
 
     @contextmanager
-    def _in_time(self) -> Iterator[None]:
+    def _timeout(self) -> Iterator[None]:
         seconds = self.settings.timeout_seconds
         with trio.move_on_after(seconds) as waiting:
             yield

@@ -55,8 +55,8 @@ class Servers:
             )
             for key, server in servers.items()
             for name, tool in server.tools.items()
-            if name == (spelt := f"{server.name}__{tool.name}")
-            or all(layer.passes(canonical_name(spelt)) for layer in denials)
+            if name == (original := f"{server.name}__{tool.name}")
+            or all(layer.passes(canonical_name(original)) for layer in denials)
         ]
 
     async def _call(self, key: Key, tool: RemoteTool, context: Context, arguments: Any) -> ToolResult:

@@ -19,7 +19,7 @@ from clawtrio.tools.host import harmless_environment
 from clawtrio.tools.host_process import run_on_host
 from clawtrio.tools.mcp import wire
 from clawtrio.tools.mcp.wire import Json, Message
-from clawtrio.tools.replies import Replies
+from clawtrio.tools.replies import PendingReplies
 from clawtrio.tools.tool import ToolError
 
 MAX_UNSENT = 100
@@ -34,7 +34,7 @@ class Stdio:
     def __init__(self, process: Process, tools_changed: Callable[[], None]) -> None:
         self._process = process
         self._tools_changed = tools_changed
-        self._replies: Replies[Message] = Replies()
+        self._replies: PendingReplies[Message] = PendingReplies()
         # One task writes, so that a cancelled call never leaves half a line.
         self._outgoing, self._unsent = trio.open_memory_channel[bytes](MAX_UNSENT)
         self.error_output = b""
@@ -122,7 +122,7 @@ async def open_stdio(
             raise UserError(f"its cwd, {cwd}, is not a folder. Create it, or change the setting.") from None
         except ValueError:
             raise UserError("its args or env hold a NUL, or a variable's name holds '='.") from None
-        stack.push_async_callback(_let_finish, process)
+        stack.push_async_callback(_wait_for_exit, process)
         transport = Stdio(process, tools_changed)
         stack.callback(transport.end)
 
@@ -132,7 +132,7 @@ async def open_stdio(
             with trio.move_on_after(_GRACE_SECONDS):
                 status = await process.wait()
             await trio.sleep(0.05)  # For the last of its error output.
-            said = _last_words(transport.error_output, settings)
+            said = _stderr_tail(transport.error_output, settings)
             if status in _CANNOT_RUN:
                 raise UserError(f"its command cannot be run{said}. Install it, or give its full path.")
             raise ToolError(f"it exited with status {status}{said}" if status else f"it ended{said}")
@@ -145,13 +145,13 @@ async def open_stdio(
             nursery.cancel_scope.cancel()
 
 
-async def _let_finish(process: Process) -> None:
+async def _wait_for_exit(process: Process) -> None:
     with trio.move_on_after(_GRACE_SECONDS, shield=True):
         await process.close_input()
         await process.wait()
 
 
-def _last_words(output: bytes, settings: McpServer) -> str:
+def _stderr_tail(output: bytes, settings: McpServer) -> str:
     text = output.decode(errors="replace")
     given = {*settings.env.values(), *settings.args, *(arg.partition("=")[2] for arg in settings.args)}
     for value in sorted(given, key=len, reverse=True):

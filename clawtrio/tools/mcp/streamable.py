@@ -17,7 +17,7 @@ from clawtrio.tools.mcp.wire import Json, Message, Refused, SessionExpired
 from clawtrio.tools.tool import ToolError
 
 _SESSION = "mcp-session-id"
-_GOODBYE_SECONDS = 2
+_EXIT_SECONDS = 2
 _HEADERS = {
     "accept": "application/json, text/event-stream",
     "content-type": "application/json",
@@ -61,15 +61,15 @@ class Streamable:
         except trio.Cancelled:
             # Without a session, hanging up has said it already.
             if session:
-                await self._last_word("POST", wire.cancellation(number), headers)
+                await self._send_on_exit("POST", wire.cancellation(number), headers)
             raise
 
     async def notify(self, method: str, headers: Mapping[str, str]) -> None:
-        await self._tell("POST", wire.encode(method=method), headers)
+        await self._send_best_effort("POST", wire.encode(method=method), headers)
 
     async def end(self) -> None:
         if self._session:
-            await self._last_word("DELETE", b"", {})
+            await self._send_on_exit("DELETE", b"", {})
 
     async def _reply_among_events(
         self, response: StreamedResponse, number: int, headers: Mapping[str, str]
@@ -82,20 +82,20 @@ class Streamable:
                     if message.id in (number, None):
                         return message
                 elif message.id is not None:
-                    await self._tell("POST", wire.answer(message), headers)
+                    await self._send_best_effort("POST", wire.answer(message), headers)
                 elif message.method == wire.TOOLS_CHANGED:
                     self._tools_changed()
         raise ToolError("it hung up before it answered, so the call may or may not have taken effect")
 
-    async def _tell(self, method: str, body: bytes, headers: Mapping[str, str]) -> None:
+    async def _send_best_effort(self, method: str, body: bytes, headers: Mapping[str, str]) -> None:
         """If this is lost, the next request says why."""
         with suppress(HttpError):
             headers = {**self._given, **_HEADERS, **self._session, **headers}
             await self._http.request(method, self._url, headers=headers, body=body)
 
-    async def _last_word(self, method: str, body: bytes, headers: Mapping[str, str]) -> None:
-        with trio.move_on_after(_GOODBYE_SECONDS, shield=True):
-            await self._tell(method, body, headers)
+    async def _send_on_exit(self, method: str, body: bytes, headers: Mapping[str, str]) -> None:
+        with trio.move_on_after(_EXIT_SECONDS, shield=True):
+            await self._send_best_effort(method, body, headers)
 
 
 @asynccontextmanager

@@ -106,12 +106,12 @@ class _Index:
         self._file = file
         self._cleanup = contextlib.ExitStack()
 
-    def open(self, afresh: bool) -> dict[str, tuple[int, int]]:
+    def open(self, rebuild: bool) -> dict[str, tuple[int, int]]:
         """The size and time of each file that is indexed."""
         file = self._file
         file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         others = sorted(set(file.parent.glob("*.sqlite")) - {file}, key=os.path.getmtime, reverse=True)
-        for unwanted in others[MAX_INDEXES_PER_AGENT - 1 :] + ([file] if afresh else []):
+        for unwanted in others[MAX_INDEXES_PER_AGENT - 1 :] + ([file] if rebuild else []):
             Path(f"{unwanted}-journal").unlink(missing_ok=True)
             unwanted.unlink(missing_ok=True)
         file.touch(mode=0o600)
@@ -148,18 +148,18 @@ class _Index:
         run("INSERT INTO files VALUES (?, ?, ?)", (name, status.size, status.modified_ns))
         for passage in text.passages(text.note_lines(content)):
             row = run("INSERT INTO passages VALUES (NULL, ?, ?, ?, ?)", (name, *passage)).lastrowid
-            for table, spelt in _spellings(passage[2]):
-                run(f"INSERT INTO {table} (rowid, text) VALUES (?, ?)", (row, spelt))
+            for table, form in _index_forms(passage[2]):
+                run(f"INSERT INTO {table} (rowid, text) VALUES (?, ?)", (row, form))
 
     def _remove(self, name: str) -> None:
         run = self._db.execute
         for row, passage in run("SELECT id, text FROM passages WHERE path = ?", (name,)):
-            for table, spelt in _spellings(passage):
-                run(f"INSERT INTO {table} ({table}, rowid, text) VALUES ('delete', ?, ?)", (row, spelt))
+            for table, form in _index_forms(passage):
+                run(f"INSERT INTO {table} ({table}, rowid, text) VALUES ('delete', ?, ?)", (row, form))
         run("DELETE FROM passages WHERE path = ?", (name,))
         run("DELETE FROM files WHERE path = ?", (name,))
 
 
-def _spellings(passage: str) -> list[tuple[str, str]]:
+def _index_forms(passage: str) -> list[tuple[str, str]]:
     folded = text.fold(passage)
     return [("words", text.spaced(folded)), ("parts", folded)]

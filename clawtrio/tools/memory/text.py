@@ -28,22 +28,24 @@ def note_lines(content: bytes) -> list[str]:
 
 def passages(lines: Iterable[str]) -> Iterator[tuple[int, int, str]]:
     """First line, last line and text. A heading starts a passage, unless it follows only headings."""
-    first, last, held, has_body = 0, 0, "", False
+    first, last, pending, has_body = 0, 0, "", False
     for number, line in enumerate(lines, 1):
         if not line.strip():
             continue
         heading = line.startswith("#")
-        if held and ((heading and has_body) or len(held) + number - last + len(line) > PASSAGE_CHARACTERS):
-            yield first, last, held
-            held, has_body = "", False
+        if pending and (
+            (heading and has_body) or len(pending) + number - last + len(line) > PASSAGE_CHARACTERS
+        ):
+            yield first, last, pending
+            pending, has_body = "", False
         if len(line) > PASSAGE_CHARACTERS:
             for start in range(0, len(line) - _OVERLAP, PASSAGE_CHARACTERS - _OVERLAP):
                 yield number, number, line[start : start + PASSAGE_CHARACTERS]
             continue
-        first, held = (first, held + "\n" * (number - last) + line) if held else (number, line)
+        first, pending = (first, pending + "\n" * (number - last) + line) if pending else (number, line)
         last, has_body = number, has_body or not heading
-    if held:
-        yield first, last, held
+    if pending:
+        yield first, last, pending
 
 
 def fold(text: str) -> str:

@@ -30,7 +30,7 @@ class Problem(msgspec.Struct, frozen=True):
     reason: str
 
 
-class Watch:
+class FileStamps:
     """The paths that a result rests on. Each is added before it is read."""
 
     def __init__(self) -> None:
@@ -51,7 +51,7 @@ class Watch:
 class Scan:
     """Each step opens a name inside an open folder, so a link swapped in meanwhile is not followed."""
 
-    def __init__(self, root: Path, source: str, watch: Watch, *, follow_links: bool) -> None:
+    def __init__(self, root: Path, source: str, watch: FileStamps, *, follow_links: bool) -> None:
         self.skills: list[Skill] = []
         self.problems: list[Problem] = []
         self._source = source

@@ -6,7 +6,7 @@ from clawtrio.config import Config
 from clawtrio.tools.skills import gates
 from clawtrio.tools.skills.folders import Problem
 from clawtrio.tools.skills.front_matter import Needs
-from clawtrio.tools.skills.survey import Verdict, survey
+from clawtrio.tools.skills.survey import Eligibility, survey
 
 
 class ConfigCheck(msgspec.Struct, frozen=True):
@@ -51,7 +51,7 @@ def skills_status(config: Config, agent_id: str) -> SkillsStatus:
     return SkillsStatus(str(found.workspace), str(config.paths.state_dir / "skills"), skills, found.problems)
 
 
-def _describe(verdict: Verdict, config: Config) -> SkillStatus:
+def _describe(verdict: Eligibility, config: Config) -> SkillStatus:
     skill, front = verdict.skill, verdict.skill.front
     given = gates.variables(front, config)
     notes = [

@@ -9,11 +9,11 @@ import msgspec
 
 from clawtrio.config import Config, resolve_agent, unset_variable
 from clawtrio.tools.skills import gates
-from clawtrio.tools.skills.folders import Problem, Scan, Skill, Watch
+from clawtrio.tools.skills.folders import FileStamps, Problem, Scan, Skill
 from clawtrio.tools.skills.front_matter import Needs
 
 
-class Verdict(msgspec.Struct, frozen=True):
+class Eligibility(msgspec.Struct, frozen=True):
     skill: Skill
     missing: Needs
     reasons: tuple[str, ...]
@@ -23,13 +23,13 @@ class Survey(msgspec.Struct, frozen=True):
     config: Config
     workspace: Path
     # In the order of their names.
-    verdicts: tuple[Verdict, ...]
+    verdicts: tuple[Eligibility, ...]
     problems: tuple[Problem, ...]
-    watch: Watch
+    watch: FileStamps
 
 
 def survey(config: Config, agent_id: str) -> Survey:
-    agent, watch = resolve_agent(config, agent_id), Watch()
+    agent, watch = resolve_agent(config, agent_id), FileStamps()
     skills: dict[str, Skill] = {}
     problems = []
     sources = []
@@ -65,5 +65,5 @@ def survey(config: Config, agent_id: str) -> Survey:
     verdicts = []
     for _, skill in sorted(skills.items()):
         missing = gates.unmet(skill.front, config, sys.platform, has_program)
-        verdicts.append(Verdict(skill, missing, gates.reasons(skill.front, config, missing)))
+        verdicts.append(Eligibility(skill, missing, gates.reasons(skill.front, config, missing)))
     return Survey(config, agent.workspace, tuple(verdicts), tuple(problems), watch)

@@ -21,5 +21,5 @@ class TextCache:
         entries = self._entries
         entries.pop(key, None)
         entries[key] = (trio.current_time(), text)
-        while len(entries) > MAX_ENTRIES or sum(len(held) for _, held in entries.values()) > MAX_CHARACTERS:
+        while len(entries) > MAX_ENTRIES or sum(len(each) for _, each in entries.values()) > MAX_CHARACTERS:
             del entries[next(iter(entries))]

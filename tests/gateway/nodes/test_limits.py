@@ -6,7 +6,7 @@ import os
 import pytest
 
 from clawtrio.config import config_from_dict, resolve_paths
-from clawtrio.node.commands import Work
+from clawtrio.node.commands import CommandRunner
 from clawtrio.protocol import ApiError
 from tests.gateway.kit import BEARER, fresh
 from tests.gateway.nodes.kit import ToolUse, invocation, set_rules
@@ -83,9 +83,9 @@ def test_the_time_that_an_agents_command_is_given(api, phone):
 @pytest.mark.parametrize(("minutes", "timed_out"), [(29, False), (30, True)])
 async def test_a_node_stops_a_command_after_thirty_minutes(tmp_path, mock_clock, nursery, minutes, timed_out):
     mock_clock.rate = 1
-    work = Work(config_from_dict({}, resolve_paths({"HOME": str(tmp_path)}), environ={}))
+    runner = CommandRunner(config_from_dict({}, resolve_paths({"HOME": str(tmp_path)}), environ={}))
     rules = {"version": 1, "agents": {"*": {"security": "full"}}}
-    await work.do("system.execApprovals.set", json.dumps({"file": rules}))
+    await runner.run("system.execApprovals.set", json.dumps({"file": rules}))
 
     async def let_it_end_later():
         await eventually((tmp_path / "started").exists)
@@ -94,7 +94,7 @@ async def test_a_node_stops_a_command_after_thirty_minutes(tmp_path, mock_clock,
 
     nursery.start_soon(let_it_end_later)
     command = ["sh", "-c", "cat; touch started; until [ -e end ]; do sleep 0.05; done"]
-    assert (await work.do("system.run", json.dumps({"command": command}))).timed_out == timed_out
+    assert (await runner.run("system.run", json.dumps({"command": command}))).timed_out == timed_out
 
 
 @pytest.mark.limit("Nodes: A node's message, and its subscriptions")

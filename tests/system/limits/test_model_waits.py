@@ -10,7 +10,7 @@ import trio.testing
 
 from clawtrio.config import config_from_dict
 from clawtrio.conversation import text_of
-from clawtrio.embedded.hub import Hub, HubFile
+from clawtrio.embedded.hub import HubClient, HubFile
 from clawtrio.embedded.process import Child
 from clawtrio.errors import UserError
 from clawtrio.net.http import HttpClient
@@ -116,7 +116,7 @@ async def test_a_slow_local_server(server, autojump_clock, to_head, to_body, fou
 async def test_a_silent_download(tmp_path, server, autojump_clock, first_try, retried_at):
     server.scripts = [first_try, [head(b"ab"), b"ab"]]
     file = HubFile("file", "m.gguf", hashlib.sha1(b"blob 2\0ab").hexdigest(), 2)
-    hub = Hub(HttpClient(), {"HF_ENDPOINT": "http://hub.test"})
+    hub = HubClient(HttpClient(), {"HF_ENDPOINT": "http://hub.test"})
     assert (await hub.download("maker/tiny", file, tmp_path, lambda _: None)).read_bytes() == b"ab"
     # The pause before a second try is about a second.
     assert server.connected_at[1:] == pytest.approx(retried_at, abs=0.25)

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from clawtrio.agent.turn import Unobserved
+from clawtrio.agent.turn import NullObserver
 from clawtrio.conversation import Image, text_of
 from clawtrio.net.http import HttpClient
 from clawtrio.providers.discovery import find_server
@@ -33,8 +33,8 @@ async def test_the_size_of_a_stream(home):  # noqa: F811
     sizes = [64 * MIB, 64 * MIB + 1]
     with FakeServer(stream) as server:
         model = await home.model({"baseUrl": server.url, "models": [{"id": "m"}]})
-        assert len(text_of(await ask(model, sink=Unobserved()))) == 65_000_001
-        assert "over 67,108,864 bytes" in str(await failure_of(ask(model, sink=Unobserved())))
+        assert len(text_of(await ask(model, sink=NullObserver()))) == 65_000_001
+        assert "over 67,108,864 bytes" in str(await failure_of(ask(model, sink=NullObserver())))
 
 
 def images(*sizes, kind="png"):
