@@ -1,7 +1,7 @@
 """Hands blocking work to a thread only once the event loop has nothing else to run.
 
 A thread that runs beside a busy loop trades the interpreter's lock with it at every system call, which costs
-more than the work. Waiting for a lull also gathers the requests of all the turns that are under way.
+more than the work. Waiting until then also gathers the requests of all the turns that are under way.
 """
 
 from collections.abc import Callable
@@ -21,9 +21,11 @@ MAX_ROUNDS = 16
 
 
 class _Call:
+    """One blocking call: the function with its arguments, and later its result."""
+
     def __init__(self, request: tuple[Any, ...], queue: object) -> None:
         self.request = request
-        # Calls in equal lines run one after another, on one thread.
+        # Calls in equal queues run one after another, on one thread.
         self.queue = queue
         self.done = trio.Event()
         self.result: outcome.Outcome[Any] | None = None
@@ -36,6 +38,8 @@ class _Call:
 
 
 class _Batcher(trio.abc.Instrument):
+    """Collects calls, and starts them when Trio is about to wait for I/O."""
+
     def __init__(self) -> None:
         self.callbacks: list[Callable[[], object]] = []
         self._rounds = 0
@@ -60,7 +64,7 @@ class _Batcher(trio.abc.Instrument):
 
     def _start_waiting(self) -> None:
         for queue in [call.queue for call in self._waiting]:
-            # So a disk that hangs holds one thread for each line, and no more.
+            # A queue gets one thread at a time, so that a disk that hangs cannot use up the threads.
             if queue not in self._busy_queues:
                 calls = [call for call in self._waiting if call.queue == queue]
                 self._waiting = [call for call in self._waiting if call not in calls]
@@ -104,7 +108,7 @@ def _batcher() -> _Batcher:
 
 
 def when_idle(callback: Callable[[], object]) -> None:
-    """`callback` may wake a thread. It must not raise, nor wake a task."""
+    """Call `callback` once the loop is idle. It may wake a thread, but must not raise or wake a task."""
     _batcher().callbacks.append(callback)
 
 
@@ -118,9 +122,9 @@ async def shared_read(function: Callable[[*Arguments], T], *arguments: *Argument
 
 
 async def queued_write(queue: Path, write: Callable[[], T]) -> T:
-    """Run a blocking write after the others in its line, such as a folder's. Cancelling leaves it running.
+    """Run a blocking write after the others in `queue`, such as a folder. Cancelling leaves it running.
 
-    The writes of one lull share a thread and end together, so their turns go on to share the next commit.
+    The writes of one batch share a thread and end together, so their turns also share the next commit.
     """
     # A new partial equals no other, so no two writes are taken for one.
     return cast(T, await _batcher().join((partial(write),), queue).wait())

@@ -1,4 +1,4 @@
-"""Wall-clock time in the two spellings that the state directory uses."""
+"""Wall-clock time in the two formats that the state directory uses."""
 
 import time
 from datetime import UTC, datetime
@@ -9,6 +9,6 @@ def now_ms() -> int:
 
 
 def iso(epoch_ms: int) -> str:
-    """Spell a time as JavaScript does: `2026-12-25T16:44:42.035Z`."""
+    """Format a time as JavaScript does: `2026-12-25T16:44:42.035Z`."""
     moment = datetime.fromtimestamp(epoch_ms / 1000, UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")

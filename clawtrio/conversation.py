@@ -1,4 +1,4 @@
-"""What is said to and by a model, spelled as transcripts store it. Providers convert at their edge."""
+"""The messages to and from a model, in the form that transcripts store. Each API converts from it."""
 
 from collections.abc import Callable
 from functools import cached_property
@@ -12,7 +12,7 @@ ThinkingLevel = Literal["off", "minimal", "low", "medium", "high", "xhigh"]
 
 
 class Part(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel", tag_field="type"):
-    pass
+    """One piece of a message's content."""
 
 
 class Text(Part, frozen=True, tag="text"):
@@ -66,7 +66,7 @@ class Usage(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class BaseMessage(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel", tag_field="role"):
-    pass
+    """A message in a conversation, tagged by its role."""
 
 
 class UserMessage(BaseMessage, frozen=True, tag="user"):
@@ -106,13 +106,15 @@ def text_of(message: Message) -> str:
 
 
 class ToolSpec(msgspec.Struct, frozen=True, dict=True):
+    """A tool as it is described to a model."""
+
     name: str
     description: str
     parameters: dict[str, Any]  # JSON Schema
 
     @cached_property
     def json(self) -> msgspec.Raw:
-        """Kept, since every request counts it again, and most carry it."""
+        """The encoded spec. Cached, because every request measures it and most send it."""
         return msgspec.Raw(jsonio.encode(self))
 
 
@@ -132,7 +134,7 @@ class ModelInfo(msgspec.Struct, frozen=True):
     reasons: bool = False
     # For a million tokens of each kind. None where it is not known; a local model's is zero.
     price: Cost | None = None
-    # Too small for tools, or for the conventions of a reply.
+    # The model is too small for tools, or for reply tokens such as NO_REPLY.
     chat_only: bool = False
 
     @property
@@ -141,10 +143,12 @@ class ModelInfo(msgspec.Struct, frozen=True):
 
 
 class ModelRequest(msgspec.Struct, frozen=True):
+    """Everything that one call of a model needs, in no particular API's form."""
+
     system: str
     messages: tuple[Message, ...]
     tools: tuple[ToolSpec, ...] = ()
     thinking: ThinkingLevel = "off"
     max_tokens: int | None = None
-    # The tools that policy allows a model. One that stands in for the first is offered no others.
+    # The tools that policy allows a model. A fallback model is offered no others.
     allowed_tools: Callable[[ModelInfo], tuple[ToolSpec, ...]] | None = None

@@ -1,8 +1,8 @@
-"""Failures that a person, not a retry, has to mend."""
+"""Failures that a person has to fix, and that a retry would not."""
 
 
 class UserError(Exception):
-    """Its message names the cause and the cure, and is shown with no traceback.
+    """An error whose message names the cause and the fix, and is shown with no traceback.
 
     A command prints it and exits with `exit_code`. A supervised task that raises it is parked.
     """

@@ -12,7 +12,7 @@ from clawtrio.files import decode_text
 
 PROTOCOL = 3
 MAX_FRAME_BYTES = 512 * 1024
-# From a paired node, whose results hold pictures and a command's output.
+# The limit for a paired node, whose results hold pictures and a command's output.
 MAX_NODE_FRAME_BYTES = 8 * 1024 * 1024
 MAX_DEPTH = 64
 
@@ -68,7 +68,7 @@ class Event(Shape, frozen=True, kw_only=True, tag="event"):
 
 
 class ApiError(UserError):
-    """A refusal, as the client sees it. Any other UserError is sent as INVALID_REQUEST."""
+    """A request's failure, as the client sees it. Any other UserError is sent as INVALID_REQUEST."""
 
     def __init__(
         self,

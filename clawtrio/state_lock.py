@@ -11,7 +11,7 @@ from clawtrio.files import make_directory
 
 
 class AlreadyRunning(CannotStart):
-    pass
+    """Another process holds the state directory's lock."""
 
 
 @contextmanager
@@ -26,6 +26,6 @@ def own_state(state_dir: Path) -> Iterator[None]:
                 f"{state_dir}. Stop it first, or give this one a state of its own with --profile."
             ) from None
         file.truncate()
-        with suppress(OSError):  # The number is only for that message, and the disk may be full.
+        with suppress(OSError):  # The pid only serves the message above, so a full disk may lose it.
             os.pwrite(file.fileno(), b"%d\n" % os.getpid(), 0)
         yield

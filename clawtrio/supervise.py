@@ -1,4 +1,4 @@
-"""Keeps a task tree alive, and its failures away from its siblings."""
+"""Restarts a task tree when it fails, and keeps its failures from cancelling its siblings."""
 
 import logging
 from collections.abc import Awaitable, Callable
@@ -29,7 +29,7 @@ class Health(msgspec.Struct):
 
 
 async def supervise(name: str, run: Callable[[], Awaitable[object]], health: Health | None = None) -> None:
-    """Rerun `run` after each failure, ever more slowly, until it returns or only a person can help."""
+    """Rerun `run` after each failure, with back-off, until it returns or raises a UserError."""
     health = health or Health()
     failures = 0
     while True:
@@ -63,5 +63,5 @@ def restart_delay(failures: int) -> float:
 
 
 def _is_bug(error: BaseException) -> bool:
-    """Expected failures have a type of their own, and a message that says it all."""
+    """Whether to log a traceback. Expected failures have a type of their own, and a clear message."""
     return type(error).__module__ == "builtins" and not isinstance(error, OSError)

@@ -61,7 +61,7 @@ UsageSink = Callable[[AssistantMessage], None]
 
 
 class Compaction(msgspec.Struct, frozen=True):
-    """Sizes are those of the history, in estimated tokens."""
+    """The result of a compaction. Sizes are those of the history, in estimated tokens."""
 
     tokens_before: int
     tokens_after: int
@@ -110,7 +110,7 @@ async def compact_oldest(
         summary = await _summarise(transcript.summary, entries[:count], model, limits, "", on_usage)
     except ModelError as error:
         log.warning("%s could not be summarised: %s", transcript.path.name, error)
-        # An outage passes, and is no reason to forget for good. Until then requests leave them out.
+        # An outage is no reason to drop messages for good. Until it ends, requests just leave them out.
         if error.fault not in ("overflow", "request", "timeout"):
             return False
         earlier = (transcript.summary or "").removesuffix(_DROPPED)

@@ -31,13 +31,17 @@ _MIN_MESSAGE_TOKENS = 60
 
 
 class ContextLimits(msgspec.Struct, frozen=True):
-    """Tokens. Every share is a fraction of the window, so a small one works as a large one does."""
+    """How a model's context window is divided, in tokens.
+
+    Every share is a fraction of the window, so a small one works as a large one does.
+    """
 
     window: int
     # The system prompt and the tool schemas.
     fixed: int
     # What is left for the history, once the answer has its reserve.
     max_history: int
+    # The size of history at which compaction starts.
     compact_at: int
 
     @property
@@ -47,6 +51,7 @@ class ContextLimits(msgspec.Struct, frozen=True):
 
     @property
     def summary(self) -> int:
+        """How long a compaction's summary may be."""
         return min(2_000, max(MIN_HISTORY_TOKENS, self.max_history // 4))
 
     def halved(self, refused: int) -> "ContextLimits":
@@ -83,7 +88,8 @@ def prepare(messages: Sequence[Message], limits: ContextLimits, settings: Contex
             i: message_tokens(history[i]) for i, old in results.items() if _prunable(old.tool_name, settings)
         }
         # Clearing one result a turn would change the prompt's start, and so miss the provider's
-        # cache, on every turn. So nothing goes until results fill half the room, then a quarter does.
+        # cache, on every turn. So clearing starts when results fill half of `max_history`,
+        # and then frees a quarter of it at a time.
         step = limits.max_history // 4
         to_clear = (sum(sizes.values()) // step - 1) * step
         protected = _start_of_last_answers(history, settings.keep_last_answers)
@@ -98,7 +104,10 @@ def prepare(messages: Sequence[Message], limits: ContextLimits, settings: Contex
 def fit_history(
     history: list[Message], questions: int, max_history: int, settings: ContextSettings
 ) -> list[Message]:
-    """Make a prepared history fit `room`. The running turn holds its last `questions` user messages."""
+    """Make a prepared history fit `max_history` tokens.
+
+    The running turn holds the last `questions` user messages, and is the last part to be shortened.
+    """
     users = [index for index, message in enumerate(history) if isinstance(message, UserMessage)]
     start = users[-min(max(1, questions), len(users))]
     past = history[:start]
@@ -113,7 +122,7 @@ def fit_history(
 
 
 def _shrink_turn(turn: list[Message], max_history: int, settings: ContextSettings) -> list[Message]:
-    """Give up, in this order: earlier results, whole earlier steps, the middle of long texts."""
+    """Shorten one turn. It loses, in this order: earlier results, whole earlier steps, parts of texts."""
     turn = list(turn)
     excess = history_tokens(turn) - max_history
     last_step = _start_of_last_answers(turn, 1)
@@ -121,7 +130,7 @@ def _shrink_turn(turn: list[Message], max_history: int, settings: ContextSetting
         if excess > 0 and isinstance(message, ToolResultMessage):
             turn[index] = _cleared(message, settings)
             excess -= message_tokens(message) - message_tokens(turn[index])
-    # The model repeats steps that it cannot see, so the latest of them keep a share of the room.
+    # The model repeats steps that it cannot see, so the latest of them keep a share of the tokens.
     steps = history_tokens(message for message in turn[:last_step] if not isinstance(message, UserMessage))
     kept: list[Message] = []
     dropping = False

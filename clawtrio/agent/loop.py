@@ -44,6 +44,8 @@ async def run_turn(
 
 
 class _TurnRun:
+    """One attempt at a turn. New messages collect in `unsaved`, and `save` appends them together."""
+
     def __init__(
         self, transcript: Transcript, turn: Turn, model: Model, tools: Toolbox, observer: Observer
     ) -> None:
@@ -62,6 +64,7 @@ class _TurnRun:
         self.images_refused = False
 
     async def run(self) -> TurnResult:
+        """Call the model and its tools in turn, until it answers without a tool call."""
         if final := await self.start_or_resume():
             return self.result(final)
         while len(self.answers) < self.turn.context.max_steps:
@@ -89,7 +92,7 @@ class _TurnRun:
         return self.result(final)
 
     async def start_or_resume(self) -> AssistantMessage | None:
-        """Start the turn, or go on with it. Returns its final answer if it has one already."""
+        """Add the user's message, or continue an earlier attempt. Returns its final answer if it had one."""
         entries, turn = self.transcript.entries, self.turn
         if turn.resumed:
             await self.transcript.sync()
@@ -104,7 +107,7 @@ class _TurnRun:
         ]
         interrupted = bool(self.unsaved)
         if not continuing:
-            # A repeated id would close a circle in the parent chain.
+            # A repeated id would make a cycle in the parent chain.
             may_repeat = turn.entry_id in self.transcript or (turn.resumed and self.transcript.summary)
             self.add(turn.message, None if may_repeat else turn.entry_id)
         if interrupted:  # Saved now, so that a compaction cannot come between a call and its result.
@@ -112,6 +115,7 @@ class _TurnRun:
         return None
 
     async def call_model(self) -> AssistantMessage:
+        """One answer. A refused request is retried with a shorter history, or without images."""
         overflows = 0
         request = await self.next_request()
         while True:
@@ -132,6 +136,7 @@ class _TurnRun:
                     raise
 
     async def next_request(self, *, overflowed: bool = False) -> ModelRequest:
+        """A request that fits the context window, after compacting if that is due."""
         history = self.history()
         size = history_tokens(history)
         # The server's own count catches text that takes more tokens than we estimate.
@@ -147,7 +152,7 @@ class _TurnRun:
         return self.request(history, size)
 
     async def compact(self, keep_tokens: int, *, flush: bool) -> None:
-        """Only earlier turns are summarised: the running one has to stay, to be resumed."""
+        """Summarise earlier turns. The running one has to stay whole, so that it can be resumed."""
         entries = [*self.transcript.entries, *self.unsaved]
         past = [entry.message for entry in entries[: len(entries) - len(self.turn_entries())]]
         count = min(cut_point(entries, keep_tokens), len(past))
@@ -201,6 +206,7 @@ class _TurnRun:
         self.observer.model_answered(replace(answer, content=()))
 
     def synthetic_answer(self, text: str = "") -> AssistantMessage:
+        """An assistant message that we write ourselves, with no model call."""
         info = self.model.info
         content = (Text(text),) if text else ()
         return AssistantMessage(content, info.api, info.provider, info.id, Usage(), "stop", now_ms())

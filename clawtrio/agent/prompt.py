@@ -12,6 +12,8 @@ _PERSONAL_FILES = ("IDENTITY.md", "USER.md")
 
 
 class PromptFacts(msgspec.Struct, frozen=True, kw_only=True):
+    """Everything that the system prompt is built from."""
+
     agent_name: str | None = None
     theme: str | None = None
     # As the agent's tools see it: in a sandbox, the path inside the container.
@@ -27,12 +29,12 @@ class PromptFacts(msgspec.Struct, frozen=True, kw_only=True):
     sandbox_note: str | None = None
     subagent: bool = False
     tool_names: tuple[str, ...] = ()
-    # A tiny model would parrot the conventions of a reply, and has no tools to follow instructions with.
+    # For a tiny model, which has no tools and would only repeat the reply tokens back.
     chat_only: bool = False
 
 
 def system_prompt(facts: PromptFacts) -> str:
-    """What all of an agent's chats share comes first, so that a local server reuses more of its cache."""
+    """The prompt. What all of an agent's chats share comes first, so that more of it stays cached."""
     if facts.chat_only:
         return _as_prose(facts)
     files = [file for file in facts.files if not facts.subagent or file.name in _SUBAGENT_FILES]
@@ -50,7 +52,7 @@ def system_prompt(facts: PromptFacts) -> str:
 
 
 def _as_prose(facts: PromptFacts) -> str:
-    """Shown headings and notes about files, a tiny model writes more of them in place of an answer."""
+    """The prompt for a tiny model, without headings: it would write more of them in place of an answer."""
     prose = (
         re.sub(r"(?m)^#.*\n?", "", file.text).strip()
         for file in facts.files

@@ -18,6 +18,8 @@ _EDGE_CHARS = 200
 
 
 class Reply(msgspec.Struct, frozen=True):
+    """A model's reply, with its tokens taken out of the text and turned into fields."""
+
     # Empty when silent. Attachments are sent even then.
     text: str
     silent: bool = False
@@ -68,6 +70,7 @@ def preview_text(partial: str) -> str:
 
 
 def _stable_part(line: str) -> str:
+    """The unfinished last line of a stream, without an ending that may still become a token."""
     if line.endswith("\n"):
         return line
     if opened := _OPEN_TAG.search(line, max(0, len(line) - 230)):

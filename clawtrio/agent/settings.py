@@ -6,6 +6,8 @@ from clawtrio.config.schema.agents import AgentDefaults
 
 
 class ContextSettings(msgspec.Struct, frozen=True, kw_only=True):
+    """The config's settings for compaction, pruning and the number of steps in a turn."""
+
     # Lowers the model's own window.
     max_tokens: int | None = None
     reserve_tokens: int = 20_000

@@ -12,7 +12,7 @@ _MESSAGE_TOKENS = 5
 
 
 def text_tokens(text: str) -> int:
-    """Four ASCII characters make a token; one Chinese character does."""
+    """Four ASCII characters count as one token, and so does one Chinese character."""
     if text.isascii():
         return (len(text) + 3) // 4
     extra_bytes = len(text.encode(errors="replace")) - len(text)
@@ -57,7 +57,7 @@ def cut_text(text: str, max_tokens: int) -> str:
 
 
 def cut_message(message: Message, max_tokens: int) -> Message:
-    """Images stay, and so does thinking, which its signature covers."""
+    """Shorten its texts and tool arguments. Images stay, as does thinking, which is signed."""
     if message_tokens(message) <= max_tokens:
         return message
     sizes = [text_tokens(part.text) if isinstance(part, Text) else 0 for part in message.content]

@@ -21,6 +21,8 @@ from clawtrio.ports import TextSink, Toolbox
 
 
 class Turn(msgspec.Struct, frozen=True):
+    """The input of one turn: the user's message, the system prompt and the limits."""
+
     # Eight hex digits, the same each time this turn is attempted.
     entry_id: str
     message: UserMessage
@@ -34,6 +36,8 @@ class Turn(msgspec.Struct, frozen=True):
 
 
 class TurnResult(msgspec.Struct, frozen=True):
+    """The outcome of one turn: its final text, and the usage of all its model calls."""
+
     text: str
     usage: Usage
     # The turn's last answer from a model.
@@ -72,6 +76,8 @@ class NullObserver:
 
 
 class _NoTools:
+    """The toolbox of a turn that has no tools."""
+
     specs: tuple[ToolSpec, ...] = ()
 
     async def call(self, call: ToolCall) -> ToolResult:

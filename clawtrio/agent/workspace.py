@@ -63,7 +63,7 @@ Note here each person's name, language and lasting preferences as you learn them
 class WorkspaceFile(msgspec.Struct, frozen=True):
     name: str
     text: str
-    # Its middle is left out.
+    # The file is too long, so its middle is left out.
     cut: bool = False
 
 
@@ -88,7 +88,10 @@ def seed_workspace(path: Path) -> None:
 
 
 class WorkspaceFiles:
-    """`confined` is for a workspace that a sandbox can write to, where a link could name any host file."""
+    """Reads and caches the workspace files that go into an agent's prompt.
+
+    `confined` is for a workspace that a sandbox can write to, where a link could name any host file.
+    """
 
     def __init__(self, path: Path, max_chars: int = 20_000, *, confined: bool = False) -> None:
         self._paths = {name: str(path / name) for name in PROMPT_FILES}
@@ -122,7 +125,7 @@ class WorkspaceFiles:
                 reason = "a sandboxed agent's links are not followed" if link else error.strerror
                 log.warning("%s is left out of the prompt: %s", self._paths[name], reason)
                 if error.errno not in (errno.ELOOP, errno.EACCES, errno.EINVAL):
-                    return None  # It may pass, so it is not remembered.
+                    return None  # The error may be transient, so it is not cached.
                 cached = stamp, None
             self._cache[name] = cached
         return cached[1]

@@ -1,4 +1,4 @@
-"""Gets a model's file in the background, once for all who wait, and goes on if they give up."""
+"""Fetches a model's file in the background, once for all who wait, and continues if they give up."""
 
 import logging
 from collections.abc import Awaitable, Callable, Mapping
@@ -12,13 +12,15 @@ from clawtrio.errors import UserError
 
 log = logging.getLogger(__name__)
 
-# A failure is the answer for this long, so that one message does not sit through it twice.
+# A failure is remembered for this long, so that one message does not wait for it twice.
 FAILURE_SECONDS = 5
 
 OnProgress = Callable[[str], Awaitable[None]]
 
 
 class FetchJob:
+    """One download and conversion, which any number of turns can wait for."""
+
     def __init__(self, source: Source, folder: Path) -> None:
         self.source = source
         self.folder = folder
@@ -49,7 +51,7 @@ class FetchJob:
         self._wake()
 
     async def wait(self, on_progress: OnProgress | None = None) -> Path:
-        """`tell` hears of each step forward. Raises UserError."""
+        """The model's file. `on_progress` is called with each new status. Raises UserError."""
         while self._outcome is None:
             changed = self._changed
             if on_progress and self._status:
@@ -72,6 +74,8 @@ class FetchJob:
 
 
 class Fetcher:
+    """Keeps one `FetchJob` at a time: that of the configured source."""
+
     def __init__(self, nursery: trio.Nursery) -> None:
         self._nursery = nursery
         self._job: FetchJob | None = None

@@ -33,7 +33,7 @@ _Hash = Annotated[str, msgspec.Meta(pattern=r"^[0-9a-f]{40,64}\Z")]
 
 
 class NotOffered(UserError):
-    pass
+    """The hub has no such repository or file, or denies access to it."""
 
 
 class _Large(msgspec.Struct, frozen=True):
@@ -56,6 +56,8 @@ class HubFile(msgspec.Struct, frozen=True):
 
 
 class HubClient:
+    """A client of the Hugging Face Hub."""
+
     def __init__(self, http: HttpClient, environment: Mapping[str, str]) -> None:
         self._http = http
         self._url = environment.get("HF_ENDPOINT", "").strip().rstrip("/") or DEFAULT_URL
@@ -71,7 +73,7 @@ class HubClient:
             raise HttpError("request", "the hub's answer is not a list of files; check HF_ENDPOINT") from None
 
     async def download(self, repo: str, file: HubFile, folder: Path, progress: Callable[[int], None]) -> Path:
-        """Returns the checked `.part` file. `progress` is told how many of its bytes are on disk."""
+        """Returns the checked `.part` file. `progress` gets the number of bytes on disk."""
         part = trio.Path(file.part_in(folder))
         await part.touch()
         failures = furthest = 0

@@ -13,7 +13,7 @@ from clawtrio import jsonio
 from clawtrio.embedded.wire import Report, Task
 from clawtrio.errors import UserError
 
-# A slow card needs minutes to read a few gigabytes.
+# A slow SD card needs minutes to read a few gigabytes.
 SILENCE_SECONDS = 600
 _KEPT_BYTES = 4096
 # What Python needs in order to be found. No key or token is among them.
@@ -21,6 +21,8 @@ _INHERITED = ("PATH", "HOME", "LANG", "PYTHONPATH", "PYTHONHOME", "PYTHONUSERBAS
 
 
 class Child:
+    """A running child process, whose reports are read from its output."""
+
     def __init__(self, process: trio.Process) -> None:
         self.process = process
         self._tail = b""

@@ -47,6 +47,8 @@ class _Running(msgspec.Struct, frozen=True):
 
 
 class Server:
+    """Owns the child process that serves the model, and gives it one request at a time."""
+
     def __init__(self, nursery: trio.Nursery) -> None:
         self._nursery = nursery
         # One request at a time: a second would need its own context in memory, and gain no speed.

@@ -31,6 +31,8 @@ class OnDisk(msgspec.Struct, frozen=True):
 
 
 class OnHub(msgspec.Struct, frozen=True):
+    """A repository on the Hugging Face Hub."""
+
     repo: str
     # A GGUF file's path in the repository, or its quantisation.
     file: str | None = None
@@ -45,7 +47,7 @@ class OnHub(msgspec.Struct, frozen=True):
 Source = OnDisk | OnHub
 
 _SMOL = "HuggingFaceTB/SmolLM2-{}-Instruct"
-# By the least memory that leaves room for the system. A board sold as 4 GB reports about 3.7 GiB.
+# Each model, with the least memory that it needs. A board sold as 4 GB reports about 3.7 GiB.
 DEFAULTS = (
     (3.5 * GIB, OnHub(_SMOL.format("1.7B"), prebuilt_gguf=_SMOL.format("1.7B") + "-GGUF")),
     (1.5 * GIB, OnHub(_SMOL.format("360M"), prebuilt_gguf=_SMOL.format("360M") + "-GGUF")),

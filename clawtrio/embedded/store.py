@@ -74,7 +74,7 @@ async def _target(source: Source, folder: Path) -> Path:
 
 @contextlib.asynccontextmanager
 async def _locked(folder: Path, progress: Progress) -> AsyncIterator[None]:
-    """A command may want the model while the gateway is fetching it."""
+    """Lock the models' folder, since a command may want the model while the gateway is fetching it."""
     await trio.Path(folder).mkdir(mode=0o700, parents=True, exist_ok=True)
     async with await trio.Path(folder / ".lock").open("w") as lock:
         while True:

@@ -13,6 +13,8 @@ from clawtrio.net.urls import Origin
 
 
 class Connection:
+    """An open connection, which carries one request at a time and may then be reused."""
+
     def __init__(self, origin: Origin, tcp: PacedStream, stream: trio.abc.Stream) -> None:
         self.origin = origin
         # Whether any byte has arrived since the last request.

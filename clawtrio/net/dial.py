@@ -19,6 +19,8 @@ _SECONDS_PER_VETTED_ADDRESS = 10
 
 
 class Dialer:
+    """Opens connections, only to addresses that `allow_address` accepts if it is given."""
+
     def __init__(self, allow_address: AddressFilter | None) -> None:
         self._allow_address = allow_address
         self._tls: ssl.SSLContext | None = None

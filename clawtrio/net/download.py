@@ -1,4 +1,4 @@
-"""A GET of a URL that nobody vouches for: every hop's address is vetted, and gzip is opened in pieces."""
+"""A GET of an untrusted URL: each hop's address is checked, and gzip is unpacked in bounded pieces."""
 
 import contextlib
 import zlib
@@ -16,6 +16,8 @@ _PRINTABLE_ASCII = bytes(range(0x21, 0x7F))
 
 
 class Download:
+    """The final response to a GET, after redirects, with its body decompressed."""
+
     def __init__(self, url: str, response: StreamedResponse) -> None:
         # Where the redirects ended.
         self.url = url

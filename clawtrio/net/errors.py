@@ -6,9 +6,9 @@ HttpFault = Literal["request", "forbidden", "unreachable", "tls", "timeout", "dr
 
 
 class HttpError(Exception):
-    """Its message names the host but never the path, query or headers, where secrets live.
+    """A failed exchange. Its message names the host, but no path, query or header: they may hold secrets.
 
-    Trying again cannot mend "request" (a malformed URL or header), "forbidden" or "too_large".
+    Trying again cannot fix "request" (a malformed URL or header), "forbidden" or "too_large".
     """
 
     def __init__(self, fault: HttpFault, message: str) -> None:

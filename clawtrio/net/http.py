@@ -28,12 +28,16 @@ _HEADER_VALUE = re.compile(r"[\t -~]*")
 
 
 class Response(msgspec.Struct, frozen=True):
+    """A response with its whole body."""
+
     status: int
     headers: dict[str, str]  # names in lower case
     body: bytes
 
 
 class StreamedResponse:
+    """A response whose head has arrived, and whose body is read piece by piece."""
+
     def __init__(self, connection: Connection, status: int, timeout: float) -> None:
         self.status = status
         self.headers = connection.response.headers
@@ -63,7 +67,10 @@ class StreamedResponse:
 
 
 class HttpClient:
-    """`allow_address`, if given, vets every IP address before it is contacted."""
+    """Sends requests, and keeps idle connections for reuse.
+
+    `allow_address`, if given, vets every IP address before it is contacted.
+    """
 
     def __init__(self, *, allow_address: AddressFilter | None = None) -> None:
         self._dialer = Dialer(allow_address)

@@ -3,13 +3,16 @@
 import trio
 
 MAX_PAUSE_SECONDS = 0.1
-# They grow, so that a short answer is hardly held up. The last one repeats.
+# The pauses grow, so that a short answer is hardly held up. The last one repeats.
 _PAUSES = (0, 0, 0.002, 0.008, 0.032, MAX_PAUSE_SECONDS)
 _BACKLOG_BYTES = 16 * 1024
 
 
 class PacedStream(trio.abc.Stream):
-    """It belongs beneath TLS, which gives one record at a time however many have arrived."""
+    """A TCP stream that can pause between reads.
+
+    It belongs beneath TLS, which gives one record at a time however many have arrived.
+    """
 
     def __init__(self, tcp: trio.SocketStream) -> None:
         self.socket = tcp.socket

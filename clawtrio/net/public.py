@@ -1,6 +1,6 @@
 """Which IP addresses a URL chosen by a model may lead to.
 
-The ranges are spelt out because `ipaddress.is_global` differs between Python releases.
+The ranges are listed here because `ipaddress.is_global` differs between Python releases.
 """
 
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network

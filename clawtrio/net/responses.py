@@ -17,11 +17,13 @@ class _Unwanted(Exception):
 
 
 class ResponseReader:
+    """An incremental parser of responses. Feed it bytes, then read its attributes and `take_body`."""
+
     def __init__(self) -> None:
         self._pieces: list[bytes] = []
         self.on_body = self._pieces.append
         self._parser = httptools.HttpResponseParser(self)
-        # Old servers do these. They endanger only a proxy, whose next hop might read them otherwise.
+        # Old servers need these leniencies. Only a proxy is at risk, if its next hop parses otherwise.
         self._parser.set_dangerous_leniencies(
             lenient_headers=True,
             lenient_chunked_length=True,
@@ -35,7 +37,7 @@ class ResponseReader:
         self.status: int | None = None
         self.headers: dict[str, str] = {}
         self.has_ended = False
-        # What was read before the break is good.
+        # The response is malformed or cut short. What was read before that is still good.
         self.is_broken = False
         self.is_reusable = False
         # How much may be fed before the head must end or, after that, more of the body must come.

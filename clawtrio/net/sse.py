@@ -7,6 +7,8 @@ _BYTE_ORDER_MARK = b"\xef\xbb\xbf"
 
 
 class EventStream:
+    """An incremental parser: it is fed bytes as they arrive, and returns whole events."""
+
     def __init__(self, max_event_bytes: int = MAX_EVENT_BYTES) -> None:
         self._max_event_bytes = max_event_bytes
         self._partial_line = bytearray()

@@ -12,6 +12,8 @@ _SAFE_IN_TARGET = "%/:=&?~+!$,;'@()*[]"
 
 
 class Origin(msgspec.Struct, frozen=True):
+    """Where to connect: a URL's scheme, host and port."""
+
     tls: bool
     host: str
     port: int

@@ -18,7 +18,10 @@ _READ_BYTES = 64 * 1024
 
 
 class SocketClosed(HttpError):
-    """`code` is 1005 for a close frame with no code, 1006 for no close frame, 1009 for a huge message."""
+    """The WebSocket has closed.
+
+    `code` is 1005 for a close frame with no code, 1006 for no close frame, 1009 for a huge message.
+    """
 
     def __init__(self, origin: Origin, code: int) -> None:
         super().__init__("dropped", f"the connection to {origin} was closed (code {code})")
@@ -26,7 +29,7 @@ class SocketClosed(HttpError):
 
 
 class WebSocket:
-    """Pings are answered in the background, as long as messages are being received."""
+    """An open WebSocket. Pings are answered in the background, as long as messages are being received."""
 
     def __init__(
         self, connection: trio_websocket.WebSocketConnection, origin: Origin, timeout: float
@@ -52,7 +55,7 @@ class WebSocket:
             await self._connection.ping()
 
     async def close(self, code: int = 1000) -> None:
-        """Say goodbye, waiting a second at most. Leaving the block without this just hangs up."""
+        """Send a close frame, waiting a second at most. Leaving the block without this just hangs up."""
         with trio.move_on_after(1), contextlib.suppress(ProtocolError):
             await self._connection.aclose(code)
 
@@ -72,7 +75,10 @@ class WebSocket:
 
 
 class _Reader:
-    """Stands for the nursery. trio_websocket would wait for ever on a server that hangs up while it opens."""
+    """Passed to trio_websocket as its nursery, to notice when its reader task ends.
+
+    The library would otherwise wait for ever on a server that hangs up during the handshake.
+    """
 
     def __init__(self, nursery: trio.Nursery, opening: trio.CancelScope) -> None:
         self._nursery = nursery

@@ -34,6 +34,8 @@ class _Which(msgspec.Struct, frozen=True):
 
 
 class CommandRunner:
+    """Runs the commands that a gateway sends to this node."""
+
     def __init__(self, config: Config) -> None:
         self._config = config
         self._approvals = ApprovalsFile(config.paths.state_dir / "exec-approvals.json")
@@ -72,7 +74,7 @@ class CommandRunner:
             with trio.move_on_after(seconds):
                 exit_code = await process.wait()
             nursery.cancel_scope.deadline = trio.current_time() + (0 if exit_code is None else DRAIN_SECONDS)
-        # Not the command itself, which may hold a secret.
+        # The command itself is not logged, since it may hold a secret.
         log.info("Ran a command for agent %r: exit code %s", run.agent_id or "main", exit_code)
         return Ran(
             exit_code=exit_code, timed_out=exit_code is None, success=exit_code == 0, stdout=tail.text()
@@ -80,7 +82,7 @@ class CommandRunner:
 
 
 class _Tail:
-    """The end of the output, where a long job says how it went."""
+    """The end of a command's output, which is where a long job reports its outcome."""
 
     def __init__(self) -> None:
         self._kept = bytearray()
@@ -93,7 +95,7 @@ class _Tail:
 
     def text(self) -> str:
         kept = self._kept
-        # It travels as JSON within JSON, where one control character takes seven bytes.
+        # The output travels as JSON within JSON, where one control character takes seven bytes.
         while _size_on_the_wire(text := kept.decode(errors="replace")) > MAX_FRAME_BYTES - 4096:
             kept = kept[len(kept) // 4 :]
         lost = self._total - len(kept)

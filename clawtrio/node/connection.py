@@ -1,4 +1,4 @@
-"""One connection of a node to its gateway. Commands end with it, since nobody could hear their results."""
+"""One connection of a node to its gateway. Commands end with it, since their results could not be sent."""
 
 import logging
 import sys
@@ -31,6 +31,8 @@ MAX_RUNNING = 16
 
 
 class Rejected(Exception):
+    """The gateway refused the login."""
+
     def __init__(self, failure: Failure) -> None:
         super().__init__(failure.message)
         self.failure = failure
@@ -52,7 +54,10 @@ class _Hello(msgspec.Struct, frozen=True):
 
 
 class Connection:
-    """A fault of the link is an HttpError, and a frame that is not the protocol's a DecodeError."""
+    """Logs in to the gateway, then answers its requests.
+
+    A network fault is an HttpError, and a frame that is not the protocol's is a DecodeError.
+    """
 
     def __init__(self, socket: WebSocket, runner: CommandRunner) -> None:
         self._socket = socket

@@ -11,6 +11,8 @@ from clawtrio.files import decode_text, write_atomic
 
 
 class _TokenFile(msgspec.Struct, frozen=True, rename="camel"):
+    """`device-auth.json`."""
+
     version: int = 1
     device_id: str = ""
     # By role.
@@ -18,6 +20,8 @@ class _TokenFile(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Credentials:
+    """The files with which a node proves who it is."""
+
     def __init__(self, state_dir: Path) -> None:
         self.key_file = state_dir / "identity" / "device.json"
         self._tokens_file = state_dir / "identity" / "device-auth.json"

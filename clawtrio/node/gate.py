@@ -1,4 +1,4 @@
-"""The node's own say in what runs on it: its `exec-approvals.json` and its `tools.exec`."""
+"""Whether a command may run on this node, by the node's own `exec-approvals.json` and `tools.exec`."""
 
 import shlex
 from typing import get_args
@@ -20,7 +20,7 @@ async def permitted(config: Config, file: ApprovalsFile, run: Run, cwd: str) -> 
     """The shell text to run. A refusal is a UserError, in the words that gateways look for."""
     agent_id = normalise_agent_id(run.agent_id or "main")
     own, common, rules = agent_tools(config, agent_id).exec, config.tools.exec, await file.rules_for(agent_id)
-    # The strictest that is set. A gateway can rewrite the file, but never the config.
+    # The strictest setting counts. A gateway can rewrite the file, but never the config.
     securities = {own.security or common.security, rules.security, run.security}
     security = next((each for each in get_args(Security) if each in securities), "allowlist")
     asks = {own.ask or common.ask, rules.ask}

@@ -22,12 +22,14 @@ from clawtrio.protocol import Failure
 log = logging.getLogger(__name__)
 
 MAX_DELAY_SECONDS = 30
-# Someone is at the gateway's keyboard, waiting to see it connect.
+# Retries are quick during pairing, since someone is waiting to see the node connect.
 PAIRING_DELAY_SECONDS = 2
 STABLE_SECONDS = 10
 
 
 class NodeHost:
+    """The node's main loop: connect, serve, and reconnect with back-off."""
+
     def __init__(self, config: Config, url: str, secret: str | None, name: str) -> None:
         self._url = url
         self._secret = secret
@@ -66,7 +68,7 @@ class NodeHost:
 
     async def _connect_and_serve(self, http: HttpClient) -> None:
         token = await trio.to_thread.run_sync(self._credentials.token)
-        # The gateway takes either, so a token that has gone stale costs no failed attempt.
+        # The gateway takes the token or the secret, so a stale token costs no failed attempt.
         auth = Auth(token=token or self._secret, password=self._secret)
         async with open_websocket(http, self._url) as socket:
             connection = Connection(socket, self._runner)

@@ -22,6 +22,8 @@ _writing = threading.Lock()
 
 
 class Credential(msgspec.Struct, frozen=True):
+    """One auth profile."""
+
     type: str = "api_key"
     provider: str = ""
     key: str | None = None
@@ -55,6 +57,8 @@ class _Providers(msgspec.Struct, frozen=True):
 
 
 class AgentFiles(msgspec.Struct, frozen=True):
+    """The content of both files, with the stamps that they had when they were read."""
+
     stamps: tuple[Stamp | None, Stamp | None]
     profiles: Profiles
     providers: dict[str, Provider]
@@ -71,7 +75,7 @@ def refresh(agent_id: str, folder: Path, known: AgentFiles | None) -> AgentFiles
     stamps = stamps_in(folder)
     if known and known.stamps == stamps:
         return known
-    # Not passed over when broken, or the agent would quietly spend a key that all agents share.
+    # Broken profiles are an error, or the agent would quietly spend a key that all agents share.
     profiles = _read(agent_id, folder / PROFILES, Profiles)
     try:
         return AgentFiles(stamps, profiles, _read(agent_id, folder / MODELS, _Providers).providers)

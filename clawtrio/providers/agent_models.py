@@ -1,4 +1,4 @@
-"""One agent's line of models and keys, rebuilt when its files change. Raises UserError."""
+"""One agent's chain of models and keys, rebuilt when its files change. Raises UserError."""
 
 import contextlib
 import logging
@@ -29,6 +29,8 @@ _NO_KEY = Key("the server's settings: it was found without a key", "")
 
 
 class AgentModels:
+    """Builds and caches one agent's `FailoverModel`s: one for each model that a session picks."""
+
     def __init__(self, config: Config, http: HttpClient, agent: Agent, last_resort: LastResort) -> None:
         self._config = config
         self._http = http

@@ -51,12 +51,12 @@ async def attempt(
 
 
 def _without_what_was_refused(messages: tuple[Message, ...], failure: Failure) -> tuple[Message, ...]:
-    """What is stored would otherwise fail every later turn of the session."""
+    """The messages without the parts that the server refused, which would fail every later turn too."""
     if failure.fault == "request":
         # Thinking stops verifying once the account or the history before it has changed.
         if "signature" in failure.detail:
             return history.without_thinking(messages)
-        # One that is damaged, or over 8,000 pixels long.
+        # An image is refused if it is damaged, or over 8,000 pixels long.
         if "image" in failure.detail.lower():
             return history.without_oldest_images(messages)
     return messages

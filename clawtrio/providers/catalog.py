@@ -12,6 +12,8 @@ EMBEDDED = "embedded"
 
 
 class BuiltIn(msgspec.Struct, frozen=True):
+    """A provider that works with no entry in the config."""
+
     base_url: str
     api: str
     key_variables: tuple[str, ...]
@@ -99,7 +101,7 @@ def describe(provider: str, model_id: str) -> ModelDefinition:
     if not (maker := maker_of(name)):
         return ModelDefinition(id=model_id, context_window=32_768 if provider == "ollama" else 128_000)
     if maker == "anthropic":
-        name = name.replace(".", "-")  # OpenRouter spells versions with a dot.
+        name = name.replace(".", "-")  # OpenRouter writes versions with a dot.
     thousands, fresh, output, read, write = MODELS.get(name, (128 if maker == "openai" else 200, 0, 0, 0, 0))
     cost = ModelCost(input=fresh, output=output, cache_read=read, cache_write=write)
     reasons = bool(re.match(_REASONS, name))
@@ -114,7 +116,7 @@ def describe(provider: str, model_id: str) -> ModelDefinition:
 
 
 def _least_effort(model_id: str) -> str | None:
-    """Left to its default, a model may reason until the reply's tokens are spent."""
+    """The lowest reasoning effort that the model takes. At its default it may spend the whole reply."""
     if maker_of(model_id) != "openai" or not re.match(_REASONS, model_id):
         return None
     return "none" if re.match(_CAN_STOP_REASONING, model_id) else "low"

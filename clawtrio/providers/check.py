@@ -20,10 +20,12 @@ _REQUEST = ModelRequest("", (UserMessage((Text("Reply with the one word OK."),),
 
 
 class Checked(msgspec.Struct, frozen=True):
+    """The result of a check. It passed if there is no `fault`."""
+
     # None where the model could not even be named.
     model: ModelInfo | None
     fault: ModelFault | None = None
-    # The cause and the cure, with no secret.
+    # The cause and the fix, with no secret.
     problem: str | None = None
 
 
@@ -49,7 +51,7 @@ async def check_model(
 ) -> Checked:
     """By default, the agent's own model and first key. No fallback is tried, and nothing is stored.
 
-    The embedded model is downloaded first if need be, and `tell` hears how that goes.
+    The embedded model is downloaded first if need be, and `on_progress` is called as that goes on.
     """
     info = None
     async with HttpClient() as http, local_models() as local:

@@ -27,9 +27,11 @@ T = TypeVar("T")
 
 
 class Choice(msgspec.Struct, frozen=True):
+    """The model that an agent gets, and why."""
+
     ref: str
     basis: Literal["config", "key", "server", "embedded"]
-    # Goes after "because".
+    # Completes the sentence "This model was chosen because".
     reason: str
 
 
@@ -166,7 +168,7 @@ def _params(config: Config, ref: str) -> _Params:
 
 
 def with_params(config: Config, endpoint: Endpoint, ref: str) -> Endpoint:
-    """For a model that no provider in the config describes."""
+    """Apply the configured `params` to a model that no provider in the config describes."""
     params, info = _params(config, ref), endpoint.info
     window = min(info.context_window, config.agents.defaults.context_tokens or info.context_window)
     info = replace(info, context_window=window, max_tokens=params.max_tokens or info.max_tokens)

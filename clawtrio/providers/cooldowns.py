@@ -1,4 +1,4 @@
-"""Keys that failed lately. A cooling key goes to the back of the line; it is never locked out."""
+"""Keys that failed lately. A key in cooldown is tried last; it is never locked out."""
 
 import logging
 from pathlib import Path
@@ -41,7 +41,10 @@ def after_failure(stats: Stats, fault: ModelFault, provider: str, settings: Cool
 
 
 class KeyHealth:
-    """One agent's record. That of a profile is stored, though only when it changes; others are in memory."""
+    """The failures and cooldowns of one agent's keys.
+
+    Those of an auth profile are saved when they change. Those of other keys stay in memory.
+    """
 
     def __init__(self, agent_id: str, folder: Path, settings: Cooldowns) -> None:
         self._agent_id = agent_id

@@ -25,7 +25,10 @@ DEFAULT_REF = f"{EMBEDDED}/default"
 
 
 class EmbeddedModel:
-    """Making one starts nothing. Raises UserError."""
+    """Calls the embedded model, downloading it first if needed. Making one starts nothing.
+
+    Raises UserError.
+    """
 
     def __init__(self, config: Config, local: LocalModels | None) -> None:
         if not source.is_installed():

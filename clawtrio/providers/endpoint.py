@@ -1,4 +1,4 @@
-"""One model on one server, with everything needed to phrase a request to it."""
+"""One model on one server, with everything needed to write a request to it."""
 
 import msgspec
 
@@ -41,6 +41,8 @@ class Dialect(msgspec.Struct, frozen=True):
 
 
 class Endpoint(msgspec.Struct, frozen=True):
+    """A model, its server's address, its prices and the options for its requests."""
+
     info: ModelInfo
     base_url: str
     headers: dict[str, str] = {}
@@ -55,6 +57,8 @@ class Endpoint(msgspec.Struct, frozen=True):
 
 
 class Key(msgspec.Struct, frozen=True):
+    """An API key or a bearer token, and where it came from."""
+
     # Says where the secret is kept, in words that fit an error message.
     source: str
     secret: str

@@ -1,7 +1,7 @@
 """A `ports.Model` over several keys and models.
 
 A round tries each candidate once, without waiting: a model's other keys, then the next model, and last
-the keys that are cooling down. Those whose fault may pass are tried again in later rounds.
+the keys that are cooling down. Those whose fault is transient are tried again in later rounds.
 """
 
 import logging
@@ -29,18 +29,22 @@ FIRST_DELAY_SECONDS = 0.5
 RETRY_WINDOW_SECONDS = 60
 
 _TRANSIENT_FAULTS = ("rate_limit", "server", "unreachable")
-# Another key would fare no better.
+# After one of these, the model's other keys are not tried.
 _FAULTS_OF_A_MODEL = ("server", "unreachable", "timeout", "request")
 
 
 class Candidate(msgspec.Struct, frozen=True, eq=False):
+    """One model with one key."""
+
     endpoint: Endpoint
     key: Key
-    # In place of a request to the endpoint's URL. Raises Failure.
+    # Called in place of a request to the endpoint's URL. Raises Failure.
     call: Callable[[ModelRequest, TextSink], Awaitable[AssistantMessage]] | None = None
 
 
 class FailoverModel:
+    """Answers a request with the first of its candidates that succeeds."""
+
     def __init__(
         self, http: HttpClient, candidates: Sequence[Candidate], health: KeyHealth, rounds: int = MAX_ROUNDS
     ) -> None:
@@ -94,7 +98,7 @@ class FailoverModel:
 
     async def _record_failure(self, candidate: Candidate, failure: Failure) -> None:
         error = self._error([(candidate, failure)])
-        # The caller mends an overflow by compacting, which another model's success would only put off.
+        # The caller fixes an overflow by compacting, which another model's success would only put off.
         if failure.fault == "overflow" or isinstance(failure, Declined):
             raise error from None
         log.warning("%s", error)

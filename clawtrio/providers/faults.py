@@ -30,7 +30,7 @@ class Declined(Failure):
         super().__init__("request", "the model or its content filter declined to answer")
 
 
-# Names that settle the matter whatever the status: OpenAI reports an empty account as 429.
+# Error names that decide the fault whatever the status: OpenAI reports an empty account as 429.
 _FAULT_OF_NAME: dict[str, ModelFault] = {
     "billing_error": "billing",
     "insufficient_quota": "billing",
@@ -84,7 +84,7 @@ def from_response(status: int, body: bytes, retry_after: float | None) -> Failur
 
 
 def from_error(error: Any, status: int | None = None) -> Failure:
-    """Judge an `error` value of either API, from a response's body or from within a stream."""
+    """Classify an API's `error` value, from a response's body or from within a stream."""
     fields = error if isinstance(error, dict) else {"message": error}
     detail = str(fields.get("message") or fields.get("detail") or "")
     code = fields.get("code")
@@ -139,7 +139,7 @@ _MESSAGES: dict[ModelFault, tuple[str, str]] = {
 
 
 def explain(failure: Failure, model_ref: str, key_source: str, secrets: Iterable[str]) -> str:
-    if failure.fault == "unconfigured":  # Our own words, with their cure.
+    if failure.fault == "unconfigured":  # The detail is our own message, and names the fix.
         return failure.detail
     what, hint = _MESSAGES[failure.fault]
     if failure.status == 404:

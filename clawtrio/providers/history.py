@@ -101,7 +101,7 @@ def _assistant_parts(
 
 
 class _ToolIds:
-    """Renames ids that are misspelt for this server or used twice, alike on every turn to keep its cache."""
+    """Renames call ids that this server refuses or that repeat, the same way each turn to keep its cache."""
 
     def __init__(self, pattern: str) -> None:
         self._allowed = re.compile(pattern, re.ASCII)

@@ -19,7 +19,7 @@ SKIP_VARIABLE = "CLAWTRIO_SKIP_LOCAL_MODELS"
 
 
 class LastResort:
-    """Serves one config snapshot, and keeps to what it first found."""
+    """Finds a model on this host, once for each config snapshot, and keeps what it found."""
 
     def __init__(self, config: Config, http: HttpClient, local: LocalModels | None) -> None:
         self._config = config

@@ -13,6 +13,8 @@ if TYPE_CHECKING:
 
 
 class LocalModels:
+    """The embedded model's download and server process, each created on first use."""
+
     def __init__(self, nursery: trio.Nursery) -> None:
         self._nursery = nursery
 

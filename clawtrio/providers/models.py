@@ -17,7 +17,7 @@ from clawtrio.providers.local import LocalModels
 
 
 class Models:
-    """Serves one config snapshot. Whatever a person has to mend is raised as ModelError("unconfigured").
+    """The models of all agents under one config. A wrong setting is raised as ModelError("unconfigured").
 
     Only `prefetch`, `wait_until_ready` and a model's `complete` download or start anything, and for that
     they need `local`.
@@ -38,7 +38,7 @@ class Models:
     ) -> Model:
         """Call it for each turn: it notices a changed `auth-profiles.json` or `models.json`.
 
-        With `alone`, no other model stands in for the chosen one. `unedited` is what `is_unedited` just said.
+        With `alone`, the chosen model has no fallbacks. `unedited` is what `is_unedited` just said.
         """
         with _as_unconfigured():
             return await self._of(agent_id).model(override or None, alone, unedited=unedited)
@@ -83,7 +83,7 @@ class Models:
     async def wait_until_ready(
         self, agent_id: str, override: str | None, on_progress: Callable[[str], Awaitable[None]]
     ) -> None:
-        """Sit out a download, telling how it goes. A failure is left for the call that follows to report."""
+        """Wait for a download, reporting its progress. A failure is left for the next call to report."""
         with contextlib.suppress(ModelError, UserError):
             if await self._of(agent_id).starts_with_embedded(override or None):
                 await self._last_resort.embedded.wait(on_progress)

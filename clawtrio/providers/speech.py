@@ -25,6 +25,8 @@ RETRY_SECONDS = (1, 4)
 
 
 class Server(msgspec.Struct, frozen=True):
+    """A server that offers the audio calls, with its key."""
+
     base_url: str
     key: str = ""
     headers: Mapping[str, str] = {}

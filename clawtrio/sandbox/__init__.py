@@ -18,6 +18,8 @@ log = logging.getLogger(__name__)
 
 
 class Sandboxes:
+    """Gives each sandboxed session its workplace. The pool of containers is created on first use."""
+
     def __init__(self, config: Config) -> None:
         self._config = config
         self._pool: Pool | None = None

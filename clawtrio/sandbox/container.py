@@ -18,7 +18,7 @@ import trio
 from clawtrio.errors import UserError
 from clawtrio.sandbox.engine import Engine, Stdio, ignore_missing
 
-# It uses only built-ins, so it works in a container that has run out of pids.
+# The keeper uses only shell built-ins, so it works in a container that has run out of pids.
 # Processes are stopped before any is killed, so that none can fork out of its reach.
 KEEPER = """
 trap '' HUP INT TERM
@@ -43,7 +43,7 @@ while read -r newest running; do
 done 2>/dev/null
 """
 
-# It waits for a line, so that nothing runs for a caller who gave up while Docker was starting it.
+# The launcher waits for a line, so that nothing runs for a caller who gave up while Docker was starting it.
 _LAUNCH = """
 exec 2>&1
 ulimit -m "$1" || exit
@@ -64,6 +64,8 @@ class NotRunning(UserError):
 
 
 class Container:
+    """A running container, with the connection to its keeper."""
+
     def __init__(self, engine: Engine, container_id: str, keeper: Stdio) -> None:
         self.id = container_id
         self.closed = False
@@ -98,7 +100,7 @@ class Container:
         return bool(self._running)
 
     def close(self) -> None:
-        """The container then stops by itself."""
+        """Close the keeper's connection. The container then stops by itself."""
         self.closed = True
         self._keeper.close()
 
@@ -148,7 +150,7 @@ class Container:
             await stdio.line()  # The terminal's echo.
 
     async def _sweep(self) -> None:
-        """If the keeper cannot confirm it, the whole container is ended instead."""
+        """Have the keeper kill what ended commands left running. If it cannot, the container is killed."""
         with trio.CancelScope(shield=True):
             async with self._keeper_lock:
                 if self.closed:
@@ -164,6 +166,8 @@ class Container:
 
 
 class ContainerProcess:
+    """One command in a container, as a `ports.Process`."""
+
     def __init__(self, engine: Engine, exec_id: str, stdio: Stdio, pty: bool) -> None:
         self._engine = engine
         self._id = exec_id

@@ -24,7 +24,7 @@ T = TypeVar("T")
 
 
 class Refused(UserError):
-    """The engine works, and said no."""
+    """Docker answered with an error status."""
 
     def __init__(self, status: int, reason: str) -> None:
         super().__init__(f"Docker refused: {reason}")
@@ -33,7 +33,7 @@ class Refused(UserError):
 
 @contextlib.contextmanager
 def ignore_missing() -> Iterator[None]:
-    """Go on after "no such thing" and "not running"."""
+    """Suppress Docker's "no such object" and "not running" errors."""
     try:
         yield
     except Refused as error:
@@ -42,11 +42,13 @@ def ignore_missing() -> Iterator[None]:
 
 
 class Engine:
+    """A client of the Docker engine, with a timeout on every call."""
+
     def __init__(self, environment: Mapping[str, str]) -> None:
         self.host = environment.get("DOCKER_HOST", "").strip() or "unix:///var/run/docker.sock"
         self._clients: dict[float, APIClient] = {}
         self._version = ""
-        # Its own, so that a hung engine cannot use up the threads of the journal.
+        # A limiter of its own, so that a hung engine cannot use up the threads of the journal.
         self._threads = trio.CapacityLimiter(_THREADS)
 
     async def call(self, request: "Callable[[APIClient], T]", seconds: float | None = None) -> T:
@@ -89,7 +91,11 @@ class Engine:
             raise self._unreachable(f"no answer within {seconds:g} seconds")
 
     async def attach(self, path: str, body: object, *, tty: bool = False) -> "Stdio":
-        """The SDK would read this stream in a thread that nothing can cancel, and may drop its start."""
+        """Open a container's or a command's stdio.
+
+        The SDK is not used: it would read the stream in a thread that nothing can cancel, and may drop its
+        start.
+        """
         content = b"" if body is None else jsonio.dumps(body)
         headers = {
             "Host": "docker",
@@ -138,7 +144,10 @@ class Engine:
 
 
 class Stdio:
-    """Without a terminal, output comes in frames: eight bytes that end in a length, then that much."""
+    """The input and output of a process in a container.
+
+    Without a terminal, output comes in frames: eight bytes that end in a length, then that much.
+    """
 
     def __init__(self, stream: trio.SocketStream, received: bytes, *, framed: bool) -> None:
         self._stream = stream

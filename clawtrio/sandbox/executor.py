@@ -62,6 +62,8 @@ _ERRORS = {os.strerror(number): number for number in errno.errorcode} | {
 
 
 class ContainerExecutor:
+    """Reads and writes files, and runs commands, in the container that `plan` describes."""
+
     def __init__(self, pool: Pool, plan: Callable[[], Plan]) -> None:
         self._pool = pool
         self._plan = plan

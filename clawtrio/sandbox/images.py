@@ -41,6 +41,8 @@ def recipe(docker: Docker) -> str:
 
 
 class Images:
+    """Finds or builds the image for a sandbox's settings. Callers that need the same one share a build."""
+
     def __init__(self, engine: Engine, state_dir: Path, nursery: trio.Nursery) -> None:
         self._engine = engine
         self._state_dir = state_dir

@@ -1,4 +1,4 @@
-"""What a state directory has on the engine. Docker's labels are the only record of that."""
+"""The containers and images that belong to a state directory. Docker's labels are the only record."""
 
 import contextlib
 from collections.abc import Sequence
@@ -78,13 +78,16 @@ async def setup_images(engine: Engine, state_dir: Path) -> dict[str, str]:
 
 
 async def remove_image(engine: Engine, tag: str) -> None:
-    """One that a container still uses stays."""
+    """Remove an image, unless a container still uses it."""
     with ignore_missing():
         await engine.call(lambda api: api.remove_image(tag))
 
 
 async def discard(engine: Engine, state_dir: Path, chosen: Sequence[ContainerInfo]) -> None:
-    """Their `setupCommand` runs again, unless a container that stays uses its result."""
+    """Remove these containers and their images, so that their `setupCommand` runs again.
+
+    An image that another container still uses stays.
+    """
     for found in chosen:
         await remove(engine, found.id)
     for tag in await setup_images(engine, state_dir):

@@ -18,6 +18,8 @@ class _Job(Generic[T]):
 
 
 class SharedJobs(Generic[T]):
+    """Background jobs by key. Callers with the same key share one run and its result."""
+
     def __init__(self, nursery: trio.Nursery) -> None:
         self._nursery = nursery
         self._running: dict[str, _Job[T]] = {}

@@ -53,14 +53,14 @@ def sandbox_options(plan: Plan, shared: Path) -> Options:
 
 
 def setup_options(docker: Docker) -> Options:
-    """Root, a writable tree and a network, so nothing is mounted."""
+    """The options for a `setupCommand`. It gets root, a writable tree and a network, and so no mounts."""
     network = "default" if docker.network == "none" else docker.network
     options = _base_options(docker, NetworkMode=network, SecurityOpt=["no-new-privileges"], AutoRemove=True)
     return {**options, "User": "0:0"}
 
 
 def default_user(engine_info: Mapping[str, Any]) -> str:
-    """Whoever makes files that belong to the gateway's user; under a rootless engine that is root."""
+    """The container user whose files belong to the gateway's user. Under a rootless engine it is root."""
     rootless = any("name=rootless" in option for option in engine_info.get("SecurityOptions") or ())
     return "0:0" if rootless else f"{os.getuid()}:{os.getgid()}"
 

@@ -30,6 +30,8 @@ _RECORD_USE_SECONDS = 60
 
 
 class _Started(msgspec.Struct):
+    """A container that this gateway has started, and when it was last used."""
+
     plan: Plan
     container: Container
     settings_hash: str
@@ -43,6 +45,8 @@ def prune_at_ms(found: inventory.ContainerInfo, prune: Prune) -> float:
 
 
 class Pool:
+    """Starts, reuses and prunes the sandbox containers."""
+
     def __init__(self, config: Config) -> None:
         self._config = config
         self._state_dir = config.paths.state_dir

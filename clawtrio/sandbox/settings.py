@@ -49,7 +49,7 @@ class Settings(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Plan(msgspec.Struct, frozen=True, kw_only=True):
-    """One container. The sessions that share it have equal plans."""
+    """The description of one container. The sessions that share a container have equal plans."""
 
     name: str
     scope_key: str

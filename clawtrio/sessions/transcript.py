@@ -53,19 +53,24 @@ MAX_IMAGE_BYTES = 8 * 2**20
 
 
 class Entry(msgspec.Struct, frozen=True):
+    """One message of a transcript, with its line's id and the turn that wrote it."""
+
     message: Message
     id: str = msgspec.field(default_factory=new_entry_id)
     turn: str | None = None
-    # Set once it is on disk.
+    # The sizes are set once the entry is on disk.
     text_bytes: int = 0
     image_bytes: int = 0
 
 
 class _State(msgspec.Struct, frozen=True):
+    """What is in memory of a transcript. Each write replaces it whole."""
+
     entries: tuple[Entry, ...] = ()
     summary: str | None = None
     # How many of the entries were written before the summary.
     kept: int = 0
+    # The id of the last line, which is the parent of the next.
     leaf: str | None = None
     stamp: Stamp | None = None
     text_bytes: int = 0
@@ -73,12 +78,14 @@ class _State(msgspec.Struct, frozen=True):
 
 
 class Transcript:
+    """One session's conversation: its JSONL file, and the recent part of that in memory."""
+
     def __init__(self, path: Path, header: Header) -> None:
         self.path = path
         self.folder = path.parent
         # Why it is waiting for the disk.
         self.problem: str | None = None
-        # Told the length of each such wait before it begins.
+        # Called with the length of each such wait, before it begins.
         self.on_delay: Callable[[float], None] = lambda seconds: None
         # The bytes that it holds in memory.
         self.size = 0
@@ -107,7 +114,7 @@ class Transcript:
 
     @property
     def is_nearly_full(self) -> bool:
-        """Unless it is compacted soon, its oldest entries will leave memory without a summary."""
+        """Whether the oldest entries will soon leave memory without a summary, unless it is compacted."""
         return self._state.text_bytes > MAX_TEXT_BYTES * 2 // 3
 
     def __contains__(self, entry_id: str) -> bool:
@@ -116,11 +123,11 @@ class Transcript:
     async def load(self) -> None:
         """Read the file, unless that has been done."""
         if not self._loaded:
-            # In a line of its own, or a long file would hold up the agent's other sessions.
+            # The read gets a queue of its own, or a long file would hold up the agent's other sessions.
             await self._update(self.path, lambda: self._state if self._loaded else _load(self.path))
 
     async def sync(self) -> bool:
-        """For a file whose writer may have been killed before its syncs. False if there is no file."""
+        """Sync a file whose writer may have been killed before it did. False if there is no file."""
         if self._state.stamp is None:
             return False
         await self._update(self.folder, self._sync_blocking)
@@ -152,7 +159,10 @@ class Transcript:
             await self._update(self.folder, lambda: self._write_blocking(self._state, records))
 
     async def _update(self, queue: Path, blocking: Callable[[], _State]) -> None:
-        """Giving up would throw away an answer that was paid for, or the result of a tool."""
+        """Run `blocking` and keep the state that it returns, retrying while the disk is full or read-only.
+
+        Giving up would throw away an answer that was paid for, or the result of a tool.
+        """
         delay = 0.5
         try:
             while True:
@@ -184,7 +194,7 @@ class Transcript:
     def _write_blocking(self, state: _State, records: Sequence[dict[str, Any]]) -> _State:
         if file_stamp(self.path, strict=True) != state.stamp:
             state = _load(self.path)
-            # A disk that turned read-only in mid-write did not let that write be taken back.
+            # A disk that turned read-only in mid-write kept part of that write, so skip those records.
             written = {state.leaf, *(entry.id for entry in state.entries)}
             records = [record for record in records if record["id"] not in written]
         parents = [state.leaf, *(record["id"] for record in records)]
@@ -200,7 +210,7 @@ class Transcript:
 
 
 class Transcripts:
-    """The most recently used transcripts. One that is in use is never opened twice."""
+    """A cache of the most recently used transcripts. One that is in use is never opened twice."""
 
     def __init__(self, max_bytes: int = 4 * 2**20, max_count: int = 64) -> None:
         self._max_bytes = max_bytes
@@ -296,7 +306,7 @@ def _extended(state: _State, added: Sequence[Entry]) -> _State:
 
 
 def _within_limits(newest_first: Iterable[Entry]) -> list[Entry]:
-    """Oldest first. Images have a limit of their own, so that photos never push out the talk."""
+    """Oldest first. Images have a limit of their own, so that photos never push out the text."""
     entries: list[Entry] = []
     text_bytes = image_bytes = 0
     for entry in newest_first:

@@ -3,10 +3,10 @@
 Lines are only ever added, and each batch is synced before `append_lines` returns. A crash leaves:
 
 - before the first write: no file or an empty one, which reads as a new conversation;
-- during a write: some whole lines, which count, and perhaps a torn one. `mend_tail` moves that to
+- during a write: some whole lines, which count, and perhaps a torn one. `repair_tail` moves that to
   `<name>.torn`, syncs it, and only then shortens the transcript, so at worst it is kept twice.
 
-A write that fails, as on a full disk, is taken back, so that it can be tried again.
+A write that fails, as on a full disk, is rolled back, so that it can be tried again.
 """
 
 import logging

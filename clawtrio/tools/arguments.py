@@ -11,7 +11,7 @@ from clawtrio.tools.tool import A, Arguments, ToolError
 
 Schema = dict[str, Any]
 
-# Models trained on other harnesses use these. Keys are folded.
+# Parameter names that models learnt from other programs. Keys are in lower case, without `_`.
 _ALIASES = {
     "filepath": "path",
     "oldstring": "oldText",
@@ -21,7 +21,8 @@ _ALIASES = {
     "caption": "message",
     "timeoutseconds": "runTimeoutSeconds",
 }
-# Bounds and defaults cost tokens in every request, and a wrong value is answered with its bound.
+# The schema keys that a model is shown. Bounds and defaults would cost tokens in every request, and
+# the error for a wrong value names its bound.
 _KEPT = ("type", "enum", "description")
 
 _schemas: dict[type[Arguments], Schema] = {}
@@ -41,7 +42,7 @@ def schema_without(arguments: type[Arguments], *hidden: str) -> Schema:
 
 
 def decode_arguments(arguments: type[A], given: Mapping[str, Any]) -> A:
-    """Forgives other spellings of a name, null for an omitted value, and a value of a near type.
+    """The model's arguments. Accepts other spellings of a name, null for no value, and a similar type.
 
     An unknown name is passed over, unless the Struct forbids unknown fields.
     """

@@ -33,7 +33,7 @@ _IMAGE = re.compile(
     rb"(?P<png>\x89PNG\r\n\x1a\n)|(?P<jpeg>\xff\xd8\xff)|(?P<gif>GIF8[79]a)|(?P<webp>RIFF.{4}WEBP)", re.DOTALL
 )
 
-# Sessions of one agent share a workspace, and two edits at once would lose one of them.
+# One lock for each path. Sessions of an agent share a workspace, and two edits at once would lose one.
 _locks: WeakValueDictionary[str, trio.Lock] = WeakValueDictionary()
 
 

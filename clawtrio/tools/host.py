@@ -44,7 +44,10 @@ def host_workplace(config: Config, agent_id: str) -> Workplace:
 
 
 class HostExecutor:
-    """`private` gives the paths that the file methods refuse. It does not bind commands."""
+    """Reads and writes files, and runs commands, on the gateway's machine.
+
+    `private` gives the paths that the file methods refuse. It does not restrict commands.
+    """
 
     def __init__(self, private: Callable[[], Container[Path]] = tuple) -> None:
         self._private = private

@@ -41,6 +41,8 @@ done
 
 
 class HostProcess:
+    """One command on the gateway's machine, as a `ports.Process`."""
+
     def __init__(self, child: trio.Process, stdin: FdStream, output: FdStream, on_terminal: bool) -> None:
         self._child = child
         self._stdin = stdin

@@ -46,6 +46,8 @@ class Layer(msgspec.Struct, frozen=True):
 
 
 class Verdict(msgspec.Struct, frozen=True):
+    """Whether a tool is allowed, and by which settings."""
+
     tool: str
     allowed: bool
     # Every setting that blocks the tool or, if none does, every allow list that names it.
@@ -59,6 +61,8 @@ class Verdict(msgspec.Struct, frozen=True):
 
 
 class Policy(msgspec.Struct, frozen=True):
+    """All the allow and deny lists that apply to one turn."""
+
     layers: tuple[Layer, ...]
 
     def verdict(self, tool: str) -> Verdict:

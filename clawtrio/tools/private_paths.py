@@ -13,7 +13,7 @@ _BACKUP = re.compile(r"\.bak(\.\d+)?$")
 
 
 class PrivatePaths:
-    """Making one follows links on disk, so it blocks."""
+    """The set of paths that one agent's file tools refuse. Making one resolves links, so it blocks."""
 
     def __init__(self, config: Config, agent_id: str) -> None:
         state = config.paths.state_dir

@@ -13,6 +13,8 @@ T = TypeVar("T")
 
 
 class Future(Generic[T]):
+    """A value or an error that is set once, and that tasks can wait for."""
+
     def __init__(self) -> None:
         self._arrived = trio.Event()
         self._outcome: T | ToolError
@@ -30,6 +32,8 @@ class Future(Generic[T]):
 
 
 class PendingReplies(Generic[T]):
+    """The requests on one connection that await their replies, by number."""
+
     def __init__(self) -> None:
         self._numbers = itertools.count(1)
         self._waiting: dict[object, Future[T]] = {}

@@ -11,7 +11,7 @@ from clawtrio.ports import Caller, Conversations, Workplace
 
 
 class ToolError(Exception):
-    """The model reads this message as the call's result, so it says what to do differently."""
+    """A failed call. The model reads the message as its result, so it says what to do differently."""
 
 
 class Arguments(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
@@ -19,6 +19,8 @@ class Arguments(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
 
 
 class Context(msgspec.Struct, frozen=True):
+    """What a running tool is given: the config, who calls it, and where its files and commands go."""
+
     config: Config
     caller: Caller
     place: Workplace
@@ -37,6 +39,8 @@ def always(context: Context) -> bool:
 
 
 class Tool(msgspec.Struct, Generic[A], frozen=True, eq=False, weakref=True):
+    """A tool: its name, its description for the model, its parameters and its function."""
+
     name: str
     description: str
     arguments: type[A]

@@ -22,7 +22,7 @@ _specs: WeakKeyDictionary[Tool[Any], ToolSpec] = WeakKeyDictionary()
 
 
 class Toolbox:
-    """Of two tools with one name, the first counts."""
+    """The tools that one turn may call. Of two tools with one name, the first counts."""
 
     def __init__(self, context: Context, tools: Sequence[Tool[Any]]) -> None:
         self._context = context
@@ -30,7 +30,7 @@ class Toolbox:
         self._policy = policy_of(context)
 
     def for_model(self, model: ModelInfo) -> "Toolbox":
-        """The same tools, under the policy of a model that stands in for the turn's own."""
+        """The same tools, under the policy of a fallback model."""
         context = with_model(self._context, model)
         return self if context is self._context else Toolbox(context, tuple(self._tools.values()))
 
@@ -119,7 +119,7 @@ def _explain(call: ToolCall, error: BaseException) -> str:
     elif isinstance(error, ToolError | UserError | OSError):
         text = str(error)
     else:
-        # Nobody has checked this message for secrets, so the model does not get it.
+        # An unexpected error's message may hold secrets, so the model does not get it.
         log.error("The tool %s failed", call.name, exc_info=error)
         text = f"The tool failed with {type(error).__name__}. The gateway's log has the details."
     return jsonio.well_formed(text)

@@ -1,1 +1,1 @@
-"""Hearing and speaking voice notes. Nothing here is imported before the first one."""
+"""Speech to text and text to speech. Nothing here is imported before the first voice note."""

@@ -1,4 +1,4 @@
-"""Runs a transcriber, a speaker or ffmpeg: with no shell, and none of the gateway's secrets."""
+"""Runs a transcriber, a speech synthesiser or ffmpeg: with no shell, and none of the gateway's secrets."""
 
 import logging
 import os

@@ -1,4 +1,4 @@
-"""Which transcribers a config names, and how one of them is asked."""
+"""Which transcribers a config names, and how one of them is called."""
 
 from pathlib import Path
 
@@ -17,7 +17,7 @@ from clawtrio.voice import formats, programs
 AUDIO = "tools.media.audio"
 DEFAULT_MAX_BYTES = 20 * 1024 * 1024
 DEFAULT_SECONDS = 60
-# Several hours of talk.
+# Several hours of speech.
 MAX_CHARS = 200_000
 
 _DEFAULT_MODELS = {"openai": "gpt-4o-mini-transcribe", "groq": "whisper-large-v3-turbo"}
@@ -43,7 +43,7 @@ def transcribers(config: Config) -> list[tuple[str, Transcriber]]:
 
 
 def _is_known(entry: Transcriber) -> bool:
-    """A shared entry with another model is most likely meant for pictures."""
+    """Whether an entry of `tools.media.models` names a known speech model. Others are likely for images."""
     model = (entry.model or _USUAL_MODEL).lower()
     return (entry.provider or "").lower() in _DEFAULT_MODELS and ("whisper" in model or "transcribe" in model)
 

@@ -1,4 +1,4 @@
-"""Carries out the one order on stdin, and lives no longer than that pipe."""
+"""Runs the one task that arrives on stdin, and exits when that pipe closes."""
 
 import os
 import shutil

@@ -1,4 +1,4 @@
-"""The Anthropic Messages API: our conversation in its words, and its stream in ours."""
+"""The Anthropic Messages API: writing its requests, and reading its streamed replies."""
 
 import re
 from typing import Any
@@ -62,7 +62,7 @@ def body(endpoint: Endpoint, request: ModelRequest) -> Json:
     if info.reasons and request.thinking != "off":
         result |= _thinking(endpoint, request.thinking, messages, result["max_tokens"])
     elif version >= _THINKS_UNASKED:
-        # Left alone it may think until `max_tokens` is spent, and not every such model can be told to stop.
+        # Given no effort, the model may think until `max_tokens` is spent, and not all can turn that off.
         result |= _thinking(endpoint, "low", messages, result["max_tokens"])
     thinks = "thinking" in result
     result |= sampling.temperature(endpoint, is_supported=not thinks and version < _TAKES_NO_TEMPERATURE)
@@ -196,6 +196,8 @@ _decode = jsonio.decoder(_Event)
 
 
 class StreamReader(Reader):
+    """Reads content blocks, each of which is opened by one event and extended by later ones."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
         self._blocks: dict[int, PendingPart] = {}

@@ -201,6 +201,8 @@ _decode = jsonio.decoder(_Chunk)
 
 
 class StreamReader(Reader):
+    """Reads chunks, whose deltas add to one text, one thinking part and any number of tool calls."""
+
     def __init__(self, endpoint: Endpoint) -> None:
         super().__init__(endpoint)
         self._thinking = self._start(PendingPart("thinking"))

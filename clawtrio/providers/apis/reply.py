@@ -1,4 +1,4 @@
-"""The part of reading a streamed reply that both APIs share."""
+"""The part of reading a streamed reply that all APIs share."""
 
 import abc
 import os
@@ -14,7 +14,8 @@ from clawtrio.providers.endpoint import Endpoint
 from clawtrio.providers.faults import Declined, Failure
 
 MAX_PARTS = 1024
-# In tokens or dollars. A figure beyond it would overflow the books, and a negative one would lift a cap.
+# The most tokens or dollars that a reply may report. More would overflow the usage table, and a negative
+# figure would lift a budget's cap.
 MAX_USAGE = 10**9
 
 
@@ -29,7 +30,7 @@ class PendingPart(msgspec.Struct):
 
 
 class Reader(abc.ABC):
-    """Builds one reply from the data of its events. Does no I/O."""
+    """Builds one reply from the data of its stream's events. Each API subclasses it. Does no I/O."""
 
     def __init__(self, endpoint: Endpoint) -> None:
         self._endpoint = endpoint

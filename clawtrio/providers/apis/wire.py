@@ -1,4 +1,4 @@
-"""JSON as it goes to and comes from a model server."""
+"""What the JSON shapes of all model APIs share."""
 
 from typing import Any
 

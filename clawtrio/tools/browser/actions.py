@@ -22,6 +22,8 @@ MAX_SNAPSHOT_CHARS = 80_000
 
 
 class Actions(msgspec.Struct, frozen=True):
+    """Carries out the tool's actions for one session."""
+
     context: Context
     tabs: Tabs
     proxy: Proxy | None

@@ -34,7 +34,7 @@ class _Error(Wire, frozen=True):
 
 
 class Message(Wire, frozen=True):
-    """Bodies stay undecoded: most events are of no interest, and a page's tree is large."""
+    """A reply or an event. Bodies stay undecoded: most events are ignored, and a page's tree is large."""
 
     id: int | None = None
     session_id: str | None = None
@@ -48,6 +48,8 @@ class Message(Wire, frozen=True):
 
 
 class Connection:
+    """The WebSocket to one browser, which all its sessions share."""
+
     def __init__(self, socket: WebSocket) -> None:
         self._socket = socket
         self._replies: PendingReplies[Message] = PendingReplies()

@@ -28,7 +28,7 @@ def may_connect(settings: Browser, host: str, port: int, address: IPv4Address | 
 
 
 def _place_and_port(entry: str) -> tuple[str, int | None]:
-    """People paste URLs, so a scheme and a closing slash are forgiven."""
+    """People paste URLs, so a scheme and a closing slash are accepted."""
     entry = re.sub(r"^https?://|/$", "", entry.lower())
     if parts := _WITH_PORT.fullmatch(entry):
         return (parts[1] or parts[2]).rstrip("."), int(parts[3]) if parts[3] else None

@@ -26,6 +26,8 @@ START_SECONDS = 90
 
 
 class Instance:
+    """One Chromium process, or one connection to a remote browser."""
+
     def __init__(
         self,
         settings: Browser,

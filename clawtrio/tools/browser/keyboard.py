@@ -1,4 +1,4 @@
-"""Key presses, spelt as "Enter", "a" or "Control+a"."""
+"""Key presses, written as "Enter", "a" or "Control+a"."""
 
 from collections.abc import Iterable
 

@@ -48,6 +48,8 @@ class _Tree(Wire, frozen=True):
 
 
 class Line(msgspec.Struct, frozen=True):
+    """One line of a snapshot."""
+
     depth: int
     label: str
     details: str = ""
@@ -107,5 +109,5 @@ def _details(node: _Node, facts: dict[str, Any]) -> str:
 
 
 def _quote(text: str) -> str:
-    """So that a page's words cannot pass for a line or a reference of ours."""
+    """Quote a page's text, so that it cannot pass for a line or a reference of ours."""
     return jsonio.dumps(text).decode()

@@ -28,7 +28,7 @@ _BROKEN = (trio.BrokenResourceError, trio.ClosedResourceError, OSError)
 
 
 class Proxy:
-    """Listens on `host`, and serves only connections from `client`."""
+    """The SOCKS5 server. It listens on `host`, and serves only connections from `client`."""
 
     def __init__(self, settings: Browser, host: str, client: str) -> None:
         self._settings = settings

@@ -23,6 +23,8 @@ _READY_STATE = "new Promise(done => setTimeout(() => done(document.readyState), 
 
 
 class Element(msgspec.Struct, frozen=True):
+    """An element of a page."""
+
     session: Session
     number: int
 
@@ -46,7 +48,7 @@ class Element(msgspec.Struct, frozen=True):
 
 
 class Tab:
-    """`references` is shared by a browser's tabs, so that none means two things."""
+    """One browser tab. `references` is shared by a browser's tabs, so that each reference is unique."""
 
     def __init__(
         self, name: str, target_id: str, owner: str, session: Session, references: Iterator[int]
@@ -61,7 +63,7 @@ class Tab:
         self.notes: deque[str] = deque(maxlen=10)
         self.next_dialog: tuple[bool, str | None] = (False, None)
         self.unreachable_url: str | None = None
-        # Whether its latest navigation has been waited for, to its end or in vain.
+        # Whether its latest navigation has been waited for, until it ended or timed out.
         self.is_settled = False
         self._loading = False
         self._references = references
@@ -173,7 +175,7 @@ class Tab:
         self._frame_sessions.pop(frame_id, None)
 
     def _answer_dialog(self, dialog: dict[str, Any]) -> None:
-        """At once, since an open dialog freezes its page."""
+        """Answer a dialog at once, since an open one freezes its page."""
         if dialog["type"] == "beforeunload":
             self.session.post("Page.handleJavaScriptDialog", accept=True)
             return

@@ -14,6 +14,8 @@ MAX_TABS = 12
 
 
 class Tabs:
+    """The open tabs of one browser. Each belongs to the session that opened it."""
+
     def __init__(
         self,
         browser: Session,

@@ -26,13 +26,15 @@ _OFF = Browser(enabled=False)
 
 
 class BrowserTool:
+    """The tool source for `browser`. It starts one browser for each agent, on first use."""
+
     def __init__(self, nursery: trio.Nursery) -> None:
         self._nursery = nursery
         self._config: Config
         self._settings = _OFF
         # By the name of their profile.
         self._instances: dict[str, Instance] = {}
-        # One for all browsers, so that a fixed port will do. It lives as long as they do.
+        # One proxy for all browsers, so that a fixed port will do. It lives as long as they do.
         self._proxy: Proxy | None = None
         self._starting = trio.Lock()
         self._tool = Tool("browser", DESCRIPTION, Call, self._run, self._is_available, shown_schema())

@@ -27,7 +27,7 @@ _TOKEN = re.compile(
 _QUOTED = re.compile(r"""'[^']*'|"(?:[^"\\]|\\.)*"|\\.""", re.DOTALL)
 _EXPANDS = re.compile(r"[*?\[{~]")
 _SYSTEM_FOLDERS = ("/bin", "/usr/bin", "/usr/local/bin")
-# The options that name no file and no program, as getopt spells them, and how many operands may follow.
+# The options that name no file and no program, in getopt's notation, and how many operands may follow.
 FILTERS = {
     "cut": ("szb:c:d:f:", 0),
     "grep": ("EFGPabchinoqsvwxze:m:A:B:C:", 1),
@@ -43,12 +43,16 @@ _JQ_READS_OUTSIDE = re.compile(r"\b(?:env|ENV|import|include|modulemeta)\b")
 
 
 class Review(msgspec.Struct, frozen=True):
+    """The result of checking a command against an allowlist."""
+
     # The same command, with each program's full path.
     command: str
     unlisted: tuple[str, ...]
 
 
 class Allowlist(msgspec.Struct, frozen=True):
+    """Path patterns of the programs that may run unasked, and the filters that need no pattern."""
+
     patterns: Sequence[str]
     safe_bins: Collection[str]
     home: Path

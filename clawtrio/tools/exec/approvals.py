@@ -1,4 +1,4 @@
-"""Commands that wait for a person's yes, given in a chat or through the API. A restart means no."""
+"""Commands that wait for a person's approval, given in a chat or through the API. A restart denies them."""
 
 import os
 from collections.abc import Awaitable, Callable
@@ -57,7 +57,7 @@ class _Question:
 
 
 class Approvals:
-    """It does not know who may answer: whoever calls `resolve` checks that."""
+    """The pending approvals. It does not know who may answer: whoever calls `resolve` checks that."""
 
     def __init__(self, state_dir: Path) -> None:
         self.file = ApprovalsFile(state_dir / "exec-approvals.json")

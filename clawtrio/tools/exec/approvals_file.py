@@ -50,7 +50,10 @@ class Snapshot(msgspec.Struct, frozen=True):
 
 
 class ApprovalsFile:
-    """A file that cannot be understood raises UserError, so no command runs under rules nobody meant."""
+    """Reads and changes the file.
+
+    A file that cannot be parsed raises UserError, so that no command runs under rules nobody meant.
+    """
 
     def __init__(self, path: Path) -> None:
         self.path = path

@@ -21,7 +21,7 @@ def elevation_refusal(config: Config, caller: Caller) -> str | None:
     listed = _for_channel(shared.allow_from or {}, channel)
     if listed is None and kind.allow_from_elevates:
         account = kind.accounts(config).get(caller.address.account_id)
-        # An open DM policy needs `*` there, which is no wish to give everyone the host.
+        # An open DM policy needs `*` there, which must not give everyone the host.
         listed = [entry for entry in account.allow_from if entry.strip() != "*"] if account else None
     lists = {"tools.elevated": listed}
     if own.allow_from is not None:

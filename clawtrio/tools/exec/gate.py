@@ -19,13 +19,15 @@ from clawtrio.tools.tool import Context, ToolError
 Host = Literal["sandbox", "gateway", "node"]
 
 MAX_QUESTION_CHARS = 8000
-# Any other variable might make a listed program load or start something else.
+# Variables that a listed program may be given. Any other might make it load or start something else.
 INERT_VARIABLES = frozenset({"TZ", "LANG", "LC_ALL", "NO_COLOR", "COLUMNS"})
 
 
 class Target(msgspec.Struct, frozen=True):
+    """Where a command runs."""
+
     host: Host
-    # "full" is asked nothing.
+    # With "full", no approval is asked for.
     elevated: Literal["ask", "full"] | None = None
     # The node, as the question names it. Safe in Markdown.
     node: str | None = None
@@ -42,6 +44,8 @@ class Command(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Permit(msgspec.Struct, frozen=True):
+    """Permission to run a command."""
+
     # The text to run, which for an allowlisted command names its programs in full.
     text: str
     decision: Decision | None = None
@@ -79,7 +83,7 @@ def choose_target(context: Context, settings: Exec, elevated: bool | None) -> Ta
 
 
 def strictness(settings: Exec, rules: Rules, target: Target, command: Command) -> tuple[Security, Ask]:
-    """The strictest of the config, the approvals file and the model's own wish."""
+    """The strictest of the config, the approvals file and the model's own arguments."""
     guarded = settings.host or target.elevated or {settings.ask, rules.ask} & {"on-miss", "always"}
     securities = {settings.security or ("allowlist" if guarded else "full"), rules.security}
     asks = {settings.ask or "on-miss", rules.ask}
@@ -184,7 +188,7 @@ def _question(approval: Approval, unlisted: tuple[str, ...], target: Target) -> 
 
 
 def fenced(text: str) -> str:
-    """Nothing in a command may end its code block, or hide from the person who reads it."""
+    """`text` in a Markdown code block that it cannot end, with invisible characters escaped."""
     shown = "".join(c if c.isprintable() or c in "\n\t" else ascii(c)[1:-1] for c in text)
     fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", shown))])
     return f"{fence}\n{shown}\n{fence}"

@@ -29,6 +29,8 @@ Spawn = Callable[[], AbstractAsyncContextManager[Process]]
 
 
 class Job:
+    """One shell command, running or finished, with the end of its output."""
+
     def __init__(
         self, context: Context, command: str, *, timeout: float, keep_for: float, elevated: bool, pty: bool
     ) -> None:
@@ -135,6 +137,8 @@ class Job:
 
 
 class Jobs:
+    """The commands of all sessions. It runs their tasks, and keeps finished ones for a while."""
+
     def __init__(self) -> None:
         self._jobs: list[Job] = []
         self._nursery: trio.Nursery | None = None
@@ -169,7 +173,7 @@ class Jobs:
         self._jobs = [other for other in self._jobs if other is not job]
 
     def _current(self) -> list[Job]:
-        """Old results go when somebody looks, so that no timer wakes an idle gateway."""
+        """The jobs, without expired ones. They are dropped here so that no timer wakes an idle gateway."""
         finished = [job for job in self._jobs if job.ended.is_set()]
         surplus = sorted(finished, key=lambda job: job.ended_at)[:-MAX_FINISHED]
         self._jobs = [job for job in self._jobs if job.expires > trio.current_time() and job not in surplus]

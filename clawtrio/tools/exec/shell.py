@@ -48,7 +48,7 @@ class ExecArguments(Arguments, frozen=True):
 
 
 class NodeCommand(msgspec.Struct, frozen=True, kw_only=True):
-    """Not yet permitted: whether to ask a person depends on the node."""
+    """A command to run on a node. It is not yet permitted: whether to ask a person depends on the node."""
 
     node: str | None
     command: Command
@@ -57,6 +57,8 @@ class NodeCommand(msgspec.Struct, frozen=True, kw_only=True):
 
 
 class Shell:
+    """Provides the `exec` and `process` tools, and owns the commands that they start."""
+
     def __init__(
         self,
         approvals: Approvals,

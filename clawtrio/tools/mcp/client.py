@@ -1,4 +1,4 @@
-"""The conversation with one server, in either era of the protocol.
+"""The MCP client, for the protocol's versions with and without a handshake.
 
 Up to 2025-11-25 it opens with `initialize`; since 2026-07-28 each request describes itself instead.
 We try `initialize` first: a new server that lacks it must say so, whereas an old one may meet an
@@ -41,6 +41,8 @@ class _ServerInfo(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Client:
+    """Speaks MCP to one server, over either transport."""
+
     def __init__(self, name: str, transport: Transport) -> None:
         self._name = name
         self._transport = transport

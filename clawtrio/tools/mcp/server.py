@@ -45,6 +45,8 @@ def keys_for(servers: dict[Key, McpServer], agent_id: str) -> list[Key]:
 
 
 class Server:
+    """One MCP server, kept connected under the supervisor, and the tools that it last listed."""
+
     def __init__(self, key: Key, settings: McpServer, home: Path) -> None:
         self.agent_id, self.name = key
         self.settings = settings
@@ -88,7 +90,10 @@ class Server:
             yield client
 
     def refresh_if_old(self) -> None:
-        """Over HTTP no news of a change arrives between calls. Turns ask, so that nothing polls."""
+        """List the tools again if the list is old.
+
+        Over HTTP no change is announced between calls. Each turn calls this, so that nothing polls.
+        """
         if trio.current_time() - self._listed_at > FRESH_SECONDS:
             self._outdated.set()
 

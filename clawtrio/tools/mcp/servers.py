@@ -17,6 +17,8 @@ from clawtrio.tools.toolbox import policy_of
 
 
 class Servers:
+    """The tool source for MCP: one `Server` for each enabled entry of the config."""
+
     def __init__(self, nursery: trio.Nursery) -> None:
         self._nursery = nursery
         self._configured: dict[Key, McpServer] = {}
@@ -43,7 +45,7 @@ class Servers:
             server.refresh_if_old()
             with trio.move_on_at(server.created_at + context.config.mcp.startup_wait_seconds):
                 await server.tried.wait()
-        # A deny list may spell a tool as its server does, where we had to spell it otherwise.
+        # A deny list may use a tool's original name, where we had to change that for models.
         denials = [layer for layer in policy_of(context).layers if layer.denies]
         return [
             Tool(

@@ -31,6 +31,8 @@ _CANNOT_RUN = (126, 127)
 
 
 class Stdio:
+    """The stdio transport."""
+
     def __init__(self, process: Process, tools_changed: Callable[[], None]) -> None:
         self._process = process
         self._tools_changed = tools_changed
@@ -104,7 +106,7 @@ class Stdio:
 async def open_stdio(
     settings: McpServer, home: Path, tools_changed: Callable[[], None]
 ) -> AsyncIterator[Stdio]:
-    """The server's exit cancels the block, and comes out as an error that quotes its last words."""
+    """The server's exit cancels the block, and comes out as an error that quotes the end of its stderr."""
     words = [required(word) for word in (settings.command or "", *settings.args)]
     inherited = {name: value for name, value in harmless_environment().items() if name in _INHERITED}
     env = inherited | {name: required(value) for name, value in settings.env.items()}

@@ -27,6 +27,8 @@ _HEADERS = {
 
 
 class Streamable:
+    """The streamable HTTP transport."""
+
     def __init__(self, http: HttpClient, settings: McpServer, tools_changed: Callable[[], None]) -> None:
         self._http = http
         self._url = required(settings.url or "")
@@ -59,7 +61,7 @@ class Streamable:
         except msgspec.DecodeError:
             raise ToolError("its answer is not MCP. Check its url, which often ends in /mcp") from None
         except trio.Cancelled:
-            # Without a session, hanging up has said it already.
+            # Without a session, closing the connection already cancels the request.
             if session:
                 await self._send_on_exit("POST", wire.cancellation(number), headers)
             raise
@@ -88,7 +90,7 @@ class Streamable:
         raise ToolError("it hung up before it answered, so the call may or may not have taken effect")
 
     async def _send_best_effort(self, method: str, body: bytes, headers: Mapping[str, str]) -> None:
-        """If this is lost, the next request says why."""
+        """Send a message that has no reply. A failure is ignored, since the next request will report it."""
         with suppress(HttpError):
             headers = {**self._given, **_HEADERS, **self._session, **headers}
             await self._http.request(method, self._url, headers=headers, body=body)

@@ -16,7 +16,7 @@ Json = dict[str, Any]
 
 
 class Refused(ToolError):
-    """The server understood the request and said no, with a JSON-RPC error or an HTTP 400."""
+    """The server rejected the request, with a JSON-RPC error or an HTTP 400."""
 
 
 class SessionExpired(ToolError):
@@ -81,7 +81,7 @@ class CallResult(Wire, frozen=True):
 
 
 class Transport(Protocol):
-    """`headers` are HTTP's; the other transport has no use for them."""
+    """Carries messages to one server. Only the HTTP transport uses `headers`."""
 
     async def request(self, method: str, params: Json, headers: Mapping[str, str]) -> Json:
         """Cancelling it tells the server to stop."""
@@ -98,7 +98,7 @@ def cancellation(request_id: int) -> bytes:
 
 
 def answer(request: Message) -> bytes:
-    """We declare no capability, so a server may ask for nothing but a sign of life."""
+    """The reply to a server's request. We declare no capability, so only `ping` is answered."""
     if request.method == "ping":
         return encode(id=request.id, result={})
     return encode(id=request.id, error={"code": _METHOD_NOT_FOUND, "message": "Method not found"})

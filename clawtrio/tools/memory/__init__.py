@@ -40,6 +40,8 @@ class Found(msgspec.Struct, frozen=True, omit_defaults=True):
 
 
 class Memory:
+    """Provides the two tools. An agent's searches run one at a time, since they update its index."""
+
     def __init__(self) -> None:
         self._agent_locks: defaultdict[str, trio.Lock] = defaultdict(trio.Lock)
         self.tools: tuple[Tool[Any], ...] = (

@@ -19,7 +19,7 @@ from clawtrio.tools.tool import ToolError
 
 log = logging.getLogger(__name__)
 
-# Part of the file's name. A row is deleted by spelling it again, so the spelling must not change.
+# Part of the file's name. A row is deleted by repeating its text, so `_index_forms` must not change.
 FORMAT = (1, unicodedata.unidata_version)
 MAX_INDEXES_PER_AGENT = 16
 _BATCH_BYTES = 256 * 1024
@@ -100,7 +100,7 @@ async def _refresh(
 
 
 class _Index:
-    """Its methods block, and are called one after another."""
+    """One SQLite full-text index. Its methods block, and are called one after another."""
 
     def __init__(self, file: Path) -> None:
         self._file = file

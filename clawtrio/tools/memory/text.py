@@ -1,4 +1,4 @@
-"""How notes are cut into passages, and how they and queries are spelt for the index."""
+"""How notes are cut into passages, and how they and queries are normalised for the index."""
 
 import functools
 import re

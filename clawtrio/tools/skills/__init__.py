@@ -21,6 +21,8 @@ _XML_ESCAPES = str.maketrans({"&": "&amp;", "<": "&lt;", ">": "&gt;"})
 
 
 class Skills:
+    """Lists each agent's skills for its prompt, and scans their folders again only when they change."""
+
     def __init__(self) -> None:
         self._surveys: dict[str, Survey] = {}
 

@@ -18,6 +18,8 @@ _SETTLE_NS = 2 * 10**9
 
 
 class Skill(msgspec.Struct, frozen=True):
+    """One SKILL.md, and where it was found."""
+
     source: str
     file: Path
     # With links resolved.
@@ -31,7 +33,7 @@ class Problem(msgspec.Struct, frozen=True):
 
 
 class FileStamps:
-    """The paths that a result rests on. Each is added before it is read."""
+    """The stamps of the paths that a result depends on. Each path is added before it is read."""
 
     def __init__(self) -> None:
         self._stamps: dict[str, Stamp | None] = {}
@@ -49,7 +51,10 @@ class FileStamps:
 
 
 class Scan:
-    """Each step opens a name inside an open folder, so a link swapped in meanwhile is not followed."""
+    """The skills under one folder, found when it is made.
+
+    Each step opens a name inside an open folder, so a link swapped in meanwhile is not followed.
+    """
 
     def __init__(self, root: Path, source: str, watch: FileStamps, *, follow_links: bool) -> None:
         self.skills: list[Skill] = []

@@ -25,7 +25,7 @@ _METADATA_KEYS = ("clawdbot", "moltbot", "openclaw")
 
 
 class BrokenSkill(Exception):
-    """Says what to mend in the file."""
+    """A SKILL.md that cannot be used. The message says what to fix."""
 
 
 class Needs(msgspec.Struct, frozen=True, rename="camel"):
@@ -37,6 +37,8 @@ class Needs(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class FrontMatter(msgspec.Struct, frozen=True, kw_only=True):
+    """The fields of a SKILL.md that we read."""
+
     name: str
     description: str
     hidden: bool

@@ -1,4 +1,4 @@
-"""An agent's skills, each with its verdict. It blocks."""
+"""An agent's skills, and whether each can be used. It blocks."""
 
 import functools
 import os
@@ -14,12 +14,16 @@ from clawtrio.tools.skills.front_matter import Needs
 
 
 class Eligibility(msgspec.Struct, frozen=True):
+    """A skill, and the reasons why it cannot be used. It is eligible if there are none."""
+
     skill: Skill
     missing: Needs
     reasons: tuple[str, ...]
 
 
 class Survey(msgspec.Struct, frozen=True):
+    """All the skills of one agent under one config."""
+
     config: Config
     workspace: Path
     # In the order of their names.

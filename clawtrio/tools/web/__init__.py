@@ -10,7 +10,7 @@ from clawtrio.tools.web.search import BRAVE_URL, Searcher
 
 
 class Web:
-    """Holds the caches. It keeps no connection between calls, so there is nothing to close."""
+    """Provides both tools. It keeps no connection between calls, so there is nothing to close."""
 
     def __init__(self, *, allow_address: AddressFilter = is_public, brave_url: str = BRAVE_URL) -> None:
         self.tools: tuple[Tool[Any], ...] = (Fetcher(allow_address).tool, Searcher(brave_url).tool)

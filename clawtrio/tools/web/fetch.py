@@ -38,6 +38,8 @@ def explain(error: HttpError) -> str:
 
 
 class Fetcher:
+    """The `web_fetch` tool, with its cache."""
+
     def __init__(self, allow_address: AddressFilter) -> None:
         self._allow_address = allow_address
         self._cache = TextCache()

@@ -14,10 +14,10 @@ _VOID = {"area", "base", "br", "col", "embed", "hr", "img", "input", "link", "me
 _HEADINGS = {f"h{level}": "#" * level + " " for level in range(1, 7)}
 _PARAGRAPHS = {"p", "pre", "table", "blockquote", "hr", "article", "section", "main", "figure", *_HEADINGS}
 _LINES = {"div", "br", "li", "tr", "dt", "dd", "ul", "ol", "header", "footer", "aside", "form", "summary"}
-# Their end tag may be left out, so there is no telling where a hidden one stops.
+# Elements whose end tag may be left out, so there is no telling where a hidden one stops.
 _OPEN_ENDED = {"p", "li", "dt", "dd", "tr", "td", "th", "thead", "tbody", "option", "html", "body", *_VOID}
 _MAX_DEPTH = 256
-# A thread cannot be stopped, so this is what bounds its time.
+# Parsing runs in a thread, which cannot be cancelled, so this limit bounds its time.
 MAX_TAGS = 150_000
 _MAX_LINK_CHARACTERS = 500
 # A <main> with less than this is a placeholder, and the text is elsewhere.
@@ -54,6 +54,8 @@ def html_text(html: str, url: str = "", *, markdown: bool = False) -> str:
 
 
 class _Reader(HTMLParser):
+    """Collects a page's visible text, as plain text or Markdown."""
+
     def __init__(self, url: str, markdown: bool) -> None:
         super().__init__()
         self.title: list[str] = []

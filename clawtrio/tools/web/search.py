@@ -70,6 +70,8 @@ class _Answer(msgspec.Struct, frozen=True):
 
 
 class Service(msgspec.Struct, frozen=True):
+    """A search provider, with its key."""
+
     name: str
     key: str
     # Where the key came from, to tell the owner when it is refused.
@@ -103,6 +105,8 @@ def perplexity_endpoint(config: Config, service: Service) -> tuple[str, str]:
 
 
 class Searcher:
+    """The `web_search` tool, with its cache."""
+
     def __init__(self, brave_url: str) -> None:
         self._brave_url = brave_url
         self._cache = TextCache()
