@@ -58,7 +58,7 @@ class Child:
                 "Name a smaller model in models.embedded.source, or lower its contextWindow."
             )
         last = self._tail.decode(errors="replace").strip().rpartition("\n")[2][:200]
-        return f"The embedded model's process ended with status {status}: {last or 'it said nothing'}"
+        return f"The embedded model's process ended with status {status}: {last or 'no output'}"
 
     async def _receive(self) -> bytes:
         assert self.process.stdout

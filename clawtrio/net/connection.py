@@ -62,7 +62,7 @@ class Connection:
     def take_body(self) -> bytes:
         """All of the body that has arrived and was not taken before."""
         if not (body := self.response.take_body()) and self.response.is_broken:
-            raise HttpError("dropped", f"{self.origin} broke off in the middle of its answer")
+            raise HttpError("dropped", f"{self.origin} sent an incomplete or malformed response")
         return body
 
     async def fill(self) -> None:

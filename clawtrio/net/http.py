@@ -52,7 +52,7 @@ class StreamedResponse:
             with trio.move_on_after(self._timeout + MAX_PAUSE_SECONDS) as waiting:
                 await connection.fill()
             if waiting.cancelled_caught:
-                raise HttpError("timeout", f"{connection.origin} fell silent for {self._timeout:g} s")
+                raise HttpError("timeout", f"{connection.origin} sent nothing for {self._timeout:g} s")
         return data
 
     async def read(self, max_bytes: int = MAX_BODY_BYTES) -> bytes:

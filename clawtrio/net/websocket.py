@@ -67,7 +67,7 @@ class WebSocket:
         except (trio_websocket.ConnectionClosed, ProtocolError):
             raise self._closed() from None
         except trio.TooSlowError:
-            raise HttpError("timeout", f"{self._origin} fell silent for {self._timeout:g} s") from None
+            raise HttpError("timeout", f"{self._origin} sent nothing for {self._timeout:g} s") from None
 
     def _closed(self) -> SocketClosed:
         reason = self._connection.closed

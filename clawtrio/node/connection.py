@@ -143,7 +143,7 @@ class Connection:
     async def _receive(self) -> _Frame:
         with trio.move_on_after(SILENCE_SECONDS):
             return decode(await self._socket.receive(), _Frame)
-        raise HttpError("timeout", f"the gateway fell silent for {SILENCE_SECONDS} s")
+        raise HttpError("timeout", f"the gateway sent nothing for {SILENCE_SECONDS} s")
 
 
 def _error_text(error: BaseException) -> str:

@@ -136,5 +136,5 @@ def _parse_file(agent_id: str, path: Path, parse: Callable[[str], T]) -> T:
     except msgspec.DecodeError as error:
         reason = str(error)
     raise ModelError(
-        "unconfigured", f'Cannot read {path.name} of agent "{agent_id}": {reason}. Mend the file.'
+        "unconfigured", f'Cannot read {path.name} of agent "{agent_id}": {reason}. Fix the file.'
     )

@@ -133,7 +133,7 @@ _MESSAGES: dict[ModelFault, tuple[str, str]] = {
     "server": ("failed to answer", "Try again {when}."),
     "unreachable": ("could not be reached", "Check the network, the server and its baseUrl."),
     "timeout": ("took too long", "Try again, or choose a faster model."),
-    "overflow": ("cannot hold this much conversation", "Send /new to start afresh."),
+    "overflow": ("cannot hold this much conversation", "Send /new to start a new session."),
     "request": ("refused the request", ""),
 }
 

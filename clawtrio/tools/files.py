@@ -123,7 +123,7 @@ def _page(data: bytes, first: int, limit: int) -> str:
         shown, note = data, ""
     elif lines:
         shown = b"\n".join(lines)
-        note = f"\n\n[Lines {first}-{first + len(lines) - 1}. Go on with offset={first + len(lines)}.]"
+        note = f"\n\n[Lines {first}-{first + len(lines) - 1}. Continue with offset={first + len(lines)}.]"
     else:
         shown, note = (
             rest,

@@ -95,7 +95,7 @@ async def run(argv: Sequence[str], folder: Path, stdin: bytes = b"") -> bytes:
             await child.wait()
     if status:
         log.warning("%s ended with status %d: %r", name, status, stderr_tail.decode(errors="replace").strip())
-        raise UserError(f"{name} ended with status {status}. The gateway's log has its last words.")
+        raise UserError(f"{name} ended with status {status}. The gateway's log has its error output.")
     return bytes(output)
 
 

@@ -227,7 +227,7 @@ async def test_a_silent_link_is_noticed_and_a_quiet_one_is_kept(open_slack, app,
     inbox.is_connected = False
 
     error = await failure(open_slack(), app, inbox, lambda: app.open_sockets[0].go_silent())
-    assert isinstance(error, ApiError) and "fell silent" in str(error)
+    assert isinstance(error, ApiError) and "sent nothing" in str(error)
 
 
 async def test_a_socket_that_never_greets_is_given_up(open_slack, app, inbox, monkeypatch):

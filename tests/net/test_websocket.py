@@ -45,7 +45,7 @@ async def test_the_end_comes_as_one_error_with_its_code(order, code):
 
 
 async def test_a_ping_notices_a_silent_link():
-    with FakeServer(obey) as server, pytest.raises(HttpError, match="fell silent"):
+    with FakeServer(obey) as server, pytest.raises(HttpError, match="sent nothing"):
         async with link(server, timeout=1) as socket:
             await socket.send("hush")
             await trio.sleep(0.3)

@@ -47,7 +47,7 @@ async def test_following_the_notes_reads_a_long_file_exactly_once(turn):
     [
         ("", {}, "(empty file)"),
         ("a\nb\n", {"limit": 2}, "a\nb\n"),
-        ("a\nb\nc", {"offset": 2, "limit": 1}, "b\n\n[Lines 2-2. Go on with offset=3.]"),
+        ("a\nb\nc", {"offset": 2, "limit": 1}, "b\n\n[Lines 2-2. Continue with offset=3.]"),
         ("a\n", {"offset": 2}, "(the file ends at line 1)"),
         ("a\n" * 2001, {}, "offset=2001"),
         ("a" * 60_000, {}, "Line 1 is cut"),

@@ -122,7 +122,7 @@ async def test_nothing_but_notes_can_be_read(tmp_path, turn):
 
 async def test_large_notes_are_paged_or_named(turn):
     save(turn.workspace / "memory/long.md", ("x" * 99 + "\n") * 600)
-    assert (await turn.ok("memory_get", path="memory/long.md")).endswith("Go on with from=501.]")
+    assert (await turn.ok("memory_get", path="memory/long.md")).endswith("Continue with from=501.]")
     save(turn.workspace / "memory/huge.md", "x" * 3_000_000)
     assert "memory/huge.md: larger than 2 MiB" in await turn.ok("memory_search", query="miso")
 

@@ -65,7 +65,7 @@ class Reader(abc.ABC):
 
     def message(self) -> AssistantMessage:
         if not self.finished:
-            raise Failure("server", "the reply broke off before its end")
+            raise Failure("server", "the reply's stream ended early")
         parts: list[Text | Thinking | ToolCall] = []
         ids: set[str] = set()
         for pending in self._pending_parts:

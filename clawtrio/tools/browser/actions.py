@@ -102,7 +102,7 @@ class Actions(msgspec.Struct, frozen=True):
         part = text[call.offset : call.offset + size]
         if call.offset + size < len(text):
             part = part[: part.rfind("\n") + 1] or part
-            part += f"\n[{len(text):,} characters in all. Go on with offset {call.offset + len(part)}.]"
+            part += f"\n[{len(text):,} characters in all. Continue with offset {call.offset + len(part)}.]"
         return f"{_json(await self._state(tab))}\n{part or '(nothing)'}"
 
     async def _state(self, tab: Tab) -> Json:

@@ -122,7 +122,7 @@ async def _announced_url(process: Process) -> str:
         hint = "Install chromium-sandbox, or set browser.noSandbox"
     else:
         hint = "Check browser.executablePath and browser.headless"
-    raise ToolError(f"Chromium did not start ({said[-400:] or 'it said nothing'}). {hint}.")
+    raise ToolError(f"Chromium did not start ({said[-400:] or 'no output'}). {hint}.")
 
 
 async def _discard_output(process: Process) -> None:

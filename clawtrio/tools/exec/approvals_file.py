@@ -111,7 +111,7 @@ class ApprovalsFile:
         try:
             file = jsonio.loads_object(decode_text(raw or b"").strip() or "{}")
         except ValueError as error:
-            raise UserError(f"{self.path} is not a JSON object ({error}). Mend or remove it.") from None
+            raise UserError(f"{self.path} is not a JSON object ({error}). Fix or remove it.") from None
         self._checked(file)
         return raw, {"version": 1, "defaults": {}, "agents": {}, **file}
 

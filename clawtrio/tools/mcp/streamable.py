@@ -115,7 +115,7 @@ async def open_streamable(
 async def _failure(response: StreamedResponse, in_session: bool) -> Exception:
     status = response.status
     if status == 401:
-        return UserError("it wants a key (HTTP 401). Give it one in headers.Authorization.")
+        return UserError("it requires a key (HTTP 401). Give it one in headers.Authorization.")
     if 300 <= status < 400:
         return UserError(f"it redirects (HTTP {status}). Set url to the final address; check its last '/'.")
     try:

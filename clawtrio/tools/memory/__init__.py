@@ -73,7 +73,7 @@ class Memory:
                     _index_file(context), context.place, notes, arguments.query, limit, skipped
                 )
                 return Found(passages, skipped[:10])
-        raise ToolError("The notes are still being indexed. Search again to go on from there.")
+        raise ToolError("The notes are still being indexed. Search again to continue.")
 
 
 def _enabled(context: Context) -> bool:
@@ -106,4 +106,4 @@ async def _get(context: Context, arguments: GetArguments) -> str:
         return text or "[Empty.]"
     text = text[:MAX_GET_CHARACTERS]
     following = start + max(text.count("\n"), 1) + 1
-    return f"{text}\n[Cut. Go on with from={following}.]"
+    return f"{text}\n[Cut. Continue with from={following}.]"

@@ -230,6 +230,6 @@ async def test_notes(turn):
     assert {result["path"] for result in found.pop("results")} == {"memory/fits.md"}
     assert "large.md" in str(found)
     assert "1,000 characters" in await turn.error("memory_search", query="a" * 1001)
-    for size, ending in (50_000, ""), (50_001, "\n[Cut. Go on with from=2.]"):
+    for size, ending in (50_000, ""), (50_001, "\n[Cut. Continue with from=2.]"):
         save(turn.workspace / "memory/long.md", "a" * size)
         assert await turn.ok("memory_get", path="memory/long.md") == "a" * 50_000 + ending

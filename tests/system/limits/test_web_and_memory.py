@@ -55,7 +55,7 @@ async def test_the_size_of_all_notes(notes):
 
 
 @pytest.mark.limit("Web and memory: `memory_get`")
-@pytest.mark.parametrize(("size", "ending"), [(50_000, ""), (50_001, "\n[Cut. Go on with from=2.]")])
+@pytest.mark.parametrize(("size", "ending"), [(50_000, ""), (50_001, "\n[Cut. Continue with from=2.]")])
 async def test_reading_a_note(notes, size, ending):
     note(notes, "a.md", "a" * size)
     assert await notes.ok("memory_get", path="memory/a.md") == "a" * 50_000 + ending

@@ -72,7 +72,7 @@ async def test_what_is_read_from_a_page(browser, site):
 
     for asked, size in (({}, 20_000), ({"maxChars": 80_000}, 80_000), ({"maxChars": 80_001}, 80_000)):
         _, part, note = (await browser("snapshot", **asked)).split("\n")
-        assert len(part) == size and f"Go on with offset {size}." in note
+        assert len(part) == size and f"Continue with offset {size}." in note
     assert (await browser("snapshot", offset=200_000)).split("\n")[1:] == ['aaaaaaaa"']
 
     # In JSON a string has its two quotes too.
