@@ -7,6 +7,7 @@ from pathlib import Path
 
 import pytest
 import trio
+from msgspec.structs import replace
 
 from clawtrio.config import config_from_dict
 from clawtrio.conversation import text_of
@@ -87,12 +88,14 @@ async def test_it_ends_when_idle_and_comes_back(tmp_path, gguf_file, children):
 
 
 async def test_as_a_fallback_it_gets_no_tools(tmp_path, gguf_file, monkeypatch):
+    from clawtrio.providers import attempt
     from clawtrio.providers.apis import openai
 
-    offered, body = [], openai.body
-    monkeypatch.setattr(
-        openai, "body", lambda to, request: offered.append(request.tools) or body(to, request)
+    offered = []
+    spy = replace(
+        openai.API, body=lambda to, request: offered.append(request.tools) or openai.body(to, request)
     )
+    monkeypatch.setattr(attempt, "model_api", lambda name: spy)
     with FakeModel() as fake:
         fake.script(Error(401))
         async with local_models() as local:
