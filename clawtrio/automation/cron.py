@@ -34,7 +34,7 @@ log = logging.getLogger(__name__)
 MAX_JOBS = 1000
 MAX_JOBS_OF_A_SESSION = 50
 # Timers do not follow the wall clock, so this is how late a jump of it, or an edit of the file, is seen.
-LOOK_AGAIN_SECONDS = 60
+RECHECK_SECONDS = 60
 
 _STATUS: dict[str, Status] = {"ok": "ok", "error": "error", "stopped": "skipped"}
 
@@ -85,10 +85,10 @@ class Cron:
         config = self._snapshots.current.config
         return config.cron.enabled and config.environment.get("CLAWDBOT_SKIP_CRON") != "1"
 
-    def look_again(self) -> None:
+    def reschedule(self) -> None:
         self._changed.set()
 
-    async def keep_time(self) -> None:
+    async def run_scheduler(self) -> None:
         while True:
             self._changed = trio.Event()
             try:
@@ -96,7 +96,7 @@ class Cron:
                     wait = self._start_due_runs()
             except UserError as error:
                 self._report([str(error)])
-                wait = LOOK_AGAIN_SECONDS
+                wait = RECHECK_SECONDS
             with trio.move_on_after(wait):
                 await self._changed.wait()
 
@@ -213,14 +213,14 @@ class Cron:
             if due <= now:
                 self._start(job, due)
             else:
-                wait = min(wait, (due - now) / 1000, LOOK_AGAIN_SECONDS)
+                wait = min(wait, (due - now) / 1000, RECHECK_SECONDS)
         return wait
 
     def _start(self, job: Job, due_ms: int | None) -> None:
         self._running[job.id] = Run(now_ms())
-        self._nursery.start_soon(self._see_through, job, due_ms, name=f"cron {job.id}")
+        self._nursery.start_soon(self._supervise_run, job, due_ms, name=f"cron {job.id}")
 
-    async def _see_through(self, job: Job, due_ms: int | None) -> None:
+    async def _supervise_run(self, job: Job, due_ms: int | None) -> None:
         run = self._running[job.id]
         run_id = f"cron/{job.id}/{uuid.uuid4() if due_ms is None else due_ms}"
         self._publish(Change(job_id=job.id, action="started", run_at_ms=run.started_ms))
@@ -255,12 +255,12 @@ class Cron:
             log.warning("Cron job %s failed: %s", job.id, text)
         while True:
             try:
-                return await self._settle(job, entry, due_ms)
+                return await self._record_run(job, entry, due_ms)
             except UserError as error:
                 self._report([str(error)])
-                await trio.sleep(LOOK_AGAIN_SECONDS)
+                await trio.sleep(RECHECK_SECONDS)
 
-    async def _settle(self, begun: Job, entry: Change, due_ms: int | None) -> None:
+    async def _record_run(self, begun: Job, entry: Change, due_ms: int | None) -> None:
         assert entry.status and entry.run_id
         async with self._current():
             if job := self._jobs.get(entry.job_id):

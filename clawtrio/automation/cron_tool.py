@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from clawtrio.automation.cron import Cron
 from clawtrio.automation.cron_tool_schema import Request
 from clawtrio.automation.jobs import AgentTurn, At, Creator, Every, Expression, Job
-from clawtrio.automation.times import interval_ms, moment_ms, spell_duration, spell_moment, zone_of
+from clawtrio.automation.times import format_duration, format_moment, interval_ms, moment_ms, zone_of
 from clawtrio.automation.turns import agent_of, own_session
 from clawtrio.clock import now_ms
 from clawtrio.runtime.turn.tools.reach import sees_all_sessions
@@ -54,7 +54,7 @@ async def answer(cron: Cron, context: Context, asked: Request) -> object:
         case "runs":
             return [
                 {
-                    "at": spell_moment(run.run_at_ms or 0, zone),
+                    "at": format_moment(run.run_at_ms or 0, zone),
                     "status": run.status,
                     "result": (run.error or run.summary or "")[:SHOWN_CHARS],
                 }
@@ -87,7 +87,7 @@ def _schedule(asked: Request, zone: tzinfo) -> dict[str, Any] | None:
     now = now_ms()
     if asked.at:
         if (due := moment_ms(asked.at, zone, now)) < now - 60_000:
-            raise ToolError(f"That time has passed: it is {spell_moment(now, zone)}.")
+            raise ToolError(f"That time has passed: it is {format_moment(now, zone)}.")
         return {"kind": "at", "atMs": due}
     if asked.every:
         if (length := interval_ms(asked.every)) < MIN_INTERVAL_MS:
@@ -132,7 +132,7 @@ def _shown(job: Job, zone: tzinfo) -> dict[str, object]:
         case At():
             schedule = "once"
         case Every(length):
-            schedule = f"every {spell_duration(length)}"
+            schedule = f"every {format_duration(length)}"
         case Expression(expr):
             schedule = f"{expr} ({job.state.time_zone})"
     due = job.state.next_run_at_ms
@@ -141,7 +141,7 @@ def _shown(job: Job, zone: tzinfo) -> dict[str, object]:
         "text": job.text[:SHOWN_CHARS],
         "task": isinstance(job.payload, AgentTurn),
         "schedule": schedule,
-        "next": "disabled" if due is None else spell_moment(due, zone),
+        "next": "disabled" if due is None else format_moment(due, zone),
         "lastError": job.state.last_error,
     }
     return {key: value for key, value in shown.items() if value}

@@ -11,7 +11,7 @@ import trio
 from msgspec.structs import replace
 
 from clawtrio.automation import heartbeat_plan as plan
-from clawtrio.automation.system_events import BEAT, attend_to_wakes, context_work
+from clawtrio.automation.system_events import HEARTBEAT_PREFIX, context_work, start_wake_turn
 from clawtrio.automation.targets import heartbeat_target, tell_once
 from clawtrio.clock import now_ms
 from clawtrio.errors import UserError
@@ -45,7 +45,7 @@ class Beat(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
     preview: str | None = None
 
 
-class Pulse(msgspec.Struct, frozen=True):
+class HeartbeatState(msgspec.Struct, frozen=True):
     """What outlasts a restart."""
 
     last_ms: int
@@ -82,31 +82,31 @@ class Heartbeats:
             self._replan = trio.Event()
             async with trio.open_nursery() as nursery:
                 for agent_id in self._snapshots.current.agents:
-                    keep_time = partial(self._keep_time, agent_id)
-                    nursery.start_soon(supervise, f"The heartbeat of {agent_id}", keep_time)
+                    run = partial(self._run_heartbeat, agent_id)
+                    nursery.start_soon(supervise, f"The heartbeat of {agent_id}", run)
                 await self._replan.wait()
                 nursery.cancel_scope.cancel()
 
-    async def _keep_time(self, agent_id: str) -> None:
+    async def _run_heartbeat(self, agent_id: str) -> None:
         if not (every := plan.every_ms(self._snapshots.current.config, agent_id)):
             # No beat is coming for the wakes that were left for one.
             await self._queue.transact(
-                attend_to_wakes, canonical_key(self._snapshots.current.config, "main", agent_id), sync=False
+                start_wake_turn, canonical_key(self._snapshots.current.config, "main", agent_id), sync=False
             )
             return
-        pulse = await self._queue.transact(_pulse, agent_id, sync=False)
+        state = await self._queue.transact(_load_state, agent_id, sync=False)
         # Bounded on both sides, since the wall clock may be wrong at boot.
-        wait = min(every, max(GRACE_MS, pulse.last_ms + every - now_ms()))
+        wait = min(every, max(GRACE_MS, state.last_ms + every - now_ms()))
         while True:
             await trio.sleep(wait / 1000)
             wait, started = every, now_ms()
-            pulse = replace(pulse, last_ms=started)
-            await self._queue.transact(_store, agent_id, pulse, sync=False)
+            state = replace(state, last_ms=started)
+            await self._queue.transact(_store, agent_id, state, sync=False)
             beat = await self._beat(agent_id, started)
             if beat.status != "skipped":
-                pulse = replace(pulse, failures=pulse.failures + 1 if beat.status == "failed" else 0)
-                await self._queue.transact(_record, agent_id, pulse, beat)
-            if pulse.failures >= MAX_FAILURES and beat.status == "failed":
+                state = replace(state, failures=state.failures + 1 if beat.status == "failed" else 0)
+                await self._queue.transact(_record, agent_id, state, beat)
+            if state.failures >= MAX_FAILURES and beat.status == "failed":
                 self._paused.add(agent_id)
             self.last = beat
             self._publish("heartbeat", beat)
@@ -123,7 +123,7 @@ class Heartbeats:
         beat = Beat(started, "skipped", 0, agent_id)
         try:
             work = await self._queue.transact(
-                attend_to_wakes, canonical_key(self._snapshots.current.config, "main", agent_id), sync=False
+                start_wake_turn, canonical_key(self._snapshots.current.config, "main", agent_id), sync=False
             )
             if not work and (reason := await self._reason_to_skip(agent_id)):
                 return replace(beat, reason=reason)
@@ -181,7 +181,7 @@ def _begin_check(tx: Transaction, agent_id: str) -> Work | None:
         return None
     summary, model = plan.describe(config, agent_id), plan.settings_of(config, agent_id).model
     work = Work(
-        f"{BEAT}{uuid.uuid4()}",
+        f"{HEARTBEAT_PREFIX}{uuid.uuid4()}",
         agent_id,
         key,
         "heartbeat",
@@ -194,9 +194,9 @@ def _begin_check(tx: Transaction, agent_id: str) -> Work | None:
     return work
 
 
-def _record(tx: Transaction, agent_id: str, pulse: Pulse, beat: Beat) -> None:
-    _store(tx, agent_id, pulse)
-    if pulse.failures != MAX_FAILURES:
+def _record(tx: Transaction, agent_id: str, state: HeartbeatState, beat: Beat) -> None:
+    _store(tx, agent_id, state)
+    if state.failures != MAX_FAILURES:
         return
     text = (
         f"The regular checks failed {MAX_FAILURES} times in a row, so I have paused them. They start again "
@@ -208,15 +208,15 @@ def _record(tx: Transaction, agent_id: str, pulse: Pulse, beat: Beat) -> None:
         to = heartbeat_target(tx, key)
     except UserError:
         return
-    tell_once(tx, context_work(f"{BEAT}{uuid.uuid4()}/paused", key, text), to, text)
+    tell_once(tx, context_work(f"{HEARTBEAT_PREFIX}{uuid.uuid4()}/paused", key, text), to, text)
 
 
-def _pulse(tx: Transaction, agent_id: str) -> Pulse:
-    if stored := marks.get(tx.db, f"{BEAT}{agent_id}"):
-        return msgspec.json.decode(stored, type=Pulse)
-    _store(tx, agent_id, Pulse(tx.now))
-    return Pulse(tx.now)
+def _load_state(tx: Transaction, agent_id: str) -> HeartbeatState:
+    if stored := marks.get(tx.db, f"{HEARTBEAT_PREFIX}{agent_id}"):
+        return msgspec.json.decode(stored, type=HeartbeatState)
+    _store(tx, agent_id, HeartbeatState(tx.now))
+    return HeartbeatState(tx.now)
 
 
-def _store(tx: Transaction, agent_id: str, pulse: Pulse) -> None:
-    marks.put(tx.db, f"{BEAT}{agent_id}", msgspec.json.encode(pulse).decode())
+def _store(tx: Transaction, agent_id: str, state: HeartbeatState) -> None:
+    marks.put(tx.db, f"{HEARTBEAT_PREFIX}{agent_id}", msgspec.json.encode(state).decode())

@@ -11,13 +11,13 @@ from msgspec.structs import replace
 
 from clawtrio.automation.jobs import AgentTurn, Part, WakeMode
 from clawtrio.automation.system_events import (
-    ATTEND,
     MAX_WAITING,
+    SYSTEM_TURN_PROMPT,
     Busy,
-    attention,
     context_work,
     new_id,
     protect_wakes,
+    system_turn,
 )
 from clawtrio.automation.targets import target
 from clawtrio.automation.templates import Delivered, render
@@ -83,7 +83,7 @@ async def start(queue: WorkQueue, task: Task) -> str:
     if not task.message.strip():
         raise UserError("message required")
     run_id = new_id()
-    await queue.transact(_take, task, run_id)
+    await queue.transact(_enqueue, task, run_id)
     return run_id
 
 
@@ -124,7 +124,7 @@ def _read(payload: Any, kind: type[T]) -> T:
         raise UserError(str(error)[:200]) from None
 
 
-def _take(tx: Transaction, task: Task, run_id: str) -> None:
+def _enqueue(tx: Transaction, task: Task, run_id: str) -> None:
     config = tx.snapshot.config
     main = canonical_key(config, "main")
     agent_id = agent_of_key(main)
@@ -140,8 +140,8 @@ def _take(tx: Transaction, task: Task, run_id: str) -> None:
     label = " ".join(task.name[:100].split()) or "Hook"
     report = context_work(f"{run_id}/report", main, f"Hook {label}: ")
     if task.wake_mode == "now" and not to:
-        report = attention(tx, report.id, main, "hook", Rights())
-        report = replace(report, text=f"{ATTEND}\nSystem: Hook {label}: ")
+        report = system_turn(tx, report.id, main, "hook", Rights())
+        report = replace(report, text=f"{SYSTEM_TURN_PROMPT}\nSystem: Hook {label}: ")
     options = turn_options(AgentTurn(task.message, task.model, task.thinking, task.timeout_seconds))
     text = f"[hook: {label}] {task.message.strip()}"
     tx.enqueue(Work(run_id, agent_id, key, "hook", text, reply_to=to, options=options, then=report))

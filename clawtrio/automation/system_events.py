@@ -16,11 +16,13 @@ from clawtrio.runtime.turn.user_message import MAX_CONTEXT_CHARS
 
 log = logging.getLogger(__name__)
 
-WAKE = "wake/"
-BEAT = "heartbeat/"
+WAKE_PREFIX = "wake/"
+HEARTBEAT_PREFIX = "heartbeat/"
 # Turns of one session, or of all hooks together, that may wait before a caller is told to slow down.
 MAX_WAITING = 200
-ATTEND = "Act on the System lines here, and pass on what the user should know. If nothing, say NO_REPLY."
+SYSTEM_TURN_PROMPT = (
+    "Act on the System lines here, and pass on what the user should know. If nothing, say NO_REPLY."
+)
 
 
 class Busy(UserError):
@@ -35,29 +37,29 @@ def context_work(work_id: str, session_key: str, text: str) -> Work:
     return Work(work_id, agent_of_key(session_key), session_key, "system", text, handling=CONTEXT)
 
 
-def attention(tx: Transaction, work_id: str, session_key: str, origin: Origin, rights: Rights) -> Work:
+def system_turn(tx: Transaction, work_id: str, session_key: str, origin: Origin, rights: Rights) -> Work:
     """A turn that answers to the heartbeat's chat. The caller gives it its text."""
     try:
         to = heartbeat_target(tx, session_key)
     except UserError as error:
         log.warning("heartbeat.target cannot be used, so the answer stays in %s. %s", session_key, error)
         to = None
-    work = Work(work_id, agent_of_key(session_key), session_key, origin, ATTEND, rights=rights)
+    work = Work(work_id, agent_of_key(session_key), session_key, origin, SYSTEM_TURN_PROMPT, rights=rights)
     return replace(work, reply_to=to, options=Options(unattended=True))
 
 
-def take_at_once(tx: Transaction, work: Work) -> bool:
+def enqueue_before_heartbeats(tx: Transaction, work: Work) -> bool:
     """A routine check that is waiting or running in the session gives way."""
     if not tx.enqueue(work):
         return False
     for row in inbox.in_state(tx.db, work.session_key, "queued", MAX_WAITING):
-        if row.work.id.startswith(BEAT):
+        if row.work.id.startswith(HEARTBEAT_PREFIX):
             tx.finish([row.work], Outcome("stopped", ended_at=tx.now))
     return True
 
 
 def wake(tx: Transaction, session_key: str, text: str, now: bool, origin: Origin, rights: Rights) -> None:
-    work_id = f"{WAKE}{new_id()}"
+    work_id = f"{WAKE_PREFIX}{new_id()}"
     # An aside is cut to length, and pushed out by newer ones.
     fits = len(text) <= MAX_CONTEXT_CHARS and inbox.count(tx.db, session_key, CONTEXT) < MAX_CONTEXT // 2
     if fits and not now:
@@ -65,8 +67,8 @@ def wake(tx: Transaction, session_key: str, text: str, now: bool, origin: Origin
         return
     if inbox.count(tx.db, session_key, "queued") >= MAX_WAITING:
         raise Busy(f"{MAX_WAITING} turns are waiting in {session_key}. Try again later.")
-    work = attention(tx, work_id, session_key, origin, rights)
-    take_at_once(tx, replace(work, text=f"System: {text}\n{ATTEND}"))
+    work = system_turn(tx, work_id, session_key, origin, rights)
+    enqueue_before_heartbeats(tx, replace(work, text=f"System: {text}\n{SYSTEM_TURN_PROMPT}"))
 
 
 def note(tx: Transaction, work: Work) -> None:
@@ -77,18 +79,18 @@ def note(tx: Transaction, work: Work) -> None:
 def protect_wakes(tx: Transaction, session_key: str, context_to_come: int = 0) -> None:
     """Give waiting wakes their turn before a crowd of asides can push them out."""
     if inbox.count(tx.db, session_key, CONTEXT) + context_to_come >= MAX_CONTEXT * 3 // 4:
-        attend_to_wakes(tx, session_key)
+        start_wake_turn(tx, session_key)
 
 
-def attend_to_wakes(tx: Transaction, session_key: str) -> Work | None:
+def start_wake_turn(tx: Transaction, session_key: str) -> Work | None:
     """Start a turn for the wakes that wait in the session, with the least rights of any of them."""
     rows = inbox.in_state(tx.db, session_key, CONTEXT)
-    if not (wakes := [row.work for row in rows if row.work.id.startswith(WAKE) and not row.pin]):
+    if not (wakes := [row.work for row in rows if row.work.id.startswith(WAKE_PREFIX) and not row.pin]):
         return None
     rights = Rights(owner=all(each.rights.owner for each in wakes))
-    work = attention(tx, f"{WAKE}{new_id()}", session_key, "heartbeat", rights)
+    work = system_turn(tx, f"{WAKE_PREFIX}{new_id()}", session_key, "heartbeat", rights)
     # Any turn that is still to start will show them.
     if all(row.pin for row in inbox.in_state(tx.db, session_key, "queued", MAX_WAITING)):
-        take_at_once(tx, work)
+        enqueue_before_heartbeats(tx, work)
         return work
     return None

@@ -85,12 +85,12 @@ def _clock(words: str) -> time | None:
     return time(hour, int(found[2] or 0), int(found[3] or 0))
 
 
-def spell_duration(length_ms: int) -> str:
+def format_duration(length_ms: int) -> str:
     unit = next(unit for unit in ("d", "h", "m", "s", "ms") if length_ms % _UNITS[unit] == 0)
     return f"{length_ms // _UNITS[unit]}{unit}"
 
 
-def spell_moment(epoch_ms: int, zone: tzinfo) -> str:
+def format_moment(epoch_ms: int, zone: tzinfo) -> str:
     return f"{datetime.fromtimestamp(epoch_ms / 1000, zone):%a %Y-%m-%d %H:%M %Z}"
 
 

@@ -7,7 +7,12 @@ from msgspec.structs import replace
 from clawtrio.automation import system_events
 from clawtrio.automation.jobs import AgentTurn, Isolation, Job
 from clawtrio.automation.schedule import MAX_FAILURES
-from clawtrio.automation.system_events import ATTEND, attention, context_work, take_at_once
+from clawtrio.automation.system_events import (
+    SYSTEM_TURN_PROMPT,
+    context_work,
+    enqueue_before_heartbeats,
+    system_turn,
+)
 from clawtrio.automation.targets import heartbeat_target, target, tell_once
 from clawtrio.config import Config, default_agent_id, normalise_agent_id
 from clawtrio.conversation import ThinkingLevel
@@ -76,8 +81,10 @@ def begin(tx: Transaction, job: Job, run_id: str) -> None:
         )
         tx.enqueue(work)
         return
-    ask = "This reminder is due now. Give it to the user." if job.creator else ATTEND
-    take_at_once(tx, replace(_home_turn(tx, job, run_id), text=f"System: {label} {job.text}\n{ask}"))
+    ask = "This reminder is due now. Give it to the user." if job.creator else SYSTEM_TURN_PROMPT
+    enqueue_before_heartbeats(
+        tx, replace(_home_turn(tx, job, run_id), text=f"System: {label} {job.text}\n{ask}")
+    )
 
 
 def conclude(tx: Transaction, job: Job, run_id: str, outcome: Outcome) -> Outcome:
@@ -118,13 +125,15 @@ def _report(tx: Transaction, job: Job, work_id: str, outcome: Outcome) -> None:
     failed = outcome.status == "error"
     text = f"{how.post_to_main_prefix or 'Cron'}{' (error)' if failed else ''}: {result}"
     if job.wake_mode == "now" and not (failed or _delivers(job)):
-        take_at_once(tx, replace(_home_turn(tx, job, work_id), text=f"System: {text}\n{ATTEND}"))
+        enqueue_before_heartbeats(
+            tx, replace(_home_turn(tx, job, work_id), text=f"System: {text}\n{SYSTEM_TURN_PROMPT}")
+        )
     else:
         system_events.note(tx, context_work(work_id, home_session(tx.snapshot.config, job), text))
 
 
 def _home_turn(tx: Transaction, job: Job, work_id: str) -> Work:
-    work = attention(tx, work_id, home_session(tx.snapshot.config, job), "cron", _rights(job))
+    work = system_turn(tx, work_id, home_session(tx.snapshot.config, job), "cron", _rights(job))
     return replace(work, reply_to=job.creator.address) if job.creator else work
 
 

@@ -23,7 +23,7 @@ class Turn:
 
     def take(self, message: str) -> bool:
         """False if it was stopped. Raises UserError if it failed."""
-        self._client.on_event = self._hear
+        self._client.on_event = self._on_event
         before = signal.signal(signal.SIGINT, self._interrupt)
         try:
             params = {"sessionKey": self._key, "message": message, "idempotencyKey": self._id}
@@ -52,7 +52,7 @@ class Turn:
     def _stop(self) -> None:
         self._client.request("chat.abort", {"sessionKey": self._key, "runId": self._id})
 
-    def _hear(self, name: str, event: Any) -> None:
+    def _on_event(self, name: str, event: Any) -> None:
         if name == "exec.approval.requested" and event["request"].get("sessionKey") == self._key:
             self._ask(event["id"], event["request"])
         elif name == "chat" and event["runId"] == self._id:

@@ -195,13 +195,13 @@ def _print_jobs(jobs: list[Any]) -> None:
 
 
 def _row(job: Any) -> tuple[str, ...]:
-    from clawtrio.automation.times import spell_duration
+    from clawtrio.automation.times import format_duration
 
     schedule, state = job["schedule"], job["state"]
     if schedule["kind"] == "cron":
         when = f"{schedule['expr']} ({state.get('timeZone') or schedule.get('tz', 'host')})"
     else:
-        when = f"every {spell_duration(schedule['everyMs'])}" if schedule["kind"] == "every" else "once"
+        when = f"every {format_duration(schedule['everyMs'])}" if schedule["kind"] == "every" else "once"
     status = "running" if "runningAtMs" in state else state.get("lastStatus", "idle")
     return (
         job["id"],
@@ -215,6 +215,6 @@ def _row(job: Any) -> tuple[str, ...]:
 
 
 def _time(epoch_ms: int | None) -> str:
-    from clawtrio.automation.times import spell_moment, zone_of
+    from clawtrio.automation.times import format_moment, zone_of
 
-    return "none" if epoch_ms is None else spell_moment(epoch_ms, zone_of(None))
+    return "none" if epoch_ms is None else format_moment(epoch_ms, zone_of(None))

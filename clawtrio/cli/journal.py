@@ -6,7 +6,7 @@ import sqlite3
 from clawtrio.cli.output import load, print_json, print_text
 from clawtrio.config import Config, agent_ids, resolve_agent
 from clawtrio.errors import UserError
-from clawtrio.journal.damage import explained
+from clawtrio.journal.damage import user_error_for
 from clawtrio.journal.schema import journal_path, problem_of
 from clawtrio.state_lock import AlreadyRunning, own_state
 
@@ -49,7 +49,7 @@ def _rebuild(config: Config, as_json: bool) -> None:
     except AlreadyRunning:
         raise UserError("The gateway is running. Stop it, then rebuild its journal.") from None
     except sqlite3.Error as error:
-        raise explained(journal_path(state_dir), error) from None
+        raise user_error_for(journal_path(state_dir), error) from None
     if as_json:
         print_json(done)
         return

@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
 
     paths = locate(os.environ, Report())[0]
     done = restore(args.archive.expanduser(), paths, dict(args.place), force=args.force, dry_run=args.dry_run)
-    for warning in () if args.dry_run else _doubts(done.places.values()):
+    for warning in () if args.dry_run else _warnings(done.places.values()):
         print_error(f"warning: {warning}")
     if args.json:
         print_json(done)
@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> None:
         print_text(f"Restoring it needs --force, since there are files in {', '.join(done.occupied)}.")
 
 
-def _doubts(places: Iterable[str]) -> Iterator[str]:
+def _warnings(places: Iterable[str]) -> Iterator[str]:
     from clawtrio.backup.contents import describe
     from clawtrio.backup.manifest import contains
     from clawtrio.journal.schema import problem_of

@@ -29,17 +29,17 @@ def run(args: argparse.Namespace) -> None:
             "`clawtrio status` shows whether the account is connected."
         )
     else:
-        for story in found:
-            _print(story)
+        for trace in found:
+            _print(trace)
 
 
-def _print(story: Trace) -> None:
-    began = datetime.fromtimestamp(story.steps[0].at / 1000)
-    print(printable(f"{began:%Y-%m-%d %H:%M:%S}  {_heading(story.source)}"))
+def _print(trace: Trace) -> None:
+    began = datetime.fromtimestamp(trace.steps[0].at / 1000)
+    print(printable(f"{began:%Y-%m-%d %H:%M:%S}  {_heading(trace.source)}"))
     rows = []
-    for step in story.steps:
+    for step in trace.steps:
         detail = " ".join(step.detail.split()) + (f" (see {step.setting})" if step.setting else "")
-        rows.append(("", f"+{(step.at - story.steps[0].at) / 1000:.2f} s", step.step, detail.strip()))
+        rows.append(("", f"+{(step.at - trace.steps[0].at) / 1000:.2f} s", step.step, detail.strip()))
     print_table((), rows)
     print()
 

@@ -32,7 +32,7 @@ class Damaged(CannotStart):
         )
 
 
-def explained(path: Path, error: Exception) -> UserError:
+def user_error_for(path: Path, error: Exception) -> UserError:
     """Only damage is CannotStart: a service manager should go on trying a disk that may get better."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
     # A spoilt name of a table or a column comes out as a plain SQL error, or as text that is not UTF-8.
@@ -40,12 +40,12 @@ def explained(path: Path, error: Exception) -> UserError:
         error, UnicodeError
     ):
         return Damaged(path, error)
-    cure = (
+    hint = (
         "Make room on the disk"
         if code == sqlite3.SQLITE_FULL
         else "Check that the disk has room and is not read-only, and that this user may write there"
     )
-    return UserError(f"The journal {path} cannot be used ({error}). {cure}.")
+    return UserError(f"The journal {path} cannot be used ({error}). {hint}.")
 
 
 def check(db: sqlite3.Connection, path: Path) -> None:

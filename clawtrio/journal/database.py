@@ -15,7 +15,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 import trio
 
 from clawtrio.batching import when_idle
-from clawtrio.journal.damage import explained
+from clawtrio.journal.damage import user_error_for
 from clawtrio.journal.schema import open_for_writing
 
 log = logging.getLogger(__name__)
@@ -101,7 +101,7 @@ class Journal:
             log.error("The disk holding %s has not answered for a minute. Still waiting", self.path)
             await job.done.wait()
         if job.error and _is_the_files_fault(job.error):
-            raise StorageError(str(explained(self.path, job.error))) from job.error
+            raise StorageError(str(user_error_for(self.path, job.error))) from job.error
         if job.error:
             raise job.error
         return job.result
@@ -151,7 +151,7 @@ class Journal:
                 self._transact(db, [job])
 
     def _note_fault(self, error: Exception) -> None:
-        if _is_the_files_fault(error) and (problem := str(explained(self.path, error))) != self.problem:
+        if _is_the_files_fault(error) and (problem := str(user_error_for(self.path, error))) != self.problem:
             self.problem = problem
             log.error("%s Until then, no message is accepted.", problem)
 

@@ -48,13 +48,13 @@ class Released(msgspec.Struct, frozen=True):
 def overview(db: Connection) -> Overview:
     parked = [*map(_message, inbox.parked(db, MAX_LISTED)), *map(_reply, outbox.parked(db, MAX_LISTED))]
     messages, replies = inbox.count_by_state(db), outbox.count_by_state(db)
-    unheard = transcriptions.total(db)
+    transcribing = transcriptions.total(db)
     return Overview(
         sorted(parked, key=lambda each: each.at),
         messages.get("parked", 0) + replies.get("parked", 0),
-        messages.get("queued", 0) + messages.get("urgent", 0) + unheard,
+        messages.get("queued", 0) + messages.get("urgent", 0) + transcribing,
         replies.get("waiting", 0),
-        unheard,
+        transcribing,
     )
 
 

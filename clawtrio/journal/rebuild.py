@@ -73,7 +73,7 @@ def _copy(path: Path, to: Path) -> Path:
 def _restore_sessions(db: sqlite3.Connection, agent: Agent) -> int:
     """Returns how many only their transcripts knew of."""
     index = agent.sessions_file
-    sessions_file.note_stamp(db, agent.id, "")
+    sessions_file.store_stamp(db, agent.id, "")
     sessions_file.import_newer(db, agent.id, index)
     # A session that a whole index lacks, though the index is the newer, was deleted on purpose.
     is_whole = index.exists() and sessions_file.is_whole(index, len(sessions_file.read_entries(index)))
@@ -92,7 +92,7 @@ def _restore_sessions(db: sqlite3.Connection, agent: Agent) -> int:
             session_index.put(db, agent.id, key, entry)
             found.add(key)
     # So that the next start finds the mirror behind, and writes it.
-    sessions_file.note_stamp(db, agent.id, "")
+    sessions_file.store_stamp(db, agent.id, "")
     return len(found)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from clawtrio.errors import CannotStart, UserError
 from clawtrio.files import make_directory, sync_directory, sync_file
-from clawtrio.journal.damage import check, explained
+from clawtrio.journal.damage import check, user_error_for
 
 # Each step takes the schema from one version to the next. A released step never changes.
 MIGRATIONS = (
@@ -102,7 +102,7 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
     try:
         db = sqlite3.connect(path, timeout=BUSY_SECONDS, isolation_level=None, check_same_thread=False)
     except sqlite3.Error as error:
-        raise explained(path, error) from error
+        raise user_error_for(path, error) from error
     try:
         # A commit writes whole pages and rows are small, so small pages spare an SD card.
         db.execute("PRAGMA page_size = 512")
@@ -124,7 +124,7 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
     except BaseException as error:
         db.close()
         if isinstance(error, sqlite3.Error | UnicodeError):
-            raise explained(path, error) from error
+            raise user_error_for(path, error) from error
         raise
     return db
 
@@ -154,7 +154,7 @@ def open_for_reading(path: Path) -> sqlite3.Connection | None:
         if require_known_version(db, path):
             return db
     except sqlite3.Error as error:
-        raise explained(path, error) from error
+        raise user_error_for(path, error) from error
     db.close()
     return None
 
@@ -170,7 +170,7 @@ def reading(state_dir: Path) -> Iterator[sqlite3.Connection]:
         try:
             yield db
         except (sqlite3.Error, UnicodeDecodeError) as error:
-            raise explained(path, error) from error
+            raise user_error_for(path, error) from error
 
 
 @contextmanager
@@ -183,7 +183,7 @@ def changing(state_dir: Path) -> Iterator[sqlite3.Connection]:
                 db.execute("BEGIN IMMEDIATE")
                 yield db
         except sqlite3.Error as error:
-            raise explained(path, error) from error
+            raise user_error_for(path, error) from error
 
 
 def require_known_version(db: sqlite3.Connection, path: Path) -> int:

@@ -72,7 +72,7 @@ def import_newer(db: Connection, agent_id: str, path: Path) -> bool:
                 session_index.put_extras(db, agent_id, key, extras)
             elif ours.updated_at > entry.updated_at:
                 behind = True
-        note_stamp(db, agent_id, _stamp(path))
+        store_stamp(db, agent_id, _stamp(path))
         return behind or session_index.count(db, agent_id) > len(entries)
     return bool(session_index.newest(db, agent_id, 1, since_ms=path.stat().st_mtime_ns // 1_000_000 - 1000))
 
@@ -110,7 +110,7 @@ def write_mirror(db: Connection, agent_id: str, path: Path) -> str:
     return _stamp(path)
 
 
-def note_stamp(db: Connection, agent_id: str, stamp: str) -> None:
+def store_stamp(db: Connection, agent_id: str, stamp: str) -> None:
     marks.put(db, _mark(agent_id), stamp)
 
 

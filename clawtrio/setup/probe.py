@@ -16,7 +16,7 @@ CONNECT_SECONDS = 45
 LISTEN_SECONDS = 180
 
 
-class _Inbox:
+class _Ingress:
     def __init__(self, listens: bool) -> None:
         self.scope = trio.move_on_after(CONNECT_SECONDS)
         self.has_connected = False
@@ -43,7 +43,7 @@ class _Inbox:
 
 async def probe(config: Config, channel: str, account_id: str, listens: bool = False) -> Sender | None:
     """Connect, or raise UserError. With `listens`, wait for a message; a direct one gives its sender."""
-    inbox = _Inbox(listens)
+    inbox = _Ingress(listens)
     async with HttpClient() as http:
         try:
             with inbox.scope:

@@ -166,8 +166,8 @@ def _output(*command: str, stdin: str = "") -> str:
         raise UserError(f"'{' '.join(command)}' did not finish within {_SECONDS} s.") from None
     if done.returncode:
         no_session = "--user" in command and "connect to" in done.stderr
-        cure = (
+        hint = (
             "\nLog in as this user directly, not through su or sudo, or use --system." if no_session else ""
         )
-        raise UserError(f"'{' '.join(command)}' failed: {done.stderr.strip()}{cure}")
+        raise UserError(f"'{' '.join(command)}' failed: {done.stderr.strip()}{hint}")
     return done.stdout

@@ -9,7 +9,7 @@ from clawtrio.messages import Rights
 from tests.fakes.model import Error, Reply
 from tests.support.waiting import eventually
 
-BEAT = 1800
+HEARTBEAT_PREFIX = 1800
 
 
 def heartbeat(**settings):
@@ -27,13 +27,13 @@ def test_the_scheduler_is_not_imported_until_it_is_needed():
 
 async def test_with_nothing_to_check_no_model_is_called(home):
     async with home.running():
-        await home.pass_time(BEAT)
+        await home.pass_time(HEARTBEAT_PREFIX)
         await home.core.snapshots.current.seed_workspace("main")
-        await home.pass_time(BEAT)
+        await home.pass_time(HEARTBEAT_PREFIX)
         assert [beat.reason for beat in home.seen("heartbeat")] == ["empty-heartbeat-file"] * 2
         home.checks("- mail")
         await home.reload(**heartbeat(every="0m"))
-        await home.pass_time(10 * BEAT)
+        await home.pass_time(10 * HEARTBEAT_PREFIX)
     assert home.model.requests == []
 
 
@@ -42,8 +42,8 @@ async def test_an_alert_goes_to_the_named_owner_and_an_ok_goes_nowhere(home):
     async with home.running(**heartbeat(target="telegram", to="1001", ackMaxChars=20)):
         await home.write(1002)
         home.model.script("**HEARTBEAT_OK** All is well.", "HEARTBEAT_OK But the bank has written twice.")
-        await home.pass_time(BEAT)
-        await home.pass_time(BEAT)
+        await home.pass_time(HEARTBEAT_PREFIX)
+        await home.pass_time(HEARTBEAT_PREFIX)
         assert "look at the mail" in home.model.requests[-1].system
         assert [beat.status for beat in home.seen("heartbeat")] == ["ok-token", "sent"]
         assert (await home.sent(1001), await home.sent(1002)) == (
@@ -63,7 +63,7 @@ async def test_the_last_chat_gets_an_alert_unless_it_may_be_a_strangers(home):
         for chat, rights in ((1002, Rights(owner=True)), (7, Rights())):
             await home.write(chat, rights=rights)
             home.model.script(f"After {chat}.")
-            await home.pass_time(BEAT)
+            await home.pass_time(HEARTBEAT_PREFIX)
         sent = [await home.sent(chat) for chat in (1001, 1002, 7)]
         assert sent == [["After 7."], ["Answer.", "After 1002."], ["Answer."]]
 
@@ -72,7 +72,7 @@ async def test_another_persons_agent_does_not_report_to_the_owner(home):
     agents = {"list": [{"id": "main"}, {"id": "ann", "heartbeat": {"prompt": "Check Ann's mail"}}]}
     home.checks("- mail")
     async with home.running(agents=agents):
-        await home.pass_time(BEAT)
+        await home.pass_time(HEARTBEAT_PREFIX)
         assert [(beat.agent_id, beat.reason) for beat in home.seen("heartbeat")] == [("ann", "no-target")]
         assert await home.sent(1001) == []
 
@@ -94,17 +94,17 @@ async def test_repeated_failures_pause_it_and_the_owner_is_told_once(home):
     home.model.respond = lambda asked: Error(401, "Bad key.")
     async with home.running():
         for _ in range(6):
-            await home.pass_time(BEAT)
+            await home.pass_time(HEARTBEAT_PREFIX)
         assert [beat.status for beat in home.seen("heartbeat")] == ["failed"] * 3 + ["skipped"] * 3
     async with home.running():
         for _ in range(3):
-            await home.pass_time(BEAT)
+            await home.pass_time(HEARTBEAT_PREFIX)
         assert len(home.seen("heartbeat", status="failed")) == 4
         (notice,) = await home.sent(1001)
         assert "paused" in notice
         home.model.respond = lambda asked: "HEARTBEAT_OK Hello."
         await home.write(1001)
-        await home.pass_time(BEAT)
+        await home.pass_time(HEARTBEAT_PREFIX)
         assert home.seen("heartbeat")[-1].status == "ok-token"
 
 
@@ -113,7 +113,7 @@ async def test_a_wake_is_never_held_back(home):
         await automation.wake("Door open", now=True)
         await automation.note("Just so you know")
         await automation.wake("Parcel came", now=False)
-        await home.pass_time(BEAT - 60)
+        await home.pass_time(HEARTBEAT_PREFIX - 60)
         assert ["Door open" in asked.user_text for asked in home.model.requests] == [True]
         await automation.wake("Post came", now=False)
     async with home.running() as automation:
@@ -133,7 +133,7 @@ async def test_no_wake_is_crowded_out(home):
         for number in range(25):
             await automation.wake(f"Wake {number}.", now=False)
             await automation.note("Noise")
-        await home.pass_time(BEAT)
+        await home.pass_time(HEARTBEAT_PREFIX)
         said = home.model.requests[-1].all_text
         assert all(text in said for text in ["The first", *(f"Wake {number}." for number in range(25))])
 
@@ -143,7 +143,7 @@ async def test_a_slow_check_gives_way_to_a_wake(home):
     async with home.running() as automation:
         await home.settle()
         home.model.script(Reply("Slow.", hold=(go_on := threading.Event())))
-        home.skipped += BEAT
+        home.skipped += HEARTBEAT_PREFIX
         await home.asked(1)
         await automation.wake("Fire", now=True)
         await home.asked(2)

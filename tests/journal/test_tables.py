@@ -94,6 +94,6 @@ def test_a_newer_entry_replaces_the_unknown_fields_too(db, tmp_path):
 
 def test_a_mirror_is_known_by_its_time_and_size_as_existing_journals_hold_them(db, tmp_path):
     (path := tmp_path / "sessions.json").write_text(f'{{"deleted since": {ENTRY}}}')
-    sessions_file.note_stamp(db, "main", f"{path.stat().st_mtime_ns}/{path.stat().st_size}")
+    sessions_file.store_stamp(db, "main", f"{path.stat().st_mtime_ns}/{path.stat().st_size}")
     sessions_file.import_newer(db, "main", Path(shutil.copy2(path, tmp_path / "copy.json")))
     assert session_index.count(db, "main") == 0

@@ -134,7 +134,7 @@ class AccountIngress:
             match self._gate.screen(message, paired):
                 case Admit() as verdict:
                     admitted = admit(self._snapshot, self._gate, paired, message, verdict)
-                    if self._lanes.is_one_too_many(admitted.works[0]):
+                    if self._lanes.exceeds_sender_limit(admitted.works[0]):
                         reason = f"its sender had messages waiting in {MAX_LANES_OF_A_SENDER} other sessions"
                         admitted = replace(admitted, park_for=reason)
                     screened.admitted.append(admitted)

@@ -25,17 +25,17 @@ MAX_LANES_OF_A_SENDER = 200
 MAX_DEBOUNCES = 10
 
 
-class _Share:
+class _SenderLanes:
     """The lanes that one sender opened. They hold one place between them in the line for a slot."""
 
     def __init__(self) -> None:
         self.lanes = 0
-        self.place = trio.Lock()
+        self.queue_lock = trio.Lock()
 
 
 class Lane:
     def __init__(
-        self, work: Work, slots: trio.CapacityLimiter | None, place: trio.Lock | None = None
+        self, work: Work, slots: trio.CapacityLimiter | None, queue_lock: trio.Lock | None = None
     ) -> None:
         self.opened_by = _sender(work)
         self.agent_id = work.agent_id
@@ -46,27 +46,27 @@ class Lane:
         self._slots = slots
         self._scope: trio.CancelScope | None = None
         self._stopped_ids: set[str] = set()
-        self._quiet_at = self._latest_start = 0.0
-        self._quiet: trio.CancelScope | None = None
+        self._debounce_ends = self._latest_start = 0.0
+        self._debounce_wait: trio.CancelScope | None = None
         # The chat that wrote during a turn, until its next turn starts.
         self._following_up: Address | None = None
         self._has_slot = False
-        self._place = place
-        self._waiting_for_place: trio.CancelScope | None = None
+        self._queue_lock = queue_lock
+        self._lock_wait: trio.CancelScope | None = None
 
     def wake(self, work: Work, rules: QueueRules | None) -> None:
         self.woken = True
-        if self._place and _sender(work) != self.opened_by:
+        if self._queue_lock and _sender(work) != self.opened_by:
             # Someone else must not wait behind the opener's other lanes.
-            self._place = None
-            if self._waiting_for_place:
-                self._waiting_for_place.cancel()
+            self._queue_lock = None
+            if self._lock_wait:
+                self._lock_wait.cancel()
         if not rules or work.origin not in ("chat", "api") or self.urgent:
             return
         # Work that was taken and claimed in one commit is heard of late, and must not interrupt itself.
         if any(running.id == work.id for running in self.running):
             return
-        quiet_ms = rules.inbound_ms if work.message and not work.message.attachments else 0
+        debounce_ms = rules.inbound_ms if work.message and not work.message.attachments else 0
         if self.running and work.reply_to == self.running[0].reply_to and not work.command:
             first = self.running[0]
             if rules.mode == "interrupt" and work.origin == first.origin and not first.command:
@@ -74,19 +74,19 @@ class Lane:
             else:
                 self._following_up = work.reply_to
         if work.message and work.reply_to == self._following_up:
-            quiet_ms = max(quiet_ms, rules.followup_ms)
-        now, quiet = trio.current_time(), 0 if work.command else quiet_ms / 1000
+            debounce_ms = max(debounce_ms, rules.followup_ms)
+        now, debounce = trio.current_time(), 0 if work.command else debounce_ms / 1000
         if now >= self._latest_start:
-            self._latest_start = now + quiet * MAX_DEBOUNCES
-        self._quiet_at = min(now + quiet, self._latest_start)
-        if self._quiet:
-            self._quiet.deadline = self._quiet_at
+            self._latest_start = now + debounce * MAX_DEBOUNCES
+        self._debounce_ends = min(now + debounce, self._latest_start)
+        if self._debounce_wait:
+            self._debounce_wait.deadline = self._debounce_ends
 
-    async def wait_for_quiet(self) -> None:
-        if trio.current_time() < self._quiet_at:
-            with trio.move_on_at(self._quiet_at) as self._quiet:
+    async def wait_for_debounce(self) -> None:
+        if trio.current_time() < self._debounce_ends:
+            with trio.move_on_at(self._debounce_ends) as self._debounce_wait:
                 await trio.sleep_forever()
-        self._quiet, self._following_up, self._latest_start = None, None, 0
+        self._debounce_wait, self._following_up, self._latest_start = None, None, 0
 
     @asynccontextmanager
     async def slot(self) -> AsyncIterator[None]:
@@ -94,12 +94,12 @@ class Lane:
         try:
             yield
         finally:
-            self.give_slot_back()
+            self.release_slot()
 
     @asynccontextmanager
     async def without_slot(self) -> AsyncIterator[None]:
         """While a turn waits on another session or a person, someone else may run."""
-        self.give_slot_back()
+        self.release_slot()
         try:
             yield
         finally:
@@ -107,17 +107,17 @@ class Lane:
             await self._take_slot()
 
     async def _take_slot(self) -> None:
-        if self._slots and not self._has_slot and self._place and not self._slots.available_tokens:
-            with trio.CancelScope() as self._waiting_for_place:
-                async with self._place:
-                    self._waiting_for_place = None
+        if self._slots and not self._has_slot and self._queue_lock and not self._slots.available_tokens:
+            with trio.CancelScope() as self._lock_wait:
+                async with self._queue_lock:
+                    self._lock_wait = None
                     await self._slots.acquire_on_behalf_of(self)
                     self._has_slot = True
         if self._slots and not self._has_slot:
             await self._slots.acquire_on_behalf_of(self)
             self._has_slot = True
 
-    def give_slot_back(self) -> None:
+    def release_slot(self) -> None:
         if self._slots and self._has_slot:
             self._slots.release_on_behalf_of(self)
             self._has_slot = False
@@ -143,10 +143,10 @@ class Lane:
 class Lanes:
     def __init__(self, config: Config) -> None:
         self._lanes: dict[tuple[str, bool], Lane] = {}
-        self._shares: defaultdict[tuple[str, str] | None, _Share] = defaultdict(_Share)
+        self._by_sender: defaultdict[tuple[str, str] | None, _SenderLanes] = defaultdict(_SenderLanes)
         self._slots = {kind: trio.CapacityLimiter(1) for kind in ("main", "subagent", "cron")}
         self._start: Callable[[Lane], None] | None = None
-        self._room = trio.Event()
+        self._lane_ended = trio.Event()
         self.resize(config)
 
     def resize(self, config: Config) -> None:
@@ -154,7 +154,7 @@ class Lanes:
         self._slots["subagent"].total_tokens = config.agents.defaults.subagents.max_concurrent
         self._slots["cron"].total_tokens = config.cron.max_concurrent_runs
 
-    async def run(self, step: Callable[[Lane], Awaitable[bool]]) -> None:
+    async def run(self, run_next: Callable[[Lane], Awaitable[bool]]) -> None:
         """Call `step` for each lane that is woken, until it says that nothing more waits."""
         arrivals: dict[str, trio.MemorySendChannel[Lane]] = {}
 
@@ -162,7 +162,7 @@ class Lanes:
             if lane.agent_id not in arrivals:
                 # Unbounded, as MAX_LANES bounds what can be sent.
                 arrivals[lane.agent_id], lanes = trio.open_memory_channel[Lane](float("inf"))
-                nursery.start_soon(self._run_agent, lanes, step, name=f"agent {lane.agent_id}")
+                nursery.start_soon(self._run_agent, lanes, run_next, name=f"agent {lane.agent_id}")
             arrivals[lane.agent_id].send_nowait(lane)
 
         async with trio.open_nursery() as nursery:
@@ -177,10 +177,10 @@ class Lanes:
     def wake(self, work: Work, rules: QueueRules | None = None) -> None:
         key = (work.session_key, work.handling == "urgent")
         if key not in self._lanes:
-            share = self._shares[_sender(work)]
-            share.lanes += 1
+            sender_lanes = self._by_sender[_sender(work)]
+            sender_lanes.lanes += 1
             slots = None if key[1] else self._slots[_slot_pool(work.session_key)]
-            self._lanes[key] = Lane(work, slots, share.place if work.message else None)
+            self._lanes[key] = Lane(work, slots, sender_lanes.queue_lock if work.message else None)
             if self._start:
                 self._start(self._lanes[key])
         self._lanes[key].wake(work, rules)
@@ -191,42 +191,42 @@ class Lanes:
     def active(self) -> list[Lane]:
         return [lane for lane in self._lanes.values() if not lane.urgent]
 
-    def is_one_too_many(self, work: Work) -> bool:
+    def exceeds_sender_limit(self, work: Work) -> bool:
         """Whether this message would open a lane for a sender who has too many."""
-        share = self._shares.get(_sender(work))
-        is_full = share is not None and share.lanes >= MAX_LANES_OF_A_SENDER
+        sender_lanes = self._by_sender.get(_sender(work))
+        is_full = sender_lanes is not None and sender_lanes.lanes >= MAX_LANES_OF_A_SENDER
         return is_full and work.handling != "urgent" and not self.of(work.session_key)
 
     async def wait_for_room(self) -> None:
         while len(self._lanes) >= MAX_LANES:
-            self._room = trio.Event() if self._room.is_set() else self._room
-            await self._room.wait()
+            self._lane_ended = trio.Event() if self._lane_ended.is_set() else self._lane_ended
+            await self._lane_ended.wait()
 
     async def _run_agent(
-        self, lanes: trio.MemoryReceiveChannel[Lane], step: Callable[[Lane], Awaitable[bool]]
+        self, lanes: trio.MemoryReceiveChannel[Lane], run_next: Callable[[Lane], Awaitable[bool]]
     ) -> None:
         async with trio.open_nursery() as nursery:
             async for lane in lanes:
-                nursery.start_soon(self._run_lane, lane, step, name=lane.session_key)
+                nursery.start_soon(self._run_lane, lane, run_next, name=lane.session_key)
 
-    async def _run_lane(self, lane: Lane, step: Callable[[Lane], Awaitable[bool]]) -> None:
+    async def _run_lane(self, lane: Lane, run_next: Callable[[Lane], Awaitable[bool]]) -> None:
         try:
-            await supervise(f"Session {lane.session_key}", partial(_work_off, lane, step))
+            await supervise(f"Session {lane.session_key}", partial(_drain, lane, run_next))
         finally:
             del self._lanes[lane.session_key, lane.urgent]
-            self._shares[lane.opened_by].lanes -= 1
-            if not self._shares[lane.opened_by].lanes:
-                del self._shares[lane.opened_by]
-            self._room.set()
+            self._by_sender[lane.opened_by].lanes -= 1
+            if not self._by_sender[lane.opened_by].lanes:
+                del self._by_sender[lane.opened_by]
+            self._lane_ended.set()
 
 
-async def _work_off(lane: Lane, step: Callable[[Lane], Awaitable[bool]]) -> None:
+async def _drain(lane: Lane, run_next: Callable[[Lane], Awaitable[bool]]) -> None:
     more = True
     while more or lane.woken:
-        await lane.wait_for_quiet()
+        await lane.wait_for_debounce()
         async with lane.slot():
             lane.woken = False
-            more = await step(lane)
+            more = await run_next(lane)
 
 
 def _sender(work: Work) -> tuple[str, str] | None:

@@ -84,7 +84,7 @@ class SessionMirror:
                     with trio.CancelScope(shield=True):
                         path = self._paths[agent_id]
                         stamp, size = await trio.to_thread.run_sync(self._write, agent_id, path)
-                    await self._journal.run(sessions_file.note_stamp, agent_id, stamp)
+                    await self._journal.run(sessions_file.store_stamp, agent_id, stamp)
                     written += size
                 except (OSError, StorageError, UserError) as error:
                     self._behind.add(agent_id)  # For the next flush, at the latest the one at shutdown.

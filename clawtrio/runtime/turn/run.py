@@ -105,7 +105,7 @@ class TurnRun:
             answer.outcome, started_at=started_at, ended_at=now_ms(), session_id=claim.pin.session_id
         )
         # The slot is freed before the commit, so that the next turn's claim shares its fsync.
-        lane.give_slot_back()
+        lane.release_slot()
         return await self._parts.queue.transact(self._finish, replace(answer, outcome=outcome))
 
     async def _answer(self, time_limit: trio.CancelScope) -> Answer:
