@@ -11,7 +11,7 @@ PeerKind = Literal["dm", "group", "channel"]
 
 
 class Record(msgspec.Struct, frozen=True, omit_defaults=True):
-    pass
+    """The base of every Struct that the journal stores."""
 
 
 class Address(Record, frozen=True):
@@ -24,6 +24,8 @@ class Address(Record, frozen=True):
 
 
 class Sender(Record, frozen=True):
+    """The person, or bot, who wrote a message."""
+
     id: str
     name: str = ""
     username: str | None = None
@@ -52,6 +54,8 @@ class Quote(Record, frozen=True):
 
 
 class Inbound(Record, frozen=True):
+    """A message that a channel has received."""
+
     address: Address
     message_id: str
     sender: Sender
@@ -68,7 +72,7 @@ class Inbound(Record, frozen=True):
     team_id: str | None = None
     chat_title: str | None = None
     guild_title: str | None = None
-    # By the service's own means: a native mention, or a reply to the bot.
+    # The bot is mentioned by the service's own means: a native mention, or a reply to the bot.
     mentions_bot: bool = False
     quote: Quote | None = None
     attachments: tuple[Attachment, ...] = ()

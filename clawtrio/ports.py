@@ -26,7 +26,7 @@ class Ingress(Protocol):
         """
 
     def connected(self) -> None:
-        """Say that the link works, for `status`."""
+        """Say that the connection works, for `status`."""
 
 
 class SendFailed(Exception):
@@ -60,6 +60,8 @@ class Channel(Protocol):
 
 @runtime_checkable
 class Edits(Protocol):
+    """A channel that can change a sent message, which a streaming reply needs."""
+
     def edit_interval(self, address: Address) -> float:
         """Seconds to leave between edits in this chat, to stay within the service's limits."""
 
@@ -71,6 +73,8 @@ class Edits(Protocol):
 
 @runtime_checkable
 class ShowsTyping(Protocol):
+    """A channel with a typing indicator."""
+
     # How long the service shows the indicator after one call.
     typing_seconds: float
 
@@ -80,28 +84,36 @@ class ShowsTyping(Protocol):
 
 @runtime_checkable
 class Reacts(Protocol):
+    """A channel that can react to a message with an emoji."""
+
     async def react(self, message: Inbound, emoji: str, *, remove: bool = False) -> None:
         """Fails as `send` does."""
 
 
 @runtime_checkable
 class MarksRead(Protocol):
+    """A channel with read receipts."""
+
     async def mark_read(self, message: Inbound) -> None:
         """Called only for admitted messages. Fails as `send` does."""
 
 
 @runtime_checkable
 class Recovers(Protocol):
+    """A channel that can tell when its parked account has been fixed, such as by a new login."""
+
     async def wait_for_fix(self) -> None:
         """After `run` has parked the account: return once a person has done something worth another try."""
 
 
 class DownloadFailed(Exception):
-    """Its message is fit to show to the model and the sender."""
+    """An attachment could not be fetched. The message is fit to show to the model and the sender."""
 
 
 @runtime_checkable
 class Downloads(Protocol):
+    """A channel whose messages can have attachments."""
+
     async def download(self, attachment: Attachment, target: Path, max_bytes: int) -> None:
         """Stream the file to `target`, or raise DownloadFailed."""
 
@@ -132,6 +144,8 @@ class TextSink(Protocol):
 
 
 class Model(Protocol):
+    """A language model, with its keys and fallbacks behind it."""
+
     @property
     def info(self) -> ModelInfo: ...
 
@@ -185,6 +199,8 @@ class Conversations(Protocol):
 
 
 class Process(Protocol):
+    """A running command."""
+
     async def receive_some(self) -> bytes:
         """Stdout and stderr, merged. Empty at their end."""
 

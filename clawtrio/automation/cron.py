@@ -33,7 +33,7 @@ log = logging.getLogger(__name__)
 
 MAX_JOBS = 1000
 MAX_JOBS_OF_A_SESSION = 50
-# Timers do not follow the wall clock, so this is how late a jump of it, or an edit of the file, is seen.
+# The longest sleep. Timers ignore the wall clock, so a jump of it, or an edit of the file, is seen this late.
 RECHECK_SECONDS = 60
 
 _STATUS: dict[str, Status] = {"ok": "ok", "error": "error", "stopped": "skipped"}
@@ -45,6 +45,8 @@ class UnknownJob(UserError):
 
 
 class Overview(msgspec.Struct, frozen=True, rename="camel"):
+    """The result of `cron.status`."""
+
     enabled: bool
     store_path: str
     jobs: int
@@ -53,12 +55,14 @@ class Overview(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Run(msgspec.Struct):
+    """A run that is under way."""
+
     started_ms: int
     ended: trio.Event = msgspec.field(default_factory=trio.Event)
 
 
 class Cron:
-    """Its methods raise UserError, and then have changed nothing."""
+    """Holds the jobs, and starts each when it is due. A method that raises UserError has changed nothing."""
 
     def __init__(
         self,
@@ -101,7 +105,7 @@ class Cron:
                 await self._changed.wait()
 
     async def jobs(self) -> list[Job]:
-        """By their next run."""
+        """All jobs, the soonest due first."""
         async with self._current():
             shown = [self._shown(job) for job in self._jobs.values()]
         return sorted(shown, key=lambda job: job.state.next_run_at_ms or float("inf"))
@@ -171,7 +175,7 @@ class Cron:
         async with self._lock:
             if self._path() != self._store.path:
                 self._store = Store(self._path())
-            # The store would not offer the same content twice.
+            # The load is shielded: the store reports a change once, so a cancelled load would miss it.
             with trio.CancelScope(shield=True):
                 loaded = await trio.to_thread.run_sync(self._store.load_if_changed, now_ms())
             if loaded is not None:
@@ -205,7 +209,7 @@ class Cron:
                 await trio.to_thread.run_sync(run_log.prune, self._store.path, frozenset(jobs))
 
     def _start_due_runs(self) -> float:
-        """Returns the seconds until the next look."""
+        """Returns the seconds until the jobs have to be checked again."""
         now, wait = now_ms(), float("inf")
         for job in self._jobs.values() if self.enabled else ():
             if (due := job.state.next_run_at_ms) is None or job.id in self._running:
@@ -272,7 +276,7 @@ class Cron:
                     last_duration_ms=entry.duration_ms,
                 )
                 before = replace(job, state=state)
-                # A schedule that was given during the run stands.
+                # If the schedule was changed during the run, the new one holds.
                 same = job.schedule == begun.schedule
                 job = after_run(before, entry.status, due_ms, now_ms()) if same else before
                 entry = replace(entry, next_run_at_ms=job.state.next_run_at_ms)

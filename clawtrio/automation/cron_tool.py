@@ -48,7 +48,7 @@ async def answer(cron: Cron, context: Context, asked: Request) -> object:
         case "remove":
             return {"removed": await cron.remove(job.id)}
         case "run":
-            # Not awaited: a reminder's turn queues behind this one.
+            # The run's end is not awaited: a reminder's turn queues behind this one.
             await cron.run_now(job.id, force=True)
             return {"status": "started"}
         case "runs":

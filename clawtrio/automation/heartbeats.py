@@ -10,6 +10,7 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
+from clawtrio import jsonio
 from clawtrio.automation import heartbeat_plan as plan
 from clawtrio.automation.system_events import HEARTBEAT_PREFIX, context_work, start_wake_turn
 from clawtrio.automation.targets import heartbeat_target, tell_once
@@ -46,13 +47,15 @@ class Beat(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
 
 
 class HeartbeatState(msgspec.Struct, frozen=True):
-    """What outlasts a restart."""
+    """What the journal keeps of an agent's heartbeat across restarts."""
 
     last_ms: int
     failures: int = 0
 
 
 class Heartbeats:
+    """Runs each agent's heartbeat on its interval, and pauses one that keeps failing."""
+
     def __init__(
         self, snapshots: Snapshots, queue: WorkQueue, events: Events, publish: Callable[[str, Beat], None]
     ) -> None:
@@ -89,13 +92,13 @@ class Heartbeats:
 
     async def _run_heartbeat(self, agent_id: str) -> None:
         if not (every := plan.every_ms(self._snapshots.current.config, agent_id)):
-            # No beat is coming for the wakes that were left for one.
+            # This agent has no heartbeat, so the wake-ups that wait for one get a turn now.
             await self._queue.transact(
                 start_wake_turn, canonical_key(self._snapshots.current.config, "main", agent_id), sync=False
             )
             return
         state = await self._queue.transact(_load_state, agent_id, sync=False)
-        # Bounded on both sides, since the wall clock may be wrong at boot.
+        # The first wait is bounded on both sides, since the wall clock may be wrong at boot.
         wait = min(every, max(GRACE_MS, state.last_ms + every - now_ms()))
         while True:
             await trio.sleep(wait / 1000)
@@ -175,7 +178,7 @@ def _session(tx: Transaction, agent_id: str) -> str:
 
 
 def _begin_check(tx: Transaction, agent_id: str) -> Work | None:
-    """None while the session has other work."""
+    """Queue the heartbeat's turn. None while the session has other work."""
     config, key = tx.snapshot.config, _session(tx, agent_id)
     if inbox.count(tx.db, key, "queued"):
         return None
@@ -213,10 +216,10 @@ def _record(tx: Transaction, agent_id: str, state: HeartbeatState, beat: Beat) -
 
 def _load_state(tx: Transaction, agent_id: str) -> HeartbeatState:
     if stored := marks.get(tx.db, f"{HEARTBEAT_PREFIX}{agent_id}"):
-        return msgspec.json.decode(stored, type=HeartbeatState)
+        return jsonio.decode(stored, HeartbeatState)
     _store(tx, agent_id, HeartbeatState(tx.now))
     return HeartbeatState(tx.now)
 
 
 def _store(tx: Transaction, agent_id: str, state: HeartbeatState) -> None:
-    marks.put(tx.db, f"{HEARTBEAT_PREFIX}{agent_id}", msgspec.json.encode(state).decode())
+    marks.put(tx.db, f"{HEARTBEAT_PREFIX}{agent_id}", jsonio.encode(state).decode())

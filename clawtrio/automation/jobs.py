@@ -13,7 +13,7 @@ WakeMode = Literal["now", "next-heartbeat"]
 
 
 class Part(msgspec.Struct, frozen=True, omit_defaults=True, rename="camel"):
-    pass
+    """The base of the Structs in `jobs.json`."""
 
 
 class At(Part, frozen=True, tag_field="kind", tag="at"):
@@ -50,6 +50,8 @@ class AgentTurn(Part, frozen=True, tag_field="kind", tag="agentTurn"):
 
 
 class Isolation(Part, frozen=True):
+    """How a job with a session of its own reports to the main one."""
+
     post_to_main_prefix: str | None = None
     post_to_main_mode: Literal["summary", "full"] | None = None
     post_to_main_max_chars: Annotated[int, msgspec.Meta(ge=0)] | None = None
@@ -64,21 +66,25 @@ class Creator(Part, frozen=True):
 
 
 class State(Part, frozen=True):
-    # It stays at a run's due time until that run has ended, which names the run again after a crash.
+    """What the scheduler records of a job."""
+
+    # This stays at a run's due time until that run has ended, which names the run again after a crash.
     next_run_at_ms: Milliseconds | None = None
     running_at_ms: int | None = None
     last_run_at_ms: int | None = None
     last_status: Status | None = None
     last_error: str | None = None
     last_duration_ms: int | None = None
-    # In a row.
+    # How many runs in a row have failed.
     failures: Annotated[int, msgspec.Meta(ge=0)] = 0
     # The zone in which a cron expression is read.
     time_zone: str | None = None
 
 
 class Job(Part, frozen=True, kw_only=True):
-    # It becomes part of a file name and of a session key.
+    """One job: when it runs, what it does, and how its last run ended."""
+
+    # The id becomes part of a file name and of a session key.
     id: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,99}\Z")]
     agent_id: str | None = None
     name: str

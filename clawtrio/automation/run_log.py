@@ -6,6 +6,7 @@ from pathlib import Path
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.automation.jobs import Change
 from clawtrio.files import write_atomic
 
@@ -13,7 +14,7 @@ MAX_BYTES = 2_000_000
 # Clawdbot's logs may be larger than ours, whose lines are bounded.
 READ_BYTES = 4 * MAX_BYTES
 TAIL_BYTES = 64_000
-# Of jobs that no longer exist.
+# How many logs of removed jobs are kept.
 MAX_ORPHANS = 200
 
 
@@ -22,14 +23,14 @@ def path_of(store: Path, job_id: str) -> Path:
 
 
 def append(path: Path, run: Change) -> None:
-    """Once for each run, however often a crash has it settled."""
+    """Add a line for the run, unless an attempt before a crash has added it already."""
     tail = _tail(path, TAIL_BYTES)
     if any(earlier.run_id == run.run_id for earlier in _entries(tail, 10)):
         return
     path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
     path.touch(mode=0o600)
     with path.open("ab") as file:
-        file.write((b"\n" if tail[-1:] not in b"\n" else b"") + msgspec.json.encode(run) + b"\n")
+        file.write((b"\n" if tail[-1:] not in b"\n" else b"") + jsonio.encode(run) + b"\n")
         size = file.tell()
     if size > MAX_BYTES:
         write_atomic(path, _tail(path, MAX_BYTES // 2).partition(b"\n")[2])
@@ -49,8 +50,8 @@ def prune(store: Path, job_ids: frozenset[str]) -> None:
 def _entries(content: bytes, limit: int) -> list[Change]:
     found: list[Change] = []
     for line in reversed(content.split(b"\n")):
-        with suppress(msgspec.DecodeError, UnicodeDecodeError, RecursionError):
-            found.append(msgspec.json.decode(line, type=Change))
+        with suppress(msgspec.DecodeError):
+            found.append(jsonio.decode(line, Change))
         if len(found) >= limit:
             break
     return found[::-1]

@@ -26,7 +26,7 @@ _MACROS = {
 
 
 def next_due(job: Job, after_ms: int) -> int:
-    """A one-off job is due at its time even when that has passed."""
+    """The first due time after `after_ms`. A one-off job is due at its time even when that has passed."""
     match job.schedule:
         case At(at_ms):
             return at_ms
@@ -65,7 +65,7 @@ def _next_match(schedule: Expression, after_ms: int) -> int:
 
 
 def planned(job: Job, now_ms: int) -> Job:
-    """With its next run worked out afresh."""
+    """The job, with its next run worked out afresh."""
     if isinstance(job.schedule, Every) and job.schedule.every_ms < MIN_INTERVAL_MS:
         raise UserError("The interval is under a second. everyMs counts milliseconds.")
     due = next_due(job, now_ms)

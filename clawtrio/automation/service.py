@@ -64,7 +64,7 @@ class Automation:
         """Show `text` with the main session's next turn."""
         main = canonical_key(self._snapshots.current.config, "main")
         await self._queue.transact(
-            system_events.note, system_events.context_work(system_events.new_id(), main, _said(text))
+            system_events.add_context, system_events.context_work(system_events.new_id(), main, _said(text))
         )
 
     def _store_path(self) -> Path:

@@ -27,6 +27,8 @@ MAX_NESTING = 16
 
 
 class Store:
+    """Loads and saves the jobs, and keeps what it cannot use so as to write it back."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         self._faults: list[str] = []
@@ -38,7 +40,7 @@ class Store:
 
     @property
     def problems(self) -> list[str]:
-        """As of the last load. This alone does not block."""
+        """What was wrong at the last load. Unlike the methods, this does not block."""
         return self._faults + [
             f"{self.path.name} was damaged, and a job may be missing. It is kept as {copy}; "
             "compare it with the list, then delete it."
@@ -54,7 +56,7 @@ class Store:
             records, whole = self._records() if stamp else ([], True)
         except OSError as error:
             raise UserError(
-                f"Cannot read the cron jobs in {self.path}: {error.strerror}. No job runs until it is mended."
+                f"Cannot read the cron jobs in {self.path}: {error.strerror}. No job runs until it is fixed."
             ) from None
         jobs, changed = self._adopt(records, now_ms)
         self._copies = sorted(self.path.parent.glob(f"{glob.escape(self.path.name)}.damaged-*"))
@@ -77,7 +79,7 @@ class Store:
             raise UserError(f"Cannot write {self.path}: {error.strerror}. Check the disk.") from None
 
     def _records(self) -> tuple[list[Any], bool]:
-        """And whether they are all that the file held."""
+        """The file's job records, and whether they are all that it held."""
         with self.path.open("rb") as file:
             raw = file.read(MAX_BYTES + 1)
         if len(raw) > MAX_BYTES:
@@ -93,13 +95,13 @@ class Store:
         if not records:
             raise UserError(
                 f"{self.path} is damaged, and no job in it can be read. It has been left as it is. "
-                "Mend it, or delete it to start with no jobs."
+                "Fix it, or delete it to start with no jobs."
             )
         write_atomic(self.path.with_name(f"{self.path.name}.damaged-{zlib.crc32(raw):08x}"), raw)
         return records, False
 
     def _adopt(self, records: list[Any], now_ms: int) -> tuple[dict[str, Job], bool]:
-        """And whether a job has gained a time that must be on disk before it runs."""
+        """The usable jobs, and whether one has gained a time that must be on disk before it runs."""
         jobs: dict[str, Job] = {}
         changed = False
         self._faults, self._unusable, self._other_fields = [], [], {}

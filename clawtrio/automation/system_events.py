@@ -1,4 +1,4 @@
-"""News for a session: shown with its next turn, or given one of its own. These run in a transaction."""
+"""System events: shown with a session's next turn, or given one of their own. All run in a transaction."""
 
 import logging
 import uuid
@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 
 WAKE_PREFIX = "wake/"
 HEARTBEAT_PREFIX = "heartbeat/"
-# Turns of one session, or of all hooks together, that may wait before a caller is told to slow down.
+# How many turns of one session, or of all hooks together, may wait before a caller is told to slow down.
 MAX_WAITING = 200
 SYSTEM_TURN_PROMPT = (
     "Act on the System lines here, and pass on what the user should know. If nothing, say NO_REPLY."
@@ -49,7 +49,7 @@ def system_turn(tx: Transaction, work_id: str, session_key: str, origin: Origin,
 
 
 def enqueue_before_heartbeats(tx: Transaction, work: Work) -> bool:
-    """A routine check that is waiting or running in the session gives way."""
+    """Queue `work`, and stop any heartbeat that is waiting or running in its session."""
     if not tx.enqueue(work):
         return False
     for row in inbox.in_state(tx.db, work.session_key, "queued", MAX_WAITING):
@@ -60,7 +60,7 @@ def enqueue_before_heartbeats(tx: Transaction, work: Work) -> bool:
 
 def wake(tx: Transaction, session_key: str, text: str, now: bool, origin: Origin, rights: Rights) -> None:
     work_id = f"{WAKE_PREFIX}{new_id()}"
-    # An aside is cut to length, and pushed out by newer ones.
+    # Context is cut to length and pushed out by newer context, so text that would suffer either gets a turn.
     fits = len(text) <= MAX_CONTEXT_CHARS and inbox.count(tx.db, session_key, CONTEXT) < MAX_CONTEXT // 2
     if fits and not now:
         tx.enqueue(replace(context_work(work_id, session_key, text), origin=origin, rights=rights))
@@ -71,13 +71,13 @@ def wake(tx: Transaction, session_key: str, text: str, now: bool, origin: Origin
     enqueue_before_heartbeats(tx, replace(work, text=f"System: {text}\n{SYSTEM_TURN_PROMPT}"))
 
 
-def note(tx: Transaction, work: Work) -> None:
+def add_context(tx: Transaction, work: Work) -> None:
     tx.enqueue(work)
     protect_wakes(tx, work.session_key)
 
 
 def protect_wakes(tx: Transaction, session_key: str, context_to_come: int = 0) -> None:
-    """Give waiting wakes their turn before a crowd of asides can push them out."""
+    """Give waiting wake-ups their turn before newer context can push them out."""
     if inbox.count(tx.db, session_key, CONTEXT) + context_to_come >= MAX_CONTEXT * 3 // 4:
         start_wake_turn(tx, session_key)
 

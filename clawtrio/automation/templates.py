@@ -6,6 +6,8 @@ from typing import Any
 
 import msgspec
 
+from clawtrio import jsonio
+
 _PLACE = re.compile(r"\{\{([^{}]*)\}\}")
 _STEP = re.compile(r"[^.\[\]]+")
 # They carry the hook's token, or another of the sender's secrets, which no prompt may hold.
@@ -26,9 +28,7 @@ def render(template: str, request: Delivered) -> str:
 
     def filled(place: re.Match[str]) -> str:
         value = _value(place[1].strip(), request)
-        return (
-            value if isinstance(value, str) else "" if value is None else msgspec.json.encode(value).decode()
-        )
+        return value if isinstance(value, str) else "" if value is None else jsonio.dumps(value).decode()
 
     return _PLACE.sub(filled, template).strip()
 

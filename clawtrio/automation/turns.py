@@ -61,7 +61,7 @@ def check(tx: Transaction, job: Job) -> None:
 
 
 def begin(tx: Transaction, job: Job, run_id: str) -> None:
-    """Does nothing for a run that was begun before. Raises UserError where it cannot run."""
+    """Queue the run, unless it was queued before. Raises UserError where it cannot run."""
     if inbox.find(tx.db, run_id) or inbox.outcome(tx.db, run_id):
         return
     check(tx, job)
@@ -88,14 +88,14 @@ def begin(tx: Transaction, job: Job, run_id: str) -> None:
 
 
 def conclude(tx: Transaction, job: Job, run_id: str, outcome: Outcome) -> Outcome:
-    """Safe to repeat. Returns the outcome as the run log is to have it."""
+    """Report on a run that has ended, and return its outcome for the run log. It is safe to repeat."""
     home = home_session(tx.snapshot.config, job)
     if outcome.status == "stopped" or agent_of(tx.snapshot.config, job) not in tx.snapshot.agents:
         return outcome
     if isinstance(job.payload, AgentTurn):
         _report(tx, job, f"{run_id}/report", outcome)
     elif job.creator and job.creator.address and (outcome.status == "error" or not outcome.text):
-        # A reminder needs no model.
+        # The model failed or said nothing, so the reminder's own text is sent.
         text = f"Reminder: {job.text}"
         tell_once(
             tx, context_work(f"{run_id}/plain", home, f"Sent to the chat: {text}"), job.creator.address, text
@@ -129,7 +129,7 @@ def _report(tx: Transaction, job: Job, work_id: str, outcome: Outcome) -> None:
             tx, replace(_home_turn(tx, job, work_id), text=f"System: {text}\n{SYSTEM_TURN_PROMPT}")
         )
     else:
-        system_events.note(tx, context_work(work_id, home_session(tx.snapshot.config, job), text))
+        system_events.add_context(tx, context_work(work_id, home_session(tx.snapshot.config, job), text))
 
 
 def _home_turn(tx: Transaction, job: Job, work_id: str) -> Work:

@@ -47,10 +47,10 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _config() -> tuple[Config, list[str]]:
-    """A broken config is one more reason for a backup."""
+    """The config, as far as it loads. A broken one must not prevent a backup."""
     try:
         return load_config(), []
     except ConfigError as error:
         config = config_from_dict({}, locate(os.environ, Report())[0])
-        problem = f"Folders that only the config names are left out, until it is mended. {error}"
+        problem = f"Folders that only the config names are left out, until it is fixed. {error}"
         return msgspec.structs.replace(config, files=error.files), [problem]

@@ -55,7 +55,7 @@ def run(args: argparse.Namespace) -> int:
 
 
 def _stored_key(session: str, agent_id: str, main_key: str) -> str:
-    """As events name it. The gateway may be another machine's, so this config cannot say."""
+    """The session key as events name it. The gateway may be remote, so the local config is not used."""
     name = SessionKey.parse(session.strip()).name.strip()
     return SessionKey.of(agent_id, main_key if name in ("", "main") else name).text
 
@@ -67,7 +67,7 @@ def _print_history(client: Client, key: str) -> None:
 
 
 def _messages(is_terminal: bool) -> Iterator[str]:
-    """A line each. One that ends with a backslash goes on in the next."""
+    """The user's messages, one a line. A line that ends with a backslash goes on in the next."""
     if is_terminal:
         with contextlib.suppress(ImportError):
             import readline  # noqa: F401

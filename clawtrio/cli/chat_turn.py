@@ -13,6 +13,8 @@ MAX_SUBJECT_CHARS = 100
 
 
 class Turn:
+    """Sends one message, and prints the events that answer it."""
+
     def __init__(self, client: Client, key: str) -> None:
         self._client = client
         self._key = key

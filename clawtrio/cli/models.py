@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from clawtrio.cli.output import load, print_error, print_json, print_table, print_text
 from clawtrio.errors import UserError
+from clawtrio.files import decode_text
 
 if TYPE_CHECKING:
     from clawtrio.config import Agent, Config
@@ -123,7 +124,7 @@ def _auth(config: "Config", agent: "Agent", args: argparse.Namespace) -> None:
     files = agent_files.refresh(agent.id, agent.agent_dir, None)
     provider, known = args.provider.strip().lower(), choice.providers(config, files)
     if provider not in known:
-        # Not quoted, since it may be a key typed in the wrong place.
+        # The value is not quoted, since it may be a key typed in the wrong place.
         raise UserError(
             f"There is no such provider. Name one of: {', '.join(known)}. The key is asked for next."
         )
@@ -150,7 +151,7 @@ def _auth(config: "Config", agent: "Agent", args: argparse.Namespace) -> None:
 
 
 def _read_key(provider: str) -> str:
-    """Never from an argument, which `ps` and the shell's history would show."""
+    """Read the key from the input. Never from an argument, which `ps` and the shell's history would show."""
     if sys.stdin.isatty():
         import getpass
 
@@ -159,7 +160,7 @@ def _read_key(provider: str) -> str:
         except EOFError:
             text = ""
     else:
-        text = sys.stdin.buffer.read(MAX_KEY_CHARACTERS * 2).decode("utf-8-sig", errors="replace")
+        text = decode_text(sys.stdin.buffer.read(MAX_KEY_CHARACTERS * 2), "replace")
     if not (key := text.strip().strip("\"'")):
         raise UserError("No key was given. Type it at the prompt, or pipe it in.")
     if len(key) > MAX_KEY_CHARACTERS or not re.fullmatch(r"[!-~]+", key):

@@ -1,12 +1,13 @@
 """What commands print. Results go to stdout; warnings and errors go to stderr."""
 
-import json
 import re
 import sys
 import time
 import unicodedata
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
+
+from clawtrio import jsonio
 
 if TYPE_CHECKING:
     from clawtrio.config import Config
@@ -16,7 +17,7 @@ _CONTROLS = re.compile("[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def printable(text: str, *, keep: str = "") -> str:
-    """Spell out the characters that a terminal would obey, except those in `keep`."""
+    """Escape the characters that a terminal would obey, except those in `keep`."""
     return _CONTROLS.sub(lambda found: found[0] if found[0] in keep else ascii(found[0])[1:-1], text)
 
 
@@ -33,7 +34,7 @@ def print_json(value: object) -> None:
     """Print plain values, Structs and paths as indented JSON."""
     import msgspec
 
-    print(json.dumps(msgspec.to_builtins(value, enc_hook=str), indent=2))
+    print(jsonio.dumps(msgspec.to_builtins(value, enc_hook=str), indent=True, ascii_only=True).decode())
 
 
 def print_table(headers: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
@@ -56,7 +57,7 @@ def local_minute(epoch_ms: float) -> str:
 
 
 def load() -> "Config":
-    """Load the config, and tell the user what is doubtful in it."""
+    """Load the config, and print its warnings."""
     from clawtrio.config import load_config
 
     config = load_config()

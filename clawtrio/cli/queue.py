@@ -54,7 +54,7 @@ def _list(config: Config, as_json: bool) -> None:
         f"{found.waiting_replies} to send."
     )
     if found.held_messages:
-        print(f"Of those to answer, waiting for a voice note to be heard: {found.held_messages}.")
+        print(f"Of those to answer, waiting for a voice note to be transcribed: {found.held_messages}.")
 
 
 def _row(item: parked.Parked) -> tuple[object, ...]:

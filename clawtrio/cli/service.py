@@ -20,7 +20,7 @@ ACTIONS = {
     "status": "show the service's state; exit 3 unless it runs",
 }
 _DONE = {"start": "Started", "stop": "Stopped", "restart": "Restarted"}
-# As systemctl has it.
+# The exit status that systemctl gives for a service that is not running.
 _NOT_RUNNING = 3
 
 
@@ -46,7 +46,7 @@ def run(args: argparse.Namespace) -> int:
         else:
             install(config, args.system)
         return 0
-    # Not the config: a broken one must not keep anybody from stopping the service.
+    # The config is not loaded: a broken one must not keep anybody from stopping the service.
     service = Service.find(locate(os.environ, Report())[0])
     if args.action == "status":
         return _status(service, args.json)

@@ -78,7 +78,7 @@ def _hosted(draft: Draft, agent_id: str, provider: str) -> str:
     )
     model = ask("Model", lambda text: text.removeprefix(f"{provider}/"), f"{provider}/{known.default_model}")
     ref = try_model(config, agent_id, f"{provider}/{model}", key)
-    # In the config, because a service would not see a variable of this shell.
+    # The key is stored in the config, because a service would not see a variable of this shell.
     if key != present or variable in os.environ:
         draft.set(("env", "vars", variable), key)
     if draft.check().environment.get(variable, "").strip() != key:

@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.errors import CannotStart, UserError
 from clawtrio.journal.records import Delivery, Outcome, Pin, Work
 from clawtrio.messages import Address
@@ -25,6 +26,8 @@ DOCUMENTS: dict[str, dict[str, Any]] = {
 
 
 class Damaged(CannotStart):
+    """The journal's file is corrupt, and only a rebuild helps."""
+
     def __init__(self, path: Path, detail: object) -> None:
         super().__init__(
             f"The journal {path} is damaged ({detail}). Stop the gateway and run `clawtrio journal rebuild`, "
@@ -33,9 +36,9 @@ class Damaged(CannotStart):
 
 
 def user_error_for(path: Path, error: Exception) -> UserError:
-    """Only damage is CannotStart: a service manager should go on trying a disk that may get better."""
+    """An error for people. Only damage is CannotStart: systemd should keep trying a disk that may recover."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    # A spoilt name of a table or a column comes out as a plain SQL error, or as text that is not UTF-8.
+    # A corrupt name of a table or a column comes out as a plain SQL error, or as text that is not UTF-8.
     if code in (sqlite3.SQLITE_CORRUPT, sqlite3.SQLITE_NOTADB, sqlite3.SQLITE_ERROR) or isinstance(
         error, UnicodeError
     ):
@@ -64,7 +67,7 @@ def is_readable(table: str, columns: Sequence[str], row: Sequence[Any]) -> bool:
     try:
         for column, value in zip(columns, row, strict=True):
             if column in shapes and value is not None:
-                msgspec.json.decode(value, type=shapes[column])
+                jsonio.decode(value, shapes[column])
     except (msgspec.DecodeError, ValueError, TypeError):
         return False
     return True

@@ -32,6 +32,8 @@ class StorageError(Exception):
 
 
 class _Job:
+    """One step that waits for the journal's thread, and then its result."""
+
     __slots__ = ("done", "durable", "error", "is_posted", "result", "step")
 
     def __init__(
@@ -46,11 +48,13 @@ class _Job:
 
 
 class Journal:
+    """The open journal. Each method runs a `step`, a function of the connection, on the journal's thread."""
+
     def __init__(self, path: Path) -> None:
         self.path = path
         # Why the last write failed, until one succeeds.
         self.problem: str | None = None
-        # Bounded, since a task waits for each job but a posted one, and a turn posts few.
+        # This list is bounded by the number of tasks: each waits for its job, and a turn posts only a few.
         self._waiting: list[_Job] = []
         self._batches: SimpleQueue[list[_Job] | None] = SimpleQueue()
         self._busy = False
@@ -93,7 +97,7 @@ class Journal:
 
     async def _perform(self, job: _Job) -> Any:
         self._queue(job)
-        # Shielded, so that a cancelled caller still learns what it stored and can wake its readers.
+        # The wait is shielded, so a cancelled caller still learns what it stored, and wakes its readers.
         with trio.move_on_after(STEP_TIMEOUT_SECONDS, shield=True) as waiting:
             await job.done.wait()
         if waiting.cancelled_caught:
@@ -157,5 +161,5 @@ class Journal:
 
 
 def _is_the_files_fault(error: Exception) -> bool:
-    """A broken constraint, say, is the step's own."""
+    """Whether the disk or the file failed. Other errors, such as a broken constraint, are the step's own."""
     return isinstance(error, sqlite3.OperationalError) or type(error) is sqlite3.DatabaseError

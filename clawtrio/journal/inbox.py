@@ -1,15 +1,15 @@
-"""Accepted work. A row stays until its answer is in the outbox; then only its id is remembered."""
+"""The inbox: accepted work. A row stays until its answer is in the outbox; then only its id is kept."""
 
 from collections.abc import Iterable, Sequence
 from sqlite3 import Connection
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.journal.records import Outcome, Pin, Work
 
-_encode = msgspec.json.Encoder().encode
-_decode_work = msgspec.json.Decoder(Work).decode
-_decode_pin = msgspec.json.Decoder(Pin).decode
+_decode_work = jsonio.decoder(Work)
+_decode_pin = jsonio.decoder(Pin)
 
 _SELECT = "SELECT work, received_at, pin, attempts, error FROM inbox"
 _CHAT = "json_extract(CAST(work AS TEXT), '$.reply_to')"
@@ -17,6 +17,8 @@ _SENDER = "json_extract(CAST(work AS TEXT), '$.message.sender.id')"
 
 
 class Row(msgspec.Struct, frozen=True):
+    """Work as the inbox holds it. `attempts` counts the turns begun, and `error` says why it is parked."""
+
     work: Work
     received_at: int
     pin: Pin | None
@@ -36,7 +38,7 @@ def add(db: Connection, work: Work, now_ms: int) -> bool:
     inserted = db.execute(
         "INSERT INTO inbox (id, session_key, state, received_at, work) SELECT ?1, ?2, ?3, ?4, ?5"
         " WHERE NOT EXISTS (SELECT 1 FROM finished WHERE id = ?1) ON CONFLICT DO NOTHING",
-        (work.id, work.session_key, work.handling, now_ms, _encode(work)),
+        (work.id, work.session_key, work.handling, now_ms, jsonio.encode(work)),
     )
     return inserted.rowcount == 1
 
@@ -119,7 +121,7 @@ def oldest_of_each_lane(db: Connection) -> list[Work]:
 
 def set_pin(db: Connection, ids: Iterable[str], pin: Pin | None, attempts: int = 0) -> None:
     """Pin or unpin rows, adding `attempts` to their count of turns begun."""
-    stored = pin and _encode(pin)
+    stored = pin and jsonio.encode(pin)
     db.executemany(
         "UPDATE inbox SET pin = ?, attempts = attempts + ? WHERE id = ?",
         [(stored, attempts, work_id) for work_id in ids],
@@ -134,24 +136,24 @@ def undo_attempt(db: Connection, ids: Iterable[str]) -> None:
 def finish(db: Connection, works: Sequence[Work], outcome: Outcome, now_ms: int) -> bool:
     """False if they had all been finished already, as `/stop` does to a turn that is still running."""
     removed = db.executemany("DELETE FROM inbox WHERE id = ?", [(work.id,) for work in works]).rowcount
-    # Nobody asks for a chat message's outcome, and its transcript already holds the text.
+    # A chat message's outcome is not stored: nobody asks for it, and the transcript holds the text.
     db.executemany(
         "INSERT OR IGNORE INTO finished VALUES (?, ?, ?)",
-        [(work.id, now_ms, None if work.origin == "chat" else _encode(outcome)) for work in works],
+        [(work.id, now_ms, None if work.origin == "chat" else jsonio.encode(outcome)) for work in works],
     )
     return removed > 0
 
 
 def record_outcome(db: Connection, work_id: str, outcome: Outcome, now_ms: int) -> bool:
     """For an id that never had a row in the inbox. False if it has an outcome already."""
-    values = (work_id, now_ms, _encode(outcome))
+    values = (work_id, now_ms, jsonio.encode(outcome))
     return db.execute("INSERT OR IGNORE INTO finished VALUES (?, ?, ?)", values).rowcount == 1
 
 
 def outcome(db: Connection, work_id: str) -> Outcome | None:
     """How the work ended, parking included; None while it is open, or if it is not known."""
     if found := db.execute("SELECT outcome FROM finished WHERE id = ?", (work_id,)).fetchone():
-        return msgspec.json.decode(found[0], type=Outcome) if found[0] else Outcome("ok")
+        return jsonio.decode(found[0], Outcome) if found[0] else Outcome("ok")
     found = db.execute("SELECT error FROM inbox WHERE id = ? AND state = 'parked'", (work_id,)).fetchone()
     return Outcome("error", found[0]) if found else None
 

@@ -1,32 +1,35 @@
-"""Messages owed to a chat, one row for each, in order. A row goes once the service has taken it."""
+"""The outbox: one row for each message to send, in order. A row goes once the service has taken it."""
 
 from collections.abc import Iterable
 from sqlite3 import Connection
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.journal.records import Delivery
 from clawtrio.messages import Address
 
-# For each account.
+# The most parked replies that are kept for one account.
 MAX_PARKED = 1000
 
-_encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Delivery).decode
+_decode = jsonio.decoder(Delivery)
 
 
 class Row(msgspec.Struct, frozen=True):
+    """A reply as the outbox holds it."""
+
     seq: int
     delivery: Delivery
     queued_at: int
-    held_until: int
-    held_for: int
+    # The pause that the service asked for: when it ends, and how long it is.
+    delayed_until: int
+    delay_ms: int
     # Set once the row is parked.
     error: str | None
 
     def seconds_to_wait(self, now_ms: int) -> float:
         """Never longer than the service asked, even if the wall clock has since jumped back."""
-        return max(0, min(self.held_until - now_ms, self.held_for)) / 1000
+        return max(0, min(self.delayed_until - now_ms, self.delay_ms)) / 1000
 
 
 def _rows(db: Connection, clause: str, *values: object) -> list[Row]:
@@ -39,7 +42,7 @@ def add(db: Connection, deliveries: Iterable[Delivery], now_ms: int) -> None:
         to = delivery.message.address
         db.execute(
             "INSERT INTO outbox (channel, account_id, chat_id, queued_at, delivery) VALUES (?, ?, ?, ?, ?)",
-            (to.channel, to.account_id, to.chat_id, now_ms, _encode(delivery)),
+            (to.channel, to.account_id, to.chat_id, now_ms, jsonio.encode(delivery)),
         )
 
 
@@ -86,7 +89,7 @@ def parked(db: Connection, limit: int) -> list[Row]:
 
 
 def file_paths(db: Connection) -> frozenset[str]:
-    """Of the files that waiting and parked rows are to send."""
+    """The paths of the files that waiting and parked rows are to send."""
     query = "SELECT json_extract(CAST(delivery AS TEXT), '$.message.file.path') FROM outbox"
     return frozenset(path for (path,) in db.execute(query) if path)
 

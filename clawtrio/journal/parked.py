@@ -17,6 +17,8 @@ PREVIEW_CHARS = 200
 
 
 class Parked(msgspec.Struct, frozen=True, rename="camel"):
+    """A parked message or reply, as `clawtrio queue list` shows it."""
+
     id: str
     kind: Literal["message", "reply"]
     # When it was accepted, or for a reply queued.
@@ -29,18 +31,22 @@ class Parked(msgspec.Struct, frozen=True, rename="camel"):
 
 
 class Overview(msgspec.Struct, frozen=True, rename="camel"):
+    """What is parked, and how much waits."""
+
     # The oldest, where there are more than MAX_LISTED of a kind.
     parked: list[Parked] = []
     parked_count: int = 0
     waiting_messages: int = 0
     waiting_replies: int = 0
-    # Those of the waiting messages that are voice notes not yet heard, or behind one.
+    # How many of the waiting messages are voice notes not yet transcribed, or behind one.
     held_messages: int = 0
 
 
 class Released(msgspec.Struct, frozen=True):
+    """What a retry or a drop changed."""
+
     ids: list[str]
-    # Whom a running gateway has to wake.
+    # The work and the chats that a running gateway has to wake.
     works: list[Work] = []
     chats: list[Address] = []
 

@@ -24,6 +24,8 @@ from clawtrio.sessions.transcript_file import read_header
 
 
 class Rebuilt(msgspec.Struct, frozen=True, rename="camel"):
+    """What a rebuild saved. `kept` is the copy of the old file."""
+
     kept: str | None
     # The tables that may have lost rows.
     incomplete: list[str]
@@ -71,7 +73,7 @@ def _copy(path: Path, to: Path) -> Path:
 
 
 def _restore_sessions(db: sqlite3.Connection, agent: Agent) -> int:
-    """Returns how many only their transcripts knew of."""
+    """Returns how many sessions were found only through their transcripts."""
     index = agent.sessions_file
     sessions_file.store_stamp(db, agent.id, "")
     sessions_file.import_newer(db, agent.id, index)
@@ -91,7 +93,7 @@ def _restore_sessions(db: sqlite3.Connection, agent: Agent) -> int:
             )
             session_index.put(db, agent.id, key, entry)
             found.add(key)
-    # So that the next start finds the mirror behind, and writes it.
+    # The stamp is cleared, so that the next start finds the mirror behind and writes it.
     sessions_file.store_stamp(db, agent.id, "")
     return len(found)
 

@@ -18,7 +18,7 @@ _UNREADABLE = (sqlite3.Error, UnicodeError, MemoryError)
 def salvage(old: sqlite3.Connection, new: sqlite3.Connection) -> list[str]:
     """Returns the tables that may have lost rows."""
     with suppress(*_UNREADABLE):
-        # Otherwise a file that was cut short, or one bad definition, makes every table unreadable.
+        # Without this pragma, a truncated file or one bad definition makes every table unreadable.
         old.execute("PRAGMA writable_schema = ON")
     tables = new.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
     return [table for (table,) in tables if not _copy_table(old, new, table)]
@@ -56,7 +56,7 @@ def _copy_table(old: sqlite3.Connection, new: sqlite3.Connection, table: str) ->
         keep(rows(f"{select} ORDER BY {', '.join(f'{key} DESC' for key in keys)}"))
         if _has_rowid(new, table):
             last_read = None
-            # With all columns, so that it stops where the first reading did.
+            # This query reads all columns, so that it stops at the same row as the first one did.
             for number, *_ in rows(f"SELECT rowid, {', '.join(columns)} FROM {table} NOT INDEXED"):
                 last_read = number
             ends = (next(rows(f"SELECT {end}(rowid) FROM {table}"), (None,))[0] for end in ("min", "max"))

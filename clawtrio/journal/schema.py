@@ -95,7 +95,7 @@ def journal_path(state_dir: Path) -> Path:
 
 
 def open_for_writing(path: Path) -> sqlite3.Connection:
-    """All that it holds has been checked, and is on the disk."""
+    """Open and migrate the journal. On return, all that it holds has been checked and is on the disk."""
     make_directory(path.parent)
     if not path.exists():
         path.touch(mode=0o600)  # SQLite gives its -wal and -shm files this file's mode.
@@ -136,7 +136,7 @@ def give_back_space(db: sqlite3.Connection) -> None:
 
 
 def problem_of(state_dir: Path) -> str | None:
-    """Why the journal cannot be used, with the cure. Safe beside a running gateway."""
+    """Why the journal cannot be used, with a hint at the fix. Safe beside a running gateway."""
     try:
         with reading(state_dir) as db:
             check(db, journal_path(state_dir))

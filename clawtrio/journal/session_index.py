@@ -7,12 +7,10 @@ from collections.abc import Iterator
 from sqlite3 import Connection
 from typing import Any
 
-import msgspec
-
+from clawtrio import jsonio
 from clawtrio.sessions.entry import SessionEntry
 
-_encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(SessionEntry).decode
+_decode = jsonio.decoder(SessionEntry)
 
 
 def get(db: Connection, agent_id: str, key: str) -> SessionEntry | None:
@@ -25,12 +23,14 @@ def get(db: Connection, agent_id: str, key: str) -> SessionEntry | None:
 def put(db: Connection, agent_id: str, key: str, entry: SessionEntry) -> None:
     db.execute(
         "INSERT INTO sessions VALUES (?1, ?2, ?3, ?4) ON CONFLICT DO UPDATE SET updated_at = ?3, entry = ?4",
-        (agent_id, key, entry.updated_at, _encode(entry)),
+        (agent_id, key, entry.updated_at, jsonio.encode(entry)),
     )
 
 
 def put_extras(db: Connection, agent_id: str, key: str, fields: dict[str, Any]) -> None:
-    db.execute("INSERT OR REPLACE INTO session_extras VALUES (?, ?, ?)", (agent_id, key, _encode(fields)))
+    db.execute(
+        "INSERT OR REPLACE INTO session_extras VALUES (?, ?, ?)", (agent_id, key, jsonio.dumps(fields))
+    )
 
 
 def delete(db: Connection, agent_id: str, key: str) -> None:
@@ -69,4 +69,4 @@ def whole_entries(db: Connection, agent_id: str) -> Iterator[tuple[str, bytes]]:
         " WHERE agent_id = ?"
     )
     for key, entry, extras in db.execute(query, (agent_id,)):
-        yield key, _encode(msgspec.json.decode(extras) | msgspec.json.decode(entry)) if extras else entry
+        yield key, jsonio.dumps(jsonio.loads(extras) | jsonio.loads(entry)) if extras else entry

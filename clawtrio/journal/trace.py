@@ -1,6 +1,6 @@
 """What became of each message, step by step, for `clawtrio why`.
 
-Steps ride in transactions that are made anyway, or in ones with no fsync. They hold ids, names of
+Steps are written in transactions that are made anyway, or in ones with no fsync. They hold ids, names of
 rules and causes of failure, never what anybody wrote. Only the newest are kept.
 """
 
@@ -10,13 +10,17 @@ from typing import NamedTuple
 
 import msgspec
 
+from clawtrio import jsonio
+
 MAX_STEPS = 20_000
 MAX_DETAIL_CHARS = 400
-# Old steps go in batches, so that most transactions write one page of this table.
+# Old steps are deleted in batches, so that most transactions write one page of this table.
 _TRIM_EVERY = 200
 
 
 class Source(msgspec.Struct, frozen=True, rename="camel"):
+    """Where a message came from, and where it was routed. It is stored with a trace's first step."""
+
     origin: str
     channel: str | None = None
     account_id: str | None = None
@@ -38,6 +42,8 @@ class TraceStep(NamedTuple):
 
 
 class RecordedStep(msgspec.Struct, frozen=True):
+    """A step as `clawtrio why` shows it."""
+
     at: int
     step: str
     detail: str
@@ -45,13 +51,14 @@ class RecordedStep(msgspec.Struct, frozen=True):
 
 
 class Trace(msgspec.Struct, frozen=True):
+    """All that happened to one message."""
+
     id: str
     source: Source
     steps: list[RecordedStep]
 
 
-_encode = msgspec.json.Encoder().encode
-_decode = msgspec.json.Decoder(Source).decode
+_decode = jsonio.decoder(Source)
 
 
 def add(
@@ -64,8 +71,8 @@ def add(
     source: Source | None = None,
 ) -> None:
     """A trace begins with the step that has a `source`."""
-    about = _encode(source).decode() if source else None
-    detail = detail[:MAX_DETAIL_CHARS].encode(errors="replace").decode()
+    about = jsonio.encode(source).decode() if source else None
+    detail = jsonio.well_formed(detail[:MAX_DETAIL_CHARS])
     for work_id in work_ids:
         values = (work_id, now_ms, step, detail, setting, about)
         seq = db.execute("INSERT INTO trace VALUES (NULL, ?, ?, ?, ?, ?, ?)", values).lastrowid or 0
@@ -92,13 +99,13 @@ def latest(
         AND (?5 IS NULL OR json_extract(source, '$.agentId') = ?5)
         GROUP BY work_id ORDER BY max(seq) DESC LIMIT ?1
     """
-    values = (limit, _encode([each.lower() for each in senders]).decode(), chat_id, channel, agent_id)
+    values = (limit, jsonio.dumps([each.lower() for each in senders]).decode(), chat_id, channel, agent_id)
     found = db.execute(query, values).fetchall()
     traces = {work_id: Trace(work_id, _decode(source), []) for work_id, source, _ in reversed(found)}
     query = """
         SELECT work_id, at, step, detail, setting FROM trace
         WHERE work_id IN (SELECT value FROM json_each(?)) ORDER BY seq
     """
-    for work_id, *step in db.execute(query, (_encode(list(traces)).decode(),)):
+    for work_id, *step in db.execute(query, (jsonio.dumps(list(traces)).decode(),)):
         traces[work_id].steps.append(RecordedStep(*step))
     return list(traces.values())

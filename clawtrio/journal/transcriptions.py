@@ -1,20 +1,24 @@
-"""Accepted messages that are not yet in the inbox: voice notes to transcribe, and what follows them."""
+"""Accepted messages that are not yet in the inbox: voice notes to transcribe, and what follows them.
+
+Their table is called `held`.
+"""
 
 from sqlite3 import Connection
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.journal.records import Work
 from clawtrio.messages import Address
 
-_encode = msgspec.json.Encoder().encode
-
 
 class Pending(msgspec.Struct, frozen=True):
+    """A message whose transcription is about to begin."""
+
     work: Work
     # How often its transcription has begun, this time included.
     attempts: int
-    # How many messages are held in its chat.
+    # How many messages of its chat wait in this table.
     backlog: int
 
 
@@ -26,12 +30,12 @@ def is_new(db: Connection, work_id: str) -> bool:
 
 
 def add(db: Connection, chat: Address, work: Work) -> None:
-    values = (work.id, f"{chat.channel}/{chat.account_id}", _encode(chat), _encode(work))
+    values = (work.id, f"{chat.channel}/{chat.account_id}", jsonio.encode(chat), jsonio.encode(work))
     db.execute("INSERT INTO held (id, account, chat, work) VALUES (?, ?, ?, ?)", values)
 
 
 def count(db: Connection, chat: Address) -> int:
-    return int(db.execute("SELECT count(*) FROM held WHERE chat = ?", (_encode(chat),)).fetchone()[0])
+    return int(db.execute("SELECT count(*) FROM held WHERE chat = ?", (jsonio.encode(chat),)).fetchone()[0])
 
 
 def total(db: Connection) -> int:
@@ -39,23 +43,21 @@ def total(db: Connection) -> int:
 
 
 def chats(db: Connection, account: tuple[str, str], limit: int) -> list[Address]:
-    """Those that have waited longest."""
+    """The chats whose messages have waited longest."""
     query = "SELECT chat FROM held WHERE account = ? GROUP BY chat ORDER BY min(seq) LIMIT ?"
-    return [
-        msgspec.json.decode(chat, type=Address) for (chat,) in db.execute(query, ("/".join(account), limit))
-    ]
+    return [jsonio.decode(chat, Address) for (chat,) in db.execute(query, ("/".join(account), limit))]
 
 
 def of_chat(db: Connection, chat: Address) -> list[Work]:
-    rows = db.execute("SELECT work FROM held WHERE chat = ? ORDER BY seq", (_encode(chat),))
-    return [msgspec.json.decode(work, type=Work) for (work,) in rows]
+    rows = db.execute("SELECT work FROM held WHERE chat = ? ORDER BY seq", (jsonio.encode(chat),))
+    return [jsonio.decode(work, Work) for (work,) in rows]
 
 
 def begin_next(db: Connection, chat: Address) -> Pending | None:
     query = "SELECT seq, work, attempts FROM held WHERE chat = ? ORDER BY seq LIMIT 1"
-    for seq, work, attempts in db.execute(query, (_encode(chat),)).fetchall():
+    for seq, work, attempts in db.execute(query, (jsonio.encode(chat),)).fetchall():
         db.execute("UPDATE held SET attempts = attempts + 1 WHERE seq = ?", (seq,))
-        return Pending(msgspec.json.decode(work, type=Work), attempts + 1, count(db, chat))
+        return Pending(jsonio.decode(work, Work), attempts + 1, count(db, chat))
     return None
 
 

@@ -12,6 +12,8 @@ _TOKENS = "input + output + cache_read + cache_write"
 
 
 class Spend(msgspec.Struct, frozen=True, rename="camel"):
+    """One row of the table: the calls of one day, agent, sender, origin and model."""
+
     day: str
     agent_id: str
     # `<channel>:<id>`, or empty where no person asked.

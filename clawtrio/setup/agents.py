@@ -48,7 +48,7 @@ def new_id(config: Config, name: str) -> str:
 
 
 def own_folder(config: Config, text: str) -> str:
-    """As it goes into the config, where a relative path would depend on where the gateway starts."""
+    """The path to write in the config. A relative one would depend on where the gateway starts."""
     text = text.strip()
     folder = Path(expand_home(text, config.paths.home)).absolute()
     if not text or (folder.exists() and not folder.is_dir()):

@@ -10,7 +10,7 @@ _PRIORITIES = ((logging.CRITICAL, 2), (logging.ERROR, 3), (logging.WARNING, 4), 
 class _Formatter(logging.Formatter):
     def format(self, record: logging.LogRecord) -> str:
         priority = next((number for level, number in _PRIORITIES if record.levelno >= level), 7)
-        # Every line gets ours, so that quoted text cannot choose its own.
+        # Every line gets our priority prefix, so that quoted text cannot set its own.
         return "\n".join(f"<{priority}>{line}" for line in super().format(record).splitlines())
 
 

@@ -20,6 +20,8 @@ _FIRST_SECONDS = 0.5
 
 
 class ServiceManager:
+    """The socket on which systemd listens, if it started the gateway."""
+
     def __init__(self) -> None:
         """Make it before any child process starts, which could otherwise speak in the gateway's name."""
         address = os.environ.pop("NOTIFY_SOCKET", "")

@@ -17,6 +17,8 @@ LISTEN_SECONDS = 180
 
 
 class _Ingress:
+    """A `ports.Ingress` that stores nothing, and so never lets a message be acknowledged."""
+
     def __init__(self, listens: bool) -> None:
         self.scope = trio.move_on_after(CONNECT_SECONDS)
         self.has_connected = False

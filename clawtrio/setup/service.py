@@ -23,7 +23,7 @@ _SECONDS = 240
 
 
 class State(msgspec.Struct, frozen=True, rename="pascal"):
-    """As `systemctl show` names them."""
+    """A unit's state, in the words of `systemctl show`."""
 
     active_state: str = "unknown"
     sub_state: str = ""
@@ -34,6 +34,8 @@ class State(msgspec.Struct, frozen=True, rename="pascal"):
 
 
 class Service(msgspec.Struct, frozen=True):
+    """The gateway's unit, of the system or of one user."""
+
     paths: Paths
     system: bool
 
@@ -121,7 +123,7 @@ def user_units(paths: Paths) -> Path:
 
 
 def installing_user() -> pwd.struct_passwd:
-    """Under sudo, the one who typed it."""
+    """The user whom the service will run as. Under sudo, that is the one who typed the command."""
     uid = os.geteuid() or int(os.environ.get("SUDO_UID", "0"))
     try:
         return pwd.getpwuid(uid)

@@ -6,7 +6,8 @@ from pathlib import Path
 from clawtrio.config import Config, agent_ids, resolve_agent
 from clawtrio.errors import CannotStart, UserError
 
-# What says where things are. Anyone may read a unit, so no secret goes into one.
+# The variables that the unit passes on, which all say where things are.
+# Anyone may read a unit, so no secret goes into one.
 PASSED_ON = (
     "PATH",
     "CLAWDBOT_PROFILE",

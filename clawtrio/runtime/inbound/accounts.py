@@ -24,6 +24,8 @@ from clawtrio.supervise import Health, supervise
 
 
 class AccountStatus(msgspec.Struct, frozen=True):
+    """What `status` and `health` show of one account."""
+
     channel: str
     account_id: str
     health: Health

@@ -1,4 +1,4 @@
-"""News of running work, for whoever watches. Nothing depends on it: the journal is the record."""
+"""Events about running work, for API clients and other watchers. They are not stored: the journal is."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,6 +10,8 @@ from clawtrio.journal.records import Outcome, Work
 
 
 class Started(msgspec.Struct, frozen=True):
+    """A turn has begun."""
+
     work: Work
 
 
@@ -22,6 +24,8 @@ class Streamed(msgspec.Struct, frozen=True):
 
 
 class ToolUsed(msgspec.Struct, frozen=True):
+    """A tool call has started or ended."""
+
     work: Work
     call: ToolCall
     # None as the call starts.
@@ -30,7 +34,7 @@ class ToolUsed(msgspec.Struct, frozen=True):
 
 
 class ToolOutput(msgspec.Struct, frozen=True):
-    """The end of what a tool that is still running has put out."""
+    """The latest output of a tool that is still running."""
 
     work: Work
     call: ToolCall
@@ -39,14 +43,14 @@ class ToolOutput(msgspec.Struct, frozen=True):
 
 
 class Waiting(msgspec.Struct, frozen=True):
-    """How far the model's download has got."""
+    """The turn waits for the embedded model. `progress` says how far its download has got."""
 
     work: Work
     progress: str
 
 
 class Finished(msgspec.Struct, frozen=True):
-    """Published once the outcome is on disk."""
+    """Work has ended. It is published once the outcome is on disk."""
 
     work: Work
     outcome: Outcome
@@ -56,6 +60,8 @@ Event = Started | Streamed | ToolUsed | ToolOutput | Waiting | Finished
 
 
 class Events:
+    """Passes each event to the listeners, in the task that publishes it."""
+
     def __init__(self) -> None:
         self.listeners: tuple[Callable[[Event], None], ...] = ()
 

@@ -1,6 +1,7 @@
 """A lane for each session that has work, under a supervised tree for each agent.
 
-A lane is only a wake-up call and a place to wait: what is owed is in the journal's inbox.
+A lane holds no work: that is in the journal's inbox. It is the task that runs a session's turns one after
+another. A turn needs a slot, and the number of slots limits how many turns run at once.
 """
 
 from collections import defaultdict
@@ -17,16 +18,20 @@ from clawtrio.runtime.queue.rules import QueueRules
 from clawtrio.session_key import SessionKey
 from clawtrio.supervise import supervise
 
-# Past this, receivers stop taking messages, which then wait at the service.
+# The most lanes at once. Past it, channels stop receiving, and messages wait at the service.
 MAX_LANES = 2000
-# So that one sender, writing in ever new threads, cannot use them all.
+# The most lanes that one sender may open, so that writing in ever new threads cannot use them all.
 MAX_LANES_OF_A_SENDER = 200
 # However busy a chat is, its next turn waits no longer than this many times the debounce.
 MAX_DEBOUNCES = 10
 
 
 class _SenderLanes:
-    """The lanes that one sender opened. They hold one place between them in the line for a slot."""
+    """Fair scheduling between senders.
+
+    When all slots are busy, a lane must hold `queue_lock` to wait for one. A sender with many open
+    lanes therefore has a single waiter, and cannot starve the others.
+    """
 
     def __init__(self) -> None:
         self.lanes = 0
@@ -34,6 +39,8 @@ class _SenderLanes:
 
 
 class Lane:
+    """One session's place to wait: for its debounce, then for a slot. Urgent commands get a second lane."""
+
     def __init__(
         self, work: Work, slots: trio.CapacityLimiter | None, queue_lock: trio.Lock | None = None
     ) -> None:
@@ -41,6 +48,7 @@ class Lane:
         self.agent_id = work.agent_id
         self.session_key = work.session_key
         self.urgent = work.handling == "urgent"
+        # Work has been queued since the lane last looked in the inbox.
         self.woken = True
         self.running: tuple[Work, ...] = ()
         self._slots = slots
@@ -55,15 +63,16 @@ class Lane:
         self._lock_wait: trio.CancelScope | None = None
 
     def wake(self, work: Work, rules: QueueRules | None) -> None:
+        """Note new work: restart the debounce, or interrupt the running turn, as `rules` say."""
         self.woken = True
         if self._queue_lock and _sender(work) != self.opened_by:
-            # Someone else must not wait behind the opener's other lanes.
+            # A second sender has written here, and must not wait behind the first one's other lanes.
             self._queue_lock = None
             if self._lock_wait:
                 self._lock_wait.cancel()
         if not rules or work.origin not in ("chat", "api") or self.urgent:
             return
-        # Work that was taken and claimed in one commit is heard of late, and must not interrupt itself.
+        # Work that was queued and claimed in one commit is already running, and must not interrupt itself.
         if any(running.id == work.id for running in self.running):
             return
         debounce_ms = rules.inbound_ms if work.message and not work.message.attachments else 0
@@ -98,7 +107,7 @@ class Lane:
 
     @asynccontextmanager
     async def without_slot(self) -> AsyncIterator[None]:
-        """While a turn waits on another session or a person, someone else may run."""
+        """Free the slot while a turn waits on another session or a person."""
         self.release_slot()
         try:
             yield
@@ -123,7 +132,7 @@ class Lane:
             self._has_slot = False
 
     def begin(self, works: tuple[Work, ...]) -> trio.CancelScope:
-        """The scope that `stop` cancels."""
+        """Mark `works` as running, and return the scope that `stop` cancels."""
         self.running, self._scope = works, trio.CancelScope()
         # A stop can be stored between a claim's commit and this call.
         if any(work.id in self._stopped_ids for work in works):
@@ -141,6 +150,8 @@ class Lane:
 
 
 class Lanes:
+    """All lanes, and the slots that they share. A lane exists only while its session has work."""
+
     def __init__(self, config: Config) -> None:
         self._lanes: dict[tuple[str, bool], Lane] = {}
         self._by_sender: defaultdict[tuple[str, str] | None, _SenderLanes] = defaultdict(_SenderLanes)
@@ -155,12 +166,12 @@ class Lanes:
         self._slots["cron"].total_tokens = config.cron.max_concurrent_runs
 
     async def run(self, run_next: Callable[[Lane], Awaitable[bool]]) -> None:
-        """Call `step` for each lane that is woken, until it says that nothing more waits."""
+        """Call `run_next` for each lane that is woken, until it says that nothing more waits."""
         arrivals: dict[str, trio.MemorySendChannel[Lane]] = {}
 
         def start(lane: Lane) -> None:
             if lane.agent_id not in arrivals:
-                # Unbounded, as MAX_LANES bounds what can be sent.
+                # The channel needs no bound of its own: MAX_LANES limits what is sent on it.
                 arrivals[lane.agent_id], lanes = trio.open_memory_channel[Lane](float("inf"))
                 nursery.start_soon(self._run_agent, lanes, run_next, name=f"agent {lane.agent_id}")
             arrivals[lane.agent_id].send_nowait(lane)

@@ -13,6 +13,8 @@ _FENCE = re.compile(r"^[ \t]*(?:```|~~~)", re.MULTILINE)
 
 
 class BlockRules(msgspec.Struct, frozen=True):
+    """The sizes of blocks, where they may end, and the pause between them."""
+
     min_chars: int
     max_chars: int
     break_preference: str = "paragraph"

@@ -70,7 +70,7 @@ def _who(message: Inbound) -> str:
 
 
 def _name(name: str) -> str:
-    """People choose their own display names, which must not pass for our labels."""
+    """A display name without brackets. People choose their own, which must not pass for our labels."""
     return " ".join("".join(" " if letter in "[]()" else letter for letter in name[:80]).split()) or "someone"
 
 

@@ -16,9 +16,11 @@ GREETING = "A new session has just started. Greet the user in a sentence or two,
 
 
 class Spec(msgspec.Struct, frozen=True):
+    """One command, as `/help` and the services' menus list it."""
+
     summary: str
     aliases: tuple[str, ...] = ()
-    # Answered at once, beside a running turn.
+    # An urgent command is answered at once, beside a running turn.
     urgent: bool = False
 
 
@@ -80,7 +82,7 @@ def interpret(config: Config, work: Work, *, bare_words: bool = True) -> Work:
         try:
             model = allowed_ref(config, resolve_agent(config, work.agent_id), first)
         except UserError:
-            return _as_command(work, name, first)  # Which says what is wrong with that name.
+            return _as_command(work, name, first)  # The command says what is wrong with it.
         return _with_inline_settings(replace(work, text=rest[0], options=replace(work.options, model=model)))
     if first.lower() in LEVELS.get(name, ()) and rest and not _QUEUE_SETTING.match(rest[0]):
         return _with_inline_settings(work)

@@ -10,7 +10,7 @@ from clawtrio.sessions.entry import SessionEntry
 
 
 def sees_all_sessions(config: Config, caller: Caller, sandboxed: bool) -> bool:
-    """Otherwise a turn sees only its own session and those that it started."""
+    """Whether the turn sees every session of an agent, or only its own and those that it started."""
     if sandboxed and settings_of(config, caller.agent_id).session_tools_visibility != "all":
         return False
     if config.tools.sessions.visibility:
@@ -47,7 +47,7 @@ def send_refusal(settings: MessageTool, router: Router, caller: Caller, to: Addr
         return None
     if not caller.rights.owner:
         return "Only a sender named in allowFrom, or paired, may have a message sent to another chat."
-    # Handed-on work has no chat. It is held to the one that its owner wrote in.
+    # Delegated work has no chat of its own, so the chat that its owner wrote in counts.
     origin = here or caller.rights.approver
     if origin and origin != to and not settings.allow_cross_context_send:
         if origin.channel == to.channel and not settings.cross_context.allow_within_provider:
