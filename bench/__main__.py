@@ -27,7 +27,9 @@ def parse(arguments):
     add("--quick", dest="size", action="store_const", const="quick", default="normal", help="a rough look")
     add("--long", dest="size", action="store_const", const="long", help="more repeats, and every load")
     add("--loads", default="", help="only these of the gateway's loads, with commas between")
-    add("--programs", default="", help="only these of clawtrio, floor, durable, nanobot and clawdbot")
+    add(
+        "--programs", default="", help="only these of clawtrio, release, floor, durable, nanobot and clawdbot"
+    )
     add("--scratch", default=Options.scratch, help="a folder on the disk to measure (default: %(default)s)")
     add("--out", type=Path, default=HERE / "results", help="where the results go")
     chosen = parser.parse_args(arguments)

@@ -12,7 +12,7 @@ from pathlib import Path
 from bench import CannotRun
 from bench.rig import loads
 from bench.rig.options import SIZES, Options
-from bench.rig.programs import LOOPBACK_ONLY, PEERS, PROGRAMS, is_installed
+from bench.rig.programs import LOOPBACK_ONLY, OPTIONAL, PEERS, PROGRAMS, is_installed
 from bench.rig.report import summary
 from bench.rig.run import check_scratch, started
 from bench.rig.services import Unanswered
@@ -32,7 +32,7 @@ def _chosen_loads(options):
 
 def _rounds(load, program, size):
     """The rounds that the program takes part in. A peer's few are spread among the rest."""
-    if program != "clawtrio" and load in loads.FOR_CLAWTRIO:
+    if program not in ("clawtrio", "release") and load in loads.FOR_CLAWTRIO:
         return []
     if load is _first_start or load in loads.RUN_ONCE:
         return [0]
@@ -74,8 +74,10 @@ def measure(options=None) -> list[dict]:
     for chosen, known in (options.loads, loads.LOADS), (options.programs, PROGRAMS):
         if unknown := set(chosen) - set(known):
             raise ValueError(f"there is no {', '.join(sorted(unknown))}; choose from {', '.join(known)}")
-    wanted = options.programs or list(PROGRAMS)
-    notes = [{"note": f"{name} was not run: set {PEERS[name]}."} for name in wanted if not is_installed(name)]
+    wanted = options.programs or [name for name in PROGRAMS if name != "release" or is_installed(name)]
+    notes = [
+        {"note": f"{name} was not run: set {OPTIONAL[name]}."} for name in wanted if not is_installed(name)
+    ]
     options = dataclasses.replace(options, programs=list(filter(is_installed, wanted)))
     if not PEERS.keys() & options.programs:
         return asyncio.run(_rows(options)) + notes

@@ -6,6 +6,8 @@ BENCH_CLAWDBOT      the `clawdbot` package's folder in node_modules
 BENCH_NODE          Node 22, if it is not the `node` on PATH
 BENCH_NANOBOT       a Python with nanobot-ai, python-telegram-bot[socks,webhooks] and python-socks
 TIKTOKEN_CACHE_DIR  a folder that holds the cl100k_base table, for nanobot
+
+BENCH_RELEASE names the `clawtrio` command of another install, to compare a change with it in one run.
 """
 
 import json
@@ -20,6 +22,8 @@ from tests.support.gateway import free_port
 
 SHIMS = Path(__file__).parent.parent / "shims"
 PEERS = {"nanobot": "BENCH_NANOBOT", "clawdbot": "BENCH_CLAWDBOT"}
+# The programs that run only where a variable says where they are.
+OPTIONAL = {"release": "BENCH_RELEASE", **PEERS}
 # A peer may call home or listen on the network, so a run with peers has nothing but loopback.
 LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
@@ -42,9 +46,13 @@ def _shared_config(home, services, **telegram):
     }
 
 
-def clawtrio(home, services):
+def clawtrio(home, services, command=COMMAND):
     write_config(home, _shared_config(home, services, apiRoot=services.url))
-    return [COMMAND, "gateway"], {}
+    return [command, "gateway"], {}
+
+
+def release(home, services):
+    return clawtrio(home, services, os.environ[OPTIONAL["release"]])
 
 
 def _floor(script, home, services):
@@ -77,9 +85,9 @@ def nanobot(home, services):
 
 
 FLOORS = {"floor": partial(_floor, "floor.py"), "durable": partial(_floor, "durable_floor.py")}
-PROGRAMS = {"clawtrio": clawtrio, **FLOORS, "nanobot": nanobot, "clawdbot": clawdbot}
+PROGRAMS = {"clawtrio": clawtrio, "release": release, **FLOORS, "nanobot": nanobot, "clawdbot": clawdbot}
 ONE_ACCOUNT_ONLY = {"nanobot"}
 
 
 def is_installed(name):
-    return name not in PEERS or bool(os.environ.get(PEERS[name]))
+    return name not in OPTIONAL or bool(os.environ.get(OPTIONAL[name]))

@@ -51,25 +51,26 @@ def spread(row):
 
 
 def _ratios(figure, rows):
-    """How many times worse than the floor clawtrio is, and how many times better than the best peer."""
+    """Costs: clawtrio's over the floor's, the best peer's over clawtrio's, and ours over the release's."""
     if _NOT_COMPARED.search(figure) or "clawtrio" not in rows:
-        return "", ""
+        return "", "", ""
     power = -1 if figure.endswith("a second") else 1
     costs = {program: row["median"] ** power for program, row in rows.items() if row["median"] > 0}
     ours, peer = costs.get("clawtrio"), min((costs[name] for name in PEERS if name in costs), default=None)
-    pairs = (ours, costs.get("floor")), (peer, ours)
+    pairs = (ours, costs.get("floor")), (peer, ours), (ours, costs.get("release"))
     return [f"{number(top / bottom)}x" if top and bottom else "" for top, bottom in pairs]
 
 
 def _comparison(figures):
     programs = [name for name in PROGRAMS if any(name in rows for rows in figures.values())]
     ratios = ["Over the floor", "Lead on best peer"] if programs[1:] else []
+    ratios += ["Over the release"] if ratios and "release" in programs else []
     lines = [
         [
             figure,
             *(spread(rows[name]) if name in rows else "" for name in programs),
+            *_ratios(figure, rows)[: len(ratios)],
         ]
-        + (list(_ratios(figure, rows)) if ratios else [])
         for figure, rows in figures.items()
     ]
     yield table(["Median (lowest to highest)", *programs, *ratios], lines)

@@ -11,10 +11,12 @@ from bench import gateway, parsers, publish
 from bench.rig import loads, report, services
 from bench.rig.options import Options
 from bench.rig.run import started
+from tests.support.cli import COMMAND
 
 
-def test_every_message_is_answered_and_reported(tmp_path):
-    programs = ["clawtrio", "floor", "durable"]
+def test_every_message_is_answered_and_reported(tmp_path, monkeypatch):
+    monkeypatch.setenv("BENCH_RELEASE", str(COMMAND))
+    programs = ["clawtrio", "release", "floor", "durable"]
     rows = gateway.measure(Options("smoke", ["chats", "sessions"], programs))
     assert [row for row in rows if "failed" in row] == []
     assert [row["program"] for row in rows if row["figure"] == loads.CHATS_CPU] == programs
@@ -23,6 +25,7 @@ def test_every_message_is_answered_and_reported(tmp_path):
     report.save({"machine": "A <board>", "size": "smoke", "rows": {"gateway": rows}, "not_run": {}}, tmp_path)
     assert json.loads((tmp_path / "results.json").read_text())["rows"]["gateway"] == rows
     assert loads.CHATS_CPU in (tmp_path / "results.md").read_text(encoding="utf-8")
+    assert "Over the release" in (tmp_path / "results.md").read_text(encoding="utf-8")
     assert "clawtrio" in ElementTree.parse(tmp_path / "results.svg").getroot().itertext()
 
 
