@@ -135,8 +135,7 @@ def _describe(client: "Client", args: argparse.Namespace) -> None:
 
 
 def _waiting(client: "Client") -> list[Any]:
-    devices = [row for row in client.call("device.pair.list")["pending"] if row["role"] == "node"]
-    return [*devices, *client.call("node.pair.list")["pending"]]
+    return [row for row in client.call("device.pair.list")["pending"] if row["role"] == "node"]
 
 
 def _pending(client: "Client", args: argparse.Namespace) -> None:
@@ -156,10 +155,9 @@ def _decide(client: "Client", args: argparse.Namespace) -> None:
             f"{problem} request has an id that starts with '{start}'. See 'clawtrio nodes pending'."
         )
     (row,) = fitting
-    kind = "device" if "deviceId" in row else "node"
-    result = client.call(f"{kind}.pair.{args.verdict}", {"requestId": row["requestId"]})
+    result = client.call(f"device.pair.{args.verdict}", {"requestId": row["requestId"]})
     done = "Approved" if args.verdict == "approve" else "Rejected"
-    _show(args, result, f"{done} {row.get('displayName') or row[f'{kind}Id']}.")
+    _show(args, result, f"{done} {row.get('displayName') or row['deviceId']}.")
 
 
 def _rename(client: "Client", args: argparse.Namespace) -> None:

@@ -27,8 +27,6 @@ EVENTS: Final = {
     "exec.approval.resolved": APPROVALS,
     "device.pair.requested": PAIRING,
     "device.pair.resolved": PAIRING,
-    "node.pair.requested": PAIRING,
-    "node.pair.resolved": PAIRING,
     "node.invoke.request": NODE,
     "node.invoke.cancel": NODE,
 }

@@ -43,18 +43,12 @@ AREAS: dict[str, dict[str, str]] = {
     "nodes": {
         "node.list": READ,
         "node.describe": READ,
+        "node.pair.list": PAIRING,
+        "node.rename": PAIRING,
         "node.invoke": WRITE,
         "node.invoke.result": NODE,
         "node.event": NODE,
         "skills.bins": NODE,
-    },
-    "node_pairing": {
-        "node.pair.request": PAIRING,
-        "node.pair.list": PAIRING,
-        "node.pair.approve": PAIRING,
-        "node.pair.reject": PAIRING,
-        "node.pair.verify": PAIRING,
-        "node.rename": PAIRING,
     },
     "approvals": {
         "exec.approval.request": APPROVALS,

@@ -9,7 +9,6 @@ import trio.testing
 
 from clawtrio.gateway.nodes.repeats import Repeats
 from clawtrio.protocol import ApiError
-from tests.gateway.kit import fresh
 from tests.gateway.nodes.kit import invocation
 from tests.gateway.rig import pass_time
 
@@ -149,27 +148,13 @@ async def test_the_wait_for_an_approval(api, mock_clock):
     assert "<= 3600000" in refused["error"]["message"]
 
 
-@pytest.mark.limit("Nodes: `node.pair.request`")
-async def test_nodes_that_wait_to_be_paired(api, mock_clock):
-    async def is_taken():
-        return (await api.call("node.pair.request", {"nodeId": fresh()}))["ok"]
-
-    assert [await is_taken() for _ in range(65)] == [True] * 64 + [False]
-    await pass_time(mock_clock, 299.5)
-    assert len((await api.call("node.pair.list"))["payload"]["pending"]) == 64
-    await pass_time(mock_clock, 0.5)
-    assert (await api.call("node.pair.list"))["payload"]["pending"] == []
-    assert await is_taken()
-
-
-@pytest.mark.limit("Nodes: `node.pair.request`")
-async def test_nodes_that_are_paired(api, tmp_path):
-    async def pair(node_id):
-        request = (await api.call("node.pair.request", {"nodeId": node_id}))["payload"]["request"]
-        return await api.call("node.pair.approve", {"requestId": request["requestId"]})
+@pytest.mark.limit("Nodes: Names given with `rename`")
+async def test_nodes_that_are_named(api, node, tmp_path):
+    async def rename_among(others):
+        file.write_text(json.dumps({number: {"nodeId": str(number)} for number in range(others)}))
+        return await api.call("node.rename", {"nodeId": node.id, "displayName": "Attic"})
 
     (file := tmp_path / "nodes/paired.json").parent.mkdir()
-    file.write_text(json.dumps({number: {"nodeId": str(number), "token": "t"} for number in range(999)}))
-    assert (await pair("last"))["ok"]
-    assert "too many paired nodes" in (await pair("extra"))["error"]["message"]
-    assert len((await api.call("node.pair.list"))["payload"]["paired"]) == 1000
+    assert (await rename_among(999))["ok"]
+    assert "too many named nodes" in (await rename_among(1000))["error"]["message"]
+    assert node.id not in json.loads(file.read_text())

@@ -1,4 +1,4 @@
-"""`node.list`, `node.describe` and `node.invoke`, and the methods that nodes call."""
+"""Listing, naming and invoking nodes, and the methods that nodes call."""
 
 from contextlib import nullcontext
 from typing import Any
@@ -12,6 +12,7 @@ from clawtrio.config import Config, agent_ids
 from clawtrio.gateway.nodes.commands import APPROVALS_GET, APPROVALS_SET
 from clawtrio.gateway.nodes.grants import Grants
 from clawtrio.gateway.nodes.invoker import TIMEOUT_SECONDS, Invoker
+from clawtrio.gateway.nodes.names import NodeNames
 from clawtrio.gateway.nodes.naming import Node
 from clawtrio.gateway.nodes.repeats import Repeats
 from clawtrio.gateway.nodes.roster import connection, roster
@@ -34,6 +35,10 @@ class Invoke(ByNode, frozen=True, kw_only=True):
     timeout_ms: Milliseconds | None = None
 
 
+class NodeName(ByNode, frozen=True, kw_only=True):
+    display_name: Name
+
+
 class NodeEvent(Params, frozen=True, kw_only=True):
     event: Name
     payload: Any = None
@@ -43,6 +48,12 @@ class NodeEvent(Params, frozen=True, kw_only=True):
 class NodeList(Shape, frozen=True, kw_only=True):
     ts: int
     nodes: list[Node]
+
+
+class PairedNodes(Shape, frozen=True, kw_only=True):
+    # Always empty: a node waits to be paired as a device, in `device.pair.list`.
+    pending: tuple[()]
+    paired: list[Node]
 
 
 class DescribedNode(Node, frozen=True, kw_only=True):
@@ -73,6 +84,20 @@ async def node_describe(call: Call, params: ByNode) -> DescribedNode:
         if node.node_id == params.node_id.strip():
             return DescribedNode(**asdict(node), ts=now_ms())
     raise ApiError("unknown nodeId. 'clawtrio nodes' lists them.")
+
+
+async def node_pair_list(call: Call, params: Params) -> PairedNodes:
+    """`node.list` in the shape that Clawdbot's `nodes list` and `nodes pending` ask for."""
+    return PairedNodes(pending=(), paired=await roster(call.gateway))
+
+
+async def node_rename(call: Call, params: NodeName) -> NodeName:
+    if not (name := params.display_name.strip()):
+        raise ApiError("displayName is blank. Give a name.")
+    if all(node.node_id != params.node_id for node in await roster(call.gateway)):
+        raise ApiError("unknown nodeId. 'clawtrio nodes' lists them.")
+    await call.gateway.shared(NodeNames).rename(params.node_id, name)
+    return NodeName(node_id=params.node_id, display_name=name)
 
 
 async def node_invoke(call: Call, params: Invoke) -> Invoked:

@@ -3,8 +3,8 @@
 from msgspec.structs import replace
 
 from clawtrio.gateway.auth.devices import Devices
+from clawtrio.gateway.nodes.names import NodeNames
 from clawtrio.gateway.nodes.naming import Node
-from clawtrio.gateway.nodes.pairings import Pairings
 from clawtrio.gateway.peer import Peer
 from clawtrio.gateway.state import Gateway
 from clawtrio.protocol import ApiError
@@ -23,21 +23,8 @@ def connection(gateway: Gateway, node_id: str) -> Peer:
 
 
 async def roster(gateway: Gateway) -> list[Node]:
-    stored = await gateway.shared(Pairings).stored()
-    nodes = {
-        key: Node(
-            node_id=key,
-            platform=entry.platform,
-            version=entry.version,
-            remote_ip=entry.remote_ip,
-            caps=entry.caps or (),
-            commands=entry.commands or (),
-            paired=True,
-            connected=False,
-        )
-        for key, entry in stored.items()
-        if entry.token
-    }
+    names = await gateway.shared(NodeNames).by_id()
+    nodes = {}
     for key, device in (await gateway.shared(Devices).paired()).items():
         if (token := device.tokens.get("node")) and not token.revoked_at_ms:
             nodes[key] = Node(
@@ -51,8 +38,8 @@ async def roster(gateway: Gateway) -> list[Node]:
                 connected=False,
             )
     nodes |= {key: _connected(key, peer) for key, peer in connections(gateway).items()}
-    for key in nodes.keys() & stored.keys():
-        nodes[key] = replace(nodes[key], display_name=stored[key].display_name or nodes[key].display_name)
+    for key in nodes.keys() & names.keys():
+        nodes[key] = replace(nodes[key], display_name=names[key])
     return sorted(nodes.values(), key=lambda node: (not node.connected, node.label.casefold()))
 
 

@@ -1,5 +1,7 @@
 """Who may have a node do what, and what happens when it does not answer."""
 
+import json
+
 import pytest
 
 from clawtrio.protocol import ApiError
@@ -94,6 +96,23 @@ def test_a_remote_node_waits_to_be_approved_and_keeps_the_name_it_is_given(gatew
     assert (described["displayName"], described["connected"]) == ("Attic", True)
     api.call("device.pair.remove", {"deviceId": node.id})
     assert "unknown nodeId" in api.refusal("node.describe", {"nodeId": node.id}).message
+
+
+def test_stored_names_apply_and_a_rename_keeps_the_rest_of_their_file(gateway, api, phone):
+    stored = {
+        phone.id: {"nodeId": phone.id, "displayName": "Kitchen", "token": "a", "lastConnectedAtMs": 1},
+        "tablet": {"nodeId": "tablet", "displayName": "Tablet", "token": "b", "caps": ["canvas"]},
+    }
+    (file := gateway.state / "nodes/paired.json").parent.mkdir(exist_ok=True)
+    file.write_text(json.dumps(stored))
+    listed = api.call("node.pair.list")
+    assert listed == {"pending": [], "paired": api.call("node.list")["nodes"]}
+    names = {node["nodeId"]: node.get("displayName") for node in listed["paired"]}
+    # The tablet is no paired device, so it could never connect.
+    assert (names[phone.id], "tablet" in names) == ("Kitchen", False)
+    api.call("node.rename", {"nodeId": phone.id, "displayName": "Hall"})
+    stored[phone.id]["displayName"] = "Hall"
+    assert json.loads(file.read_text()) == stored
 
 
 def test_a_node_speaks_and_listens_only_as_the_config_allows(api, phone):

@@ -10,7 +10,7 @@ from tests.support.clawdbot import Clawdbot
 
 RECORDED_NODE = "f789b77b26bba3855af3ff726ce92260edf30cb150adcebb6eda411a255749e2"
 # Values that a later request repeats.
-ISSUED = ("requestId", "token", "hash")
+ISSUED = ("token", "hash")
 
 
 def learn(recorded, ours, values):
@@ -43,17 +43,15 @@ def replay(api, name, values):
     return problems, compared
 
 
-def test_recorded_pairing_and_approvals(gateway, api):
+def test_recorded_renaming_and_approvals(gateway, api, phone):
     (gateway.state / "exec-approvals.json").write_text(
         '{"version": 1, "socket": {"path": "s", "token": "t"}}'
     )
     try:
-        assert replay(api, "node-pair-legacy", {}) == ([], 7)
+        assert replay(api, "node-rename", {"phone-1": phone.id}) == ([], 1)
         assert replay(api, "exec-approvals", {}) == ([], 10)
     finally:
         (gateway.state / "exec-approvals.json").unlink()
-    assert "token" not in api.call("node.pair.list")["paired"][0]
-    assert api.call("node.pair.verify", {"nodeId": "phone-1", "token": "wrong"}) == {"ok": False}
 
 
 def test_our_node_answers_as_the_recorded_one(api, box):
@@ -68,6 +66,9 @@ def test_clawdbots_node_and_cli(gateway, api, tmp_path):
     with NodeProcess(tmp_path, [*command, "--display-name", "theirs"], theirs.env):
         node_id = connected_id(api, "theirs")
         assert replay(api, "node-operator", {RECORDED_NODE: node_id}) == ([], 9)
+        listed = theirs.run("nodes", "list", "--connected", "--json").stdout
+        paired = json.loads(listed[listed.index("{") :])["paired"]
+        assert node_id in [node["nodeId"] for node in paired]
         use = ToolUse(api, "main", "nodes", action="run", node="theirs", command="uname | tr L l")
         assert use.decide("allow-once").result == "linux"
         assert (
