@@ -22,7 +22,6 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.epilog = "; ".join(f"{name}: {summary}" for name, summary in _ACTIONS.items())
     parser.add_argument("action", nargs="?", choices=_ACTIONS, default="list")
     parser.add_argument("id", nargs="?", help="of the request or the device; its start is enough")
-    parser.add_argument("--device", help=argparse.SUPPRESS)
     parser.add_argument("--role", choices=("operator", "node"), help="which token, where a device has two")
     parser.add_argument("--scope", action="append", help="for rotate: a scope of the new token")
     remote.add_options(parser)
@@ -46,7 +45,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _request(args: argparse.Namespace, listed: Any) -> tuple[str, dict[str, object]]:
-    start = (args.id or args.device or "").strip().lower()
+    start = (args.id or "").strip().lower()
     if args.action in ("approve", "reject"):
         request = _only(listed["pending"], "requestId", start, "waiting request")
         return f"device.pair.{args.action}", {"requestId": request["requestId"]}

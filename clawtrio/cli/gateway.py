@@ -43,7 +43,6 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
         advice = f"other users can see it; prefer CLAWDBOT_GATEWAY_{name.upper()}"
         secret.add_argument(f"--{name}", dest=f"own_{name}", metavar="SECRET", default=unset, help=advice)
     add("--verbose", action="store_true", default=unset, help="log more")
-    add("--allow-unconfigured", action="store_true", help=argparse.SUPPRESS)
 
 
 def _port(text: str) -> int:
