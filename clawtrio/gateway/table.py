@@ -68,7 +68,7 @@ AREAS: dict[str, dict[str, str]] = {
     "dashboard": {"dashboard.code": ADMIN},
     "routing": {"routing.list": READ, "routing.explain": READ},
     "pairing": {"pairing.list": ADMIN, "pairing.approve": ADMIN, "pairing.revoke": ADMIN},
-    "whatsapp": {"web.login.start": ADMIN, "web.login.wait": ADMIN, "channels.logout": ADMIN},
+    "channel_login": {"web.login.start": ADMIN, "web.login.wait": ADMIN, "channels.logout": ADMIN},
     "automation": {
         "cron.list": READ,
         "cron.status": READ,
