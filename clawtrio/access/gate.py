@@ -121,24 +121,6 @@ class Gate:
             return rules
         return self._screen_in_room(rules, message.sender, sender_id, sender_id in paired)
 
-    # Temporary, until ingress reads these from the decision.
-
-    def grounds(self, message: Inbound, paired: frozenset[str]) -> tuple[str, str | None]:
-        admit = self.screen(message, paired)
-        assert isinstance(admit, Admit)
-        return admit.reason, admit.setting
-
-    def unpaired(self) -> Drop:
-        reason = "the sender is not paired; `clawtrio pairing list` shows who waits"
-        return self._drop(reason, self._dm_list_setting)
-
-    def unmentioned(self, message: Inbound) -> Drop:
-        rules = self._locate(message)
-        setting = rules.mention_setting if isinstance(rules, RoomRules) else None
-        return self._drop(
-            "it does not mention the bot", setting or self._access.rooms.default_mention_setting
-        )
-
     def _screen_direct(self, sender: Sender, sender_id: str, is_paired: bool) -> Admit | Pair | Drop:
         if drop := self._unwanted_bot(sender, None):
             return drop

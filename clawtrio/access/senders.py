@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
-from clawtrio.config.channel_type import ChannelType, channel_type
+from clawtrio.config.channel_type import ChannelType
 from clawtrio.messages import Sender
 
 
@@ -19,8 +19,3 @@ class Senders:
     def include(self, sender_id: str, sender: Sender) -> bool:
         """`sender_id` is canonical."""
         return "*" in self.ids or sender_id in self.ids or (sender.username or "").lower() in self._usernames
-
-
-def canonical_id(channel: str, entry: str | int) -> str:
-    """Temporary, until the runtime asks the `ChannelType`."""
-    return channel_type(channel).canonical_id(entry)

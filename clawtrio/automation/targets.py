@@ -1,7 +1,7 @@
 """Which chat gets the answer of a turn that nobody asked for. These run inside a transaction."""
 
-from clawtrio.access.senders import canonical_id
 from clawtrio.automation.heartbeat_plan import settings_of
+from clawtrio.config.channel_type import channel_type
 from clawtrio.journal.records import Work
 from clawtrio.messages import Address
 from clawtrio.routing import agent_of_key
@@ -49,7 +49,7 @@ def _owner(tx: Transaction, agent_id: str, channel: str | None) -> Address | Non
     if not (chat := owner_chat(tx.snapshot)) or channel not in (None, chat.channel):
         return None
     route = tx.snapshot.router.resolve(
-        chat.channel, chat.account_id, "dm", chat.chat_id.removeprefix("user:")
+        chat.channel, chat.account_id, "dm", channel_type(chat.channel).dm_person(chat)
     )
     return chat if route.agent_id == agent_id else None
 
@@ -67,8 +67,8 @@ def _own_account(tx: Transaction, agent_id: str, channel: str | None, to: str) -
 
 def _may_be_a_stranger(tx: Transaction, entry: SessionEntry | None, last: Address) -> bool:
     """Where anyone may write, writing last must not make one the reader of the owner's reports."""
-    account = tx.snapshot.account(last)
-    listed = {canonical_id(last.channel, each) for each in account.allow_from}
+    account, kind = tx.snapshot.account(last), channel_type(last.channel)
+    listed = set(map(kind.canonical_id, account.allow_from))
     is_group = entry is not None and entry.chat_type in ("group", "channel")
     is_open = account.dm_policy == "open" or "*" in listed
-    return is_open and not is_group and canonical_id(last.channel, last.chat_id) not in listed
+    return is_open and not is_group and kind.canonical_id(kind.dm_person(last)) not in listed

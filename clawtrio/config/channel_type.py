@@ -189,7 +189,7 @@ class ChannelType(Generic[A]):
         return Address(self.name, account_id, person_id)
 
     def dm_person(self, address: Address) -> str:
-        """The reverse of `dm_address`. For any other chat, the result is no person's id."""
+        """The reverse of `dm_address`. Any other chat gives its own id."""
         return address.chat_id.removeprefix("user:")
 
     # Chats

@@ -8,12 +8,12 @@ import msgspec
 from clawtrio.automation.heartbeat_plan import Summary, describe
 from clawtrio.clock import now_ms
 from clawtrio.config import default_agent_id
+from clawtrio.config.channel_type import channel_type
 from clawtrio.gateway.state import Gateway
 from clawtrio.journal import session_index
 from clawtrio.protocol import Shape
 from clawtrio.sessions.entry import SessionEntry
 
-LABELS = {"whatsapp": "WhatsApp", "telegram": "Telegram", "discord": "Discord", "slack": "Slack"}
 RECENT_SESSIONS = 5
 
 
@@ -146,7 +146,7 @@ async def health_of(gateway: Gateway) -> Health:
         duration_ms=max(0, now - began),
         channels=channels,
         channel_order=list(channels),
-        channel_labels={channel: LABELS[channel] for channel in channels},
+        channel_labels={channel: channel_type(channel).label for channel in channels},
         heartbeat_seconds=(agents[0].heartbeat.every_ms or 0) // 1000,
         default_agent_id=default_agent_id(snapshot.config),
         agents=agents,

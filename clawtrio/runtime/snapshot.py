@@ -7,13 +7,14 @@ from clawtrio.agent.workspace import WorkspaceFiles, seed_workspace
 from clawtrio.budget.caps import caps_of
 from clawtrio.budget.rules import check_budget
 from clawtrio.config import Agent, Config, accounts, agent_ids, no_such_agent, resolve_agent
-from clawtrio.config.schema.channels import CHANNELS, Account
+from clawtrio.config.channel_type import channel_type
+from clawtrio.config.schema.channels import Account
 from clawtrio.errors import UserError
 from clawtrio.messages import Address
 from clawtrio.net.http import HttpClient
 from clawtrio.providers import LocalModels, Models
+from clawtrio.registry import CHANNELS
 from clawtrio.routing import build_router
-from clawtrio.sessions.entry import parse_target
 
 _UNCONFIGURED_ACCOUNT = Account()
 
@@ -76,7 +77,7 @@ class Snapshot:
                 "Name the channel and account" if fitting else f"There is no such {channel or 'chat'} account"
             )
             raise UserError(f"{problem} to send with. The accounts are: {known}.")
-        address = parse_target(fitting[0][0], to, fitting[0][1], thread_id)
+        address = channel_type(fitting[0][0]).parse_target(to, fitting[0][1], thread_id)
         if not address.chat_id:
             raise UserError("The target is empty. Give the chat's id.")
         return address

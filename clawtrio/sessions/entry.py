@@ -143,8 +143,3 @@ def transcript_name(session_key: str, entry: SessionEntry) -> str:
     _, is_topic, topic = session_key.rpartition(":topic:")
     suffix = f"-topic-{topic}" if is_topic and topic.isdecimal() else ""
     return f"{PurePath(entry.session_id).name}{suffix}.jsonl"
-
-
-def parse_target(channel: str, to: str, account_id: str | None, thread_id: str | None = None) -> Address:
-    """Temporary, until the runtime asks the `ChannelType`."""
-    return channel_type(channel).parse_target(to, account_id, thread_id)

@@ -6,8 +6,7 @@ from typing import Literal
 
 import trio
 
-from clawtrio.channels import login
-from clawtrio.channels.login import LoginCode
+from clawtrio.channels.login import LoginCode, Unlinked
 from clawtrio.channels.whatsapp import frames
 from clawtrio.channels.whatsapp.endings import ConnectionLost, LoggedOut
 from clawtrio.channels.whatsapp.folder import AuthFolder, FolderBusy, LinkedDevice
@@ -54,9 +53,9 @@ class WhatsAppLogin:
 
         return (await link(self._folder, with_directions, phone)).number
 
-    async def unlink(self) -> login.Unlinked:
+    async def unlink(self) -> Unlinked:
         outcome = await unlink(self._folder)
-        return login.Unlinked(outcome != "not linked", describe(self._folder, outcome))
+        return Unlinked(outcome != "not linked", describe(self._folder, outcome))
 
 
 def describe(folder: AuthFolder, outcome: UnlinkOutcome) -> str:
@@ -145,20 +144,3 @@ async def _tell_whatsapp(folder: AuthFolder, lock: int) -> bool:
         return True
     except (UserError, ConnectionLost, trio.TooSlowError):
         return False
-
-
-# Temporary, until the API's methods use `channels.login`.
-
-Unlinked = UnlinkOutcome
-require_whatsapp = login.login_channel
-
-
-def account_folder(config: Config, account_id: str | None) -> AuthFolder:
-    return WhatsAppLogin(config, login.choose_account(config, WHATSAPP, account_id))._folder
-
-
-def not_enabled(folder: AuthFolder) -> str:
-    return (
-        f"whatsapp/{folder.account_id} will not run until the config has it, "
-        f"enabled, under channels.whatsapp.accounts.{folder.account_id}."
-    )

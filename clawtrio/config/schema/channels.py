@@ -5,7 +5,7 @@ This module has the keys that channels share. Each channel adds its own in `chan
 
 from collections.abc import Mapping
 from functools import cache
-from typing import TYPE_CHECKING, Any, ClassVar, Literal, TypeVar, cast
+from typing import Any, ClassVar, Literal, TypeVar, cast
 
 import msgspec
 
@@ -22,8 +22,7 @@ from clawtrio.config.schema.base import (
 from clawtrio.config.schema.messages import BlockCoalesce, NativeCommands
 from clawtrio.config.schema.tools import ToolLists
 from clawtrio.messages import PeerKind
-from clawtrio.registry import CHANNELS as CHANNELS
-from clawtrio.registry import UNSUPPORTED_CHANNELS, load
+from clawtrio.registry import CHANNELS, UNSUPPORTED_CHANNELS, load
 
 S = TypeVar("S", bound=Section)
 
@@ -131,10 +130,6 @@ class Channels(Section, frozen=True, kw_only=True):
 
     defaults: ChannelDefaults = ChannelDefaults()
 
-    if TYPE_CHECKING:  # Temporary, until the API's methods use `channels.login`.
-
-        def __getattr__(self, name: str) -> Any: ...
-
     @classmethod
     def concrete(cls) -> type["Channels"]:
         """Built at first use, not at import: each channel's `spec.py` imports this package."""
@@ -155,10 +150,3 @@ def _with_a_field_for_each(channels: tuple[tuple[str, str], ...]) -> type[Channe
 def _subclass(name: str, base: type[S], fields: list[tuple[str, Any, Any]]) -> type[S]:
     built = msgspec.defstruct(name, fields, bases=(base,), module=__name__, frozen=True, kw_only=True)
     return cast(type[S], built)
-
-
-def __getattr__(name: str) -> Any:
-    """Temporary, until the runtime reads accounts through their methods."""
-    if name.endswith("Account") and (channel := name.removesuffix("Account").lower()) in CHANNELS:
-        return load(CHANNELS[channel]).account
-    raise AttributeError(name)

@@ -1,6 +1,6 @@
 """`pairing.*`: the people who write to a chat account. API clients are in `devices`."""
 
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import trio
 
@@ -10,10 +10,16 @@ from clawtrio.clock import now_ms
 from clawtrio.errors import UserError
 from clawtrio.gateway.state import Call
 from clawtrio.protocol import Name, Params, Shape
+from clawtrio.registry import CHANNELS
+
+if TYPE_CHECKING:
+    ChannelName = str
+else:  # msgspec refuses any other name, and lists these in the API's schema.
+    ChannelName = Literal[*CHANNELS]
 
 
 class OnChannel(Params, frozen=True, kw_only=True):
-    channel: Literal["whatsapp", "telegram", "discord", "slack"]
+    channel: ChannelName
     account_id: Name | None = None
 
 

@@ -1,14 +1,14 @@
 """`health`, `status`, `channels.status` and `system-presence`."""
 
 from sqlite3 import Connection
-from typing import Any
+from typing import Any, Literal
 
 from clawtrio import __version__
 from clawtrio.automation.heartbeat_plan import describe
 from clawtrio.clock import now_ms
 from clawtrio.config import default_agent_id
+from clawtrio.config.channel_type import RouteField, channel_type, channel_types
 from clawtrio.gateway.health import (
-    LABELS,
     AccountState,
     ChannelState,
     Health,
@@ -85,6 +85,15 @@ class Status(Shape, frozen=True, kw_only=True):
     queue: Backlog
 
 
+class SupportedChannel(Shape, frozen=True, kw_only=True):
+    id: str
+    label: str
+    # "qr" if `web.login.start` links its accounts. None if they take a token in the config.
+    login: Literal["qr"] | None
+    # The optional parameters of `routing.explain` that mean something on it.
+    route_fields: tuple[RouteField, ...]
+
+
 class ChannelsStatus(Shape, frozen=True, kw_only=True):
     ts: int
     channel_order: list[str]
@@ -95,6 +104,8 @@ class ChannelsStatus(Shape, frozen=True, kw_only=True):
     channels: dict[str, ChannelState]
     channel_accounts: dict[str, list[AccountState]]
     channel_default_account_id: dict[str, str]
+    # Every channel that the gateway supports, with or without an account.
+    channel_types: list[SupportedChannel]
 
 
 async def health(call: Call, params: Probing) -> Health:
@@ -107,7 +118,7 @@ async def system_presence(call: Call, params: Params) -> list[Present]:
 
 async def channels_status(call: Call, params: Probing) -> ChannelsStatus:
     channels = channel_states(call.gateway)
-    labels = {channel: LABELS[channel] for channel in channels}
+    labels = {channel: channel_type(channel).label for channel in channels}
     return ChannelsStatus(
         ts=now_ms(),
         channel_order=list(channels),
@@ -120,6 +131,15 @@ async def channels_status(call: Call, params: Probing) -> ChannelsStatus:
         channels=channels,
         channel_accounts={channel: list(state.accounts.values()) for channel, state in channels.items()},
         channel_default_account_id={channel: state.account_id for channel, state in channels.items()},
+        channel_types=[
+            SupportedChannel(
+                id=each.name,
+                label=each.label,
+                login="qr" if each.login else None,
+                route_fields=each.route_fields,
+            )
+            for each in channel_types()
+        ],
     )
 
 
@@ -152,7 +172,7 @@ async def status(call: Call, params: Params) -> Status:
             ],
         },
         channel_summary=[
-            f"{LABELS[channel]} {account.account_id}: {account.state}"
+            f"{channel_type(channel).label} {account.account_id}: {account.state}"
             + (f" ({account.last_error})" if account.last_error else "")
             for channel, state in channel_states(call.gateway).items()
             for account in state.accounts.values()

@@ -7,10 +7,11 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from clawtrio.access import Admit, Drop, Gate, Pair, Pairing, pairing_notice
+from clawtrio.access import Admit, Drop, Gate, Pair, Pairing, pairing_notice, why_unanswered
 from clawtrio.batching import shared_read
 from clawtrio.clock import now_ms
 from clawtrio.config import normalise_agent_id
+from clawtrio.config.channel_type import channel_type
 from clawtrio.journal import marks
 from clawtrio.journal.records import CONTEXT, Work
 from clawtrio.journal.trace import Source, TraceStep
@@ -35,8 +36,6 @@ class Admitted(msgspec.Struct, frozen=True):
     verdict: Admit
     # By which rule it was admitted, and by which binding routed.
     steps: tuple[TraceStep, ...]
-    # What would become of it in a chat that wants a mention. None if it is addressed to the bot.
-    unmentioned: Drop | None
     # Why it is parked at once, if it is.
     park_for: str = ""
 
@@ -133,17 +132,17 @@ class AccountIngress:
                 await trio.lowlevel.checkpoint()  # Searching a whole page for mentions can take a while.
             match self._gate.screen(message, paired):
                 case Admit() as verdict:
-                    admitted = admit(self._snapshot, self._gate, paired, message, verdict)
+                    admitted = admit(self._snapshot, message, verdict)
                     if self._lanes.exceeds_sender_limit(admitted.works[0]):
                         reason = f"its sender had messages waiting in {MAX_LANES_OF_A_SENDER} other sessions"
                         admitted = replace(admitted, park_for=reason)
                     screened.admitted.append(admitted)
-                case Pair():
+                case Pair(drop):
                     if code := await trio.to_thread.run_sync(self._pairing.request, message.sender, now_ms()):
                         screened.notices.append(
                             (message.address, pairing_notice(self._account[0], message.sender, code))
                         )
-                    screened.refused.append(self._dropped(message, self._gate.unpaired()))
+                    screened.refused.append(self._dropped(message, drop))
                 case Drop() as drop:
                     screened.refused.append(self._dropped(message, drop))
         return screened
@@ -181,48 +180,37 @@ class AccountIngress:
 
 def _enqueue(tx: Transaction, admitted: Admitted) -> bool:
     """Whether the message is new, and will be answered."""
-    first, limit = admitted.works[0], admitted.verdict.history_limit
-    if not (drop := admitted.unmentioned and _wants_mention(tx, admitted)):
+    first = admitted.works[0]
+    # Only an unaddressed message needs its session's `/activation`, so the others skip the lookup.
+    entry = None if admitted.addressed else tx.entry(first.agent_id, first.session_key)
+    unanswered = why_unanswered(
+        admitted.verdict, admitted.addressed, entry.group_activation if entry else None
+    )
+    if not unanswered:
         taken = [
             tx.enqueue(work, steps=admitted.steps, park_for=admitted.park_for) for work in admitted.works
         ]
         return any(taken) and not admitted.park_for
-    if not limit:
+    steps = [*admitted.steps, TraceStep("dropped", unanswered.reason, unanswered.setting)]
+    if not unanswered.history_limit:
         assert first.message
-        tx.start_trace(first.id, source_of(first.message), [*admitted.steps, TraceStep("dropped", *drop)])
+        tx.start_trace(first.id, source_of(first.message), steps)
         return False
-    steps = [*admitted.steps, TraceStep("dropped", f"{drop[0]}, and is kept only as context", drop[1])]
     works = list(admitted.works)
     while works[-1].then:  # The later agents of a sequential broadcast overhear it too.
         works.append(works[-1].then)
     for work in works:
-        tx.enqueue(replace(work, handling=CONTEXT, command=None, then=None), limit, steps)
+        tx.enqueue(replace(work, handling=CONTEXT, command=None, then=None), unanswered.history_limit, steps)
     return False
-
-
-def _wants_mention(tx: Transaction, admitted: Admitted) -> tuple[str, str | None] | None:
-    """The reason, and the setting behind it."""
-    work, drop = admitted.works[0], admitted.unmentioned
-    assert drop
-    entry = tx.entry(work.agent_id, work.session_key)
-    match entry and entry.group_activation:
-        case "mention":
-            return f"{drop.reason}, which `/activation mention` asked for in this chat", None
-        case "always":
-            return None
-    return (drop.reason, drop.setting) if admitted.verdict.require_mention else None
 
 
 def _work_id(message: Inbound, agent_id: str = "") -> str:
     to = message.address
     trace_id = f"{to.channel}/{to.account_id}/{to.chat_id}/{message.message_id}/{agent_id}"
-    # A new Telegram bot under the same account numbers its messages from 1 again.
-    return f"{trace_id}/{message.sent_at_ms}" if to.channel == "telegram" else trace_id
+    return f"{trace_id}/{message.sent_at_ms}" if channel_type(to.channel).reuses_message_ids else trace_id
 
 
-def admit(
-    snapshot: Snapshot, gate: Gate, paired: frozenset[str], message: Inbound, verdict: Admit
-) -> Admitted:
+def admit(snapshot: Snapshot, message: Inbound, verdict: Admit) -> Admitted:
     tools = verdict.tools
     rights = Rights(
         owner=verdict.owner,
@@ -259,15 +247,16 @@ def admit(
             works[-1] = replace(works[-1], then=last)
     if (limit := snapshot.agent(works[0].agent_id).entry.group_chat.history_limit) is not None:
         verdict = replace(verdict, history_limit=limit)
-    steps = (TraceStep("admitted", *gate.grounds(message, paired)), routed)
-    return Admitted(tuple(works), addressed, verdict, steps, None if addressed else gate.unmentioned(message))
+    steps = (TraceStep("admitted", verdict.reason, verdict.setting), routed)
+    return Admitted(tuple(works), addressed, verdict, steps)
 
 
 def _destinations(snapshot: Snapshot, message: Inbound) -> tuple[list[tuple[str, str]], TraceStep]:
     """The agent and session that a message is routed to; for a broadcast group, several."""
     to, router = message.address, snapshot.router
     peer = (to.channel, to.account_id, message.peer_kind, message.peer_id)
-    if to.channel == "whatsapp" and (listed := snapshot.config.broadcast.peers.get(message.peer_id)):
+    listed = snapshot.config.broadcast.peers.get(message.peer_id)
+    if listed and channel_type(to.channel).has_broadcast:
         return [
             (agent_id, router.session_key_for(agent_id, *peer, message.session_thread_id))
             for agent_id in dict.fromkeys(map(normalise_agent_id, listed))

@@ -6,7 +6,6 @@ from functools import partial
 
 import trio
 
-from clawtrio.config.schema.channels import WhatsAppAccount
 from clawtrio.journal.records import Work
 from clawtrio.messages import Inbound
 from clawtrio.ports import Channel, MarksRead, Reacts
@@ -22,8 +21,7 @@ _Action = Callable[[Channel], Awaitable[None]]
 
 def ack_emoji(snapshot: Snapshot, message: Inbound, addressed: bool) -> str | None:
     is_direct, settings = message.peer_kind == "dm", snapshot.config.messages
-    account = snapshot.account(message.address)
-    if isinstance(account, WhatsAppAccount) and (own := account.ack_reaction):
+    if own := snapshot.account(message.address).own_ack_reaction():
         in_group = own.group == "always" or (own.group == "mentions" and addressed)
         return own.emoji if (own.direct if is_direct else in_group) else None
     scopes = ("all", "direct") if is_direct else ("all", "group-all", "group-mentions" if addressed else "")
@@ -48,7 +46,7 @@ class Receipts:
     def accepted(self, work: Work, addressed: bool) -> None:
         assert work.message
         snapshot = self._snapshots.current
-        if getattr(snapshot.account(work.message.address), "send_read_receipts", False):
+        if snapshot.account(work.message.address).marks_read():
             self._queue(partial(_mark_read, work.message))
         if emoji := ack_emoji(snapshot, work.message, addressed):
             self._queue(partial(_react, work.message, emoji))

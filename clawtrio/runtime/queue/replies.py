@@ -6,10 +6,10 @@ from collections.abc import Sequence
 from clawtrio.channels import text_limits
 from clawtrio.channels.chunking import split_markdown
 from clawtrio.config import Config
-from clawtrio.config.schema.channels import Account, SlackAccount
+from clawtrio.config.schema.channels import Account
 from clawtrio.config.schema.routing import SendPolicy
 from clawtrio.journal.records import Delivery, Work
-from clawtrio.messages import Address, Inbound, Outbound, OutboundFile
+from clawtrio.messages import Address, Outbound, OutboundFile
 from clawtrio.sessions.entry import SessionEntry
 
 
@@ -44,18 +44,6 @@ def deliveries(
     ]
 
 
-def reply_to_mode(account: Account, message: Inbound | None) -> str:
-    if isinstance(account, SlackAccount) and message:
-        by_type = account.reply_to_mode_by_chat_type
-        modes = {
-            "dm": by_type.direct or account.dm.reply_to_mode,
-            "group": by_type.group,
-            "channel": by_type.channel,
-        }
-        return modes[message.peer_kind] or account.reply_to_mode
-    return account.reply_to_mode
-
-
 def may_send(policy: SendPolicy, session_key: str, entry: SessionEntry | None, to: Address) -> bool:
     """`/send` in the session outranks `session.sendPolicy`."""
     if entry and entry.send_policy in ("allow", "deny"):
@@ -74,4 +62,4 @@ def may_send(policy: SendPolicy, session_key: str, entry: SessionEntry | None, t
 def quoted_id(account: Account, works: Sequence[Work]) -> str | None:
     """The message that `replyToMode` has an answer quote."""
     message = works[-1].message
-    return message.message_id if message and reply_to_mode(account, message) != "off" else None
+    return message.message_id if message and account.reply_mode(message.peer_kind) != "off" else None

@@ -4,7 +4,6 @@ from collections.abc import Sequence
 
 import msgspec
 
-from clawtrio.config.schema.channels import WhatsAppAccount
 from clawtrio.journal.inbox import Row
 from clawtrio.journal.records import Work
 from clawtrio.messages import Address
@@ -33,8 +32,8 @@ def queue_rules(
     queue, inbound = snapshot.config.messages.queue, snapshot.config.messages.inbound
     channel = chat.channel if chat else "webchat"
     inbound_ms = inbound.by_channel.get(channel, inbound.debounce_ms)
-    if chat and isinstance(account := snapshot.account(chat), WhatsAppAccount):
-        inbound_ms = account.debounce_ms or inbound_ms
+    if chat:
+        inbound_ms = snapshot.account(chat).own_debounce_ms() or inbound_ms
     followup_ms = entry.queue_debounce_ms if entry else None
     if followup_ms is None:
         followup_ms = queue.debounce_ms_by_channel.get(channel, queue.debounce_ms)

@@ -9,7 +9,7 @@ from clawtrio.agent.reply import Reply
 from clawtrio.conversation import ModelInfo
 from clawtrio.journal.records import Delivery, Outcome, Work
 from clawtrio.messages import Address, OutboundFile
-from clawtrio.runtime.queue.replies import deliveries, quoted_id, reply_to_mode
+from clawtrio.runtime.queue.replies import deliveries, quoted_id
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.sessions.entry import SessionEntry
 
@@ -48,7 +48,7 @@ def final_reply(
         text,
         files=answer.files,
         quote=reply.reply_to or current or quoted_id(account, works),
-        quote_all=reply_to_mode(account, message) == "all",
+        quote_all=account.reply_mode(message.peer_kind if message else None) == "all",
         draft_id=draft_id,
     )
 

@@ -1,14 +1,9 @@
 """The chat in which the owner is told what concerns them alone."""
 
-import re
-
-from clawtrio.access.senders import canonical_id
+from clawtrio.config.channel_type import channel_type
 from clawtrio.journal.records import Work
 from clawtrio.messages import Address, Inbound
 from clawtrio.runtime.snapshot import Snapshot
-
-# A user name or `*` is no chat that can be written to.
-_ID = re.compile(r"\+?\d+|[UW][A-Z0-9]{2,}")
 
 
 def approver_chat(snapshot: Snapshot, work: Work, *, by_owner: bool) -> Address | None:
@@ -21,20 +16,19 @@ def approver_chat(snapshot: Snapshot, work: Work, *, by_owner: bool) -> Address 
 
 def is_chat_of(chat: Address, message: Inbound) -> bool:
     """Whether the message was written there. `owner_chat` names a direct chat by its person."""
-    here, person = message.address, canonical_id(message.address.channel, message.sender.id)
+    here, kind = message.address, channel_type(message.address.channel)
     same_account = (chat.channel, chat.account_id) == (here.channel, here.account_id)
-    return chat == here or (same_account and chat.chat_id.removeprefix("user:") == person)
+    return chat == here or (same_account and kind.dm_person(chat) == kind.canonical_id(message.sender.id))
 
 
 def owner_chat(snapshot: Snapshot, work: Work | None = None) -> Address | None:
     """That of the first id in `allowFrom`, trying the account of `work` first; else a paired sender's."""
     near = work and work.reply_to and (work.reply_to.channel, work.reply_to.account_id)
     for (channel, account_id), account in sorted(snapshot.accounts.items(), key=lambda each: each[0] != near):
-        for entry in account.allow_from:
-            if _ID.fullmatch(user := canonical_id(channel, entry)):
-                return Address(
-                    channel, account_id, f"user:{user}" if channel in ("discord", "slack") else user
-                )
+        kind = channel_type(channel)
+        for person in map(kind.canonical_id, account.allow_from):
+            if kind.person_id.fullmatch(person):  # A user name or `*` cannot be written to.
+                return kind.dm_address(account_id, person)
     if work and work.rights.owner and work.message and work.message.peer_kind == "dm":
         return work.message.address
     return None

@@ -113,7 +113,7 @@ class Progress:
             return
         if isinstance(sender.channel, ShowsTyping):
             nursery.start_soon(self._keep_typing, sender, sender.channel)
-        stream_mode = getattr(self._snapshot.account(self._to), "stream_mode", "off")
+        stream_mode = self._snapshot.account(self._to).draft_mode()
         if not self._sends_pieces and stream_mode != "off" and isinstance(sender.channel, Edits):
             nursery.start_soon(self._keep_draft, sender, self._to, stream_mode == "block")
 

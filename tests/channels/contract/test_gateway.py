@@ -106,3 +106,16 @@ def test_loading_the_config_loads_neither_trio_nor_the_adapter(driver, tmp_path)
     kind = channel_type(driver.channel)
     assert type(kind).__module__ in loaded
     assert not {"trio", kind.adapter.partition(":")[0]} & set(loaded)
+
+
+def test_the_api_describes_the_channel_and_takes_its_name(gateway, driver):
+    kind = channel_type(driver.channel)
+    with gateway.api() as api:
+        status = api.call("channels.status")
+        refusal = api.refusal("pairing.approve", {"channel": driver.channel, "code": "AAAAAAAA"})
+
+    (described,) = [each for each in status["channelTypes"] if each["id"] == driver.channel]
+    assert described["label"] == status["channelLabels"][driver.channel] == kind.label != ""
+    assert (described["login"] == "qr", described["routeFields"]) == (bool(kind.login), [*kind.route_fields])
+    assert status["channels"][driver.channel]["running"]
+    assert "No waiting request" in refusal.message

@@ -95,10 +95,15 @@ class Toy:
             mentions_bot=me in event["text"].split(),
             quote=quoted and Quote(str(quoted["id"]), quoted["name"], quoted["text"]),
             attachments=tuple(
-                Attachment("image" if kind.startswith("image/") else "file", ref, kind, name, size)
-                for ref, name, kind, size in event["files"]
+                Attachment(_kind(mime_type), ref, mime_type, name, size)
+                for ref, name, mime_type, size in event["files"]
             ),
         )
+
+
+def _kind(mime_type):
+    kind = mime_type.partition("/")[0]
+    return kind if kind in ("image", "audio", "video") else "file"
 
 
 async def _text(message):

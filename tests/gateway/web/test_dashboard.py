@@ -414,7 +414,10 @@ def test_a_job_is_run_paused_and_removed(page, house):
 def test_a_message_is_traced_through_the_picture_of_the_bindings(page, house):
     go(page, "routing")
     lit = page.locator(".node.lit b")
+    page.get_by_label("Account").select_option("discord/default")
+    expect(page.get_by_label("Server id")).to_be_visible()
     page.get_by_label("Account").select_option("telegram/default")
+    expect(page.get_by_label("Server id")).to_be_hidden()
     page.get_by_label("Kind of chat").select_option("group")
     page.get_by_label("Sender or chat id").fill(f" {FAMILY_GROUP} ")
     press(page, "Trace it")

@@ -42,7 +42,7 @@ JOB = {
 }
 SCHEDULES = [JOB["schedule"], {"everyMs": 10**9, "anchorMs": 0}, {"atMs": 4 * 10**12}]
 # A WhatsApp login would call the real service.
-METHODS = sorted(SCOPES.keys() - AREAS["whatsapp"].keys())
+METHODS = sorted(SCOPES.keys() - AREAS["channel_login"].keys())
 
 
 @pytest.fixture(scope="module")

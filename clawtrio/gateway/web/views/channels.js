@@ -14,12 +14,12 @@ const STATES = {
 export default function channels(signal) {
   const linking = h("div.linking", { "aria-live": "polite" });
   async function load() {
-    const { channelAccounts, channelLabels } = await api.call("channels.status");
-    return Object.entries(channelAccounts).flatMap(([channel, accounts]) =>
-      accounts.map((account) => ({ ...account, channel, label: channelLabels[channel] })),
+    const { channelAccounts, channelTypes } = await api.call("channels.status");
+    return channelTypes.flatMap(({ id, label, login }) =>
+      (channelAccounts[id] ?? []).map((account) => ({ ...account, channel: id, label, login })),
     );
   }
-  const link = (accountId) => linkWhatsApp(signal, accountId, linking);
+  const link = (state) => linkByQrCode(signal, state, linking);
   const none = ["No accounts yet. Add one with ", h("code", "clawtrio onboard"), "."];
   const render = (accounts) => card(null, rows(accounts.map((each) => account(each, link)), none));
   return page("Channels", "The chat accounts that the gateway holds.", linking, live(signal, load, render));
@@ -39,23 +39,23 @@ function account(state, link) {
       state.lastError && h("p.error", withCode(state.lastError)),
       state.lastSendError && h("p.error", `The last send failed: ${state.lastSendError}`),
     ],
-    channel === "whatsapp" &&
+    state.login === "qr" &&
       (state.running
-        ? action("Unlink", accountId, unlink, { question: `Log whatsapp/${accountId} out?` })
-        : action("Link with a QR code", accountId, () => link(accountId), { primary: true })),
+        ? action("Unlink", accountId, unlink, { question: `Log ${channel}/${accountId} out?` })
+        : action("Link with a QR code", accountId, () => link(state), { primary: true })),
   );
 }
 
-/** WhatsApp replaces the code every so often, until it is scanned or they run out. */
-async function linkWhatsApp(signal, accountId, target) {
-  const show = (...content) => replace(target, card(`Link whatsapp/${accountId}`, content));
-  show(h("p", "Asking WhatsApp for a code…"));
+/** The service replaces the code every so often, until it is scanned or they run out. */
+async function linkByQrCode(signal, { channel, label, accountId }, target) {
+  const show = (...content) => replace(target, card(`Link ${channel}/${accountId}`, content));
+  show(h("p", `Asking ${label} for a code…`));
   try {
-    let progress = await api.call("web.login.start", { accountId });
+    let progress = await api.call("web.login.start", { channel, accountId });
     while (progress.pending && !signal.aborted) {
       const src = progress.qrDataUrl;
-      show(h("p", progress.message), src && h("img", { src, alt: "WhatsApp's QR code" }));
-      progress = await api.call("web.login.wait", { accountId, currentQrDataUrl: src ?? "" });
+      show(h("p", progress.message), src && h("img", { src, alt: `${label}'s QR code` }));
+      progress = await api.call("web.login.wait", { channel, accountId, currentQrDataUrl: src ?? "" });
     }
     show(h(`p.notice.${progress.connected ? "good" : "bad"}`, progress.message));
   } catch (error) {

@@ -4,19 +4,18 @@ import { live, refreshAll } from "../live.js";
 import { card, empty, field, options, page, pill, table } from "../widgets.js";
 import { diagram } from "./routing-diagram.js";
 
-const CHANNELS = ["whatsapp", "telegram", "discord", "slack"];
 const KINDS = [["dm", "Direct message"], ["group", "Group"], ["channel", "Channel"]];
-// Each with the channels on which it means something.
+// The fields that only some channels have. A channel's `routeFields` says which.
 const DETAILS = [
-  ["guildId", "Server id", ["discord"]],
-  ["roles", "Role ids", ["discord"]],
-  ["teamId", "Workspace id", ["slack"]],
-  ["parentId", "A thread's channel", ["discord"]],
-  ["threadId", "Thread id", ["slack", "telegram"]],
+  ["guildId", "Server id"],
+  ["roles", "Role ids"],
+  ["teamId", "Workspace id"],
+  ["parentId", "A thread's channel"],
+  ["threadId", "Thread id"],
 ];
 
 export default async function routing(signal) {
-  const { accounts } = await api.call("routing.list");
+  const [{ accounts }, { channelTypes }] = await Promise.all([api.call("routing.list"), api.call("channels.status")]);
   const answer = h("div.stack", { role: "status" });
   let traced = null;
 
@@ -41,23 +40,24 @@ export default async function routing(signal) {
     "Routing",
     "Which agent answers on which account. The most specific binding wins.",
     live(signal, load, render),
-    card("Where would this message go?", h("div.stack", question(accounts, trace), answer)),
+    card("Where would this message go?", h("div.stack", question(accounts, channelTypes, trace), answer)),
   );
 }
 
-function question(accounts, trace) {
-  const unused = CHANNELS.filter((channel) => !accounts.some((each) => each.channel === channel));
-  const places = [...accounts, ...unused.map((channel) => ({ channel, accountId: "default" }))];
+function question(accounts, channelTypes, trace) {
+  const unused = channelTypes.filter(({ id }) => !accounts.some((each) => each.channel === id));
+  const places = [...accounts, ...unused.map(({ id }) => ({ channel: id, accountId: "default" }))];
   const account = h("select", options(places.map((each, n) => [n, `${each.channel}/${each.accountId}`])));
   const kind = h("select", options(KINDS));
   const peer = h("input", { autocapitalize: "off" });
-  const details = DETAILS.map(([name, label, channels]) => {
+  const details = DETAILS.map(([name, label]) => {
     const input = h("input", { autocapitalize: "off" });
-    return { name, channels, input, element: field(label, input) };
+    return { name, input, element: field(label, input) };
   });
 
   account.onchange = () => {
-    for (const each of details) each.element.hidden = !each.channels.includes(places[account.value].channel);
+    const type = channelTypes.find(({ id }) => id === places[account.value].channel);
+    for (const each of details) each.element.hidden = !type.routeFields.includes(each.name);
   };
   account.onchange();
 

@@ -1,6 +1,7 @@
 """Which sessions, agents and chats a turn may reach. Every refusal names the setting behind it."""
 
 from clawtrio.config import Config, normalise_agent_id, resolve_agent
+from clawtrio.config.channel_type import channel_type
 from clawtrio.config.schema.tools import MessageTool
 from clawtrio.messages import Address
 from clawtrio.ports import Caller
@@ -54,7 +55,7 @@ def send_refusal(settings: MessageTool, router: Router, caller: Caller, to: Addr
             return "Sending to another chat is off (tools.message.crossContext.allowWithinProvider)."
         if origin.channel != to.channel and not settings.cross_context.allow_across_providers:
             return "Sending on another channel is off (tools.message.crossContext.allowAcrossProviders)."
-    peer_id = to.chat_id.removeprefix("user:")
+    peer_id = channel_type(to.channel).dm_person(to)
     routes = (router.resolve(to.channel, to.account_id, kind, peer_id) for kind in ("dm", "group", "channel"))
     if not same_account and all(route.agent_id != caller.agent_id for route in routes):
         return f"The account {to.channel}/{to.account_id} is bound to another agent."

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import trio
 
+from clawtrio.config.channel_type import channel_type
 from clawtrio.config.schema.voice import SpeechCommand, SpeechEndpoint
 from clawtrio.errors import UserError
 from clawtrio.files import write_atomic
@@ -35,8 +36,7 @@ async def say_aloud(
         raise ToolError(f"Give between 1 and {settings.max_text_length} characters of text.")
     if not await queue.transact(Transaction.may_send, caller.agent_id, caller.session_key, to, sync=False):
         raise ToolError("Replies to this chat are switched off.")
-    # Slack has no voice notes for bots, and its players are surest with MP3.
-    has_voice_notes = to.channel != "slack"
+    has_voice_notes = channel_type(to.channel).has_voice_notes
     audio, name, mime_type = await _spoken(
         snapshot, http, context, text, "opus" if has_voice_notes else "mp3"
     )
