@@ -27,6 +27,7 @@ def send_voice_note(chat, content):
     return chat.dm(file=UploadedFile("voice-message.ogg", "audio/ogg", content))
 
 
+@pytest.mark.parametrize("driver", ["discord", "slack", "telegram", "whatsapp"], indirect=True)
 def test_a_voice_note_is_heard_and_answered_with_one(driver, model, speech, record, tmp_path):  # noqa: F811
     question = record("Is it raining?")
     speech.words[question] = "Is it raining?"
