@@ -12,7 +12,6 @@ import trio
 from clawtrio import __version__
 from clawtrio.automation.service import Automation
 from clawtrio.config import Config
-from clawtrio.gateway.auth.sign_in_codes import print_first_link
 from clawtrio.gateway.listener import Listening, listen
 from clawtrio.gateway.state import Gateway
 from clawtrio.journal.database import Journal
@@ -186,7 +185,6 @@ async def serve(config: Config, chosen: Listening | None = None) -> None:
             gateway = make_gateway(core, automation, reloader)
             start_agents(core, nursery, automation, gateway)
             await nursery.start(listen, gateway, chosen or Listening())
-            print_first_link(gateway)
             snapshot = core.snapshots.current
             log.info(
                 "clawtrio %s is ready on %s. Agents: %s. Accounts: %s",

@@ -5,8 +5,8 @@ import logging
 import msgspec
 
 from clawtrio.errors import UserError, first_cause
+from clawtrio.gateway.api import Call
 from clawtrio.gateway.scopes import ADMIN, NODE
-from clawtrio.gateway.state import Call
 from clawtrio.gateway.table import SCOPES, load
 from clawtrio.journal.database import StorageError
 from clawtrio.protocol import ApiError, Request, Response

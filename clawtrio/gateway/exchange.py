@@ -5,7 +5,8 @@ from typing import TypeVar
 
 import msgspec
 
-from clawtrio.gateway.auth.logins import Logins, same_secret
+from clawtrio.gateway.api import Api
+from clawtrio.gateway.auth.logins import same_secret
 from clawtrio.gateway.source import Source
 from clawtrio.gateway.state import Gateway
 from clawtrio.jsonio import encode
@@ -36,7 +37,7 @@ def json_response(value: object, status: int = 200) -> HttpResponse:
 
 
 class HttpRequest(msgspec.Struct, frozen=True):
-    gateway: Gateway
+    api: Api
     method: str
     # Percent-decoded, without the query.
     path: str
@@ -51,6 +52,10 @@ class HttpRequest(msgspec.Struct, frozen=True):
         return f"HttpRequest({self.method} {self.path})"
 
     @property
+    def gateway(self) -> Gateway:
+        return self.api.gateway
+
+    @property
     def bearer(self) -> str | None:
         scheme, _, token = self.headers.get("authorization", "").partition(" ")
         return token.strip() if scheme.lower() == "bearer" else None
@@ -60,7 +65,7 @@ class HttpRequest(msgspec.Struct, frozen=True):
             raise Refused(405, "Method Not Allowed", {"Allow": ", ".join(methods)})
 
     def check_secret(self, given: str | None, wanted: str | None, realm: str) -> None:
-        logins = self.gateway.shared(Logins)
+        logins = self.api.logins
         if seconds := logins.wait_seconds(self.source, realm):
             raise Refused(429, f"Too many wrong secrets. Wait {seconds} s.", {"Retry-After": str(seconds)})
         if not same_secret(given, wanted):
@@ -69,7 +74,7 @@ class HttpRequest(msgspec.Struct, frozen=True):
             raise Refused(401, "Unauthorized", {"WWW-Authenticate": "Bearer"})
 
     def authenticate(self) -> None:
-        self.check_secret(self.bearer, self.gateway.secret.value, "gateway")
+        self.check_secret(self.bearer, self.api.secret.value, "gateway")
 
     async def json(self, kind: type[T], max_bytes: int) -> T:
         """Raises msgspec.DecodeError. An empty body is `{}`."""

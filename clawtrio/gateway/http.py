@@ -12,10 +12,10 @@ import h11
 import trio
 
 from clawtrio.errors import UserError, first_cause
+from clawtrio.gateway.api import Api
 from clawtrio.gateway.exchange import HttpRequest, HttpResponse, Refused
 from clawtrio.gateway.routing import find_route
 from clawtrio.gateway.source import refusal, source_of
-from clawtrio.gateway.state import Gateway
 from clawtrio.journal.database import StorageError
 
 log = logging.getLogger(__name__)
@@ -33,12 +33,26 @@ _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 _LOST = (trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError, OSError)
 
 
-class Connections:
-    def __init__(self, _: Gateway) -> None:
+class HttpServer:
+    """Serves each TCP connection, and limits how many are open."""
+
+    def __init__(self, api: Api) -> None:
+        self.api = api
+        # By whether they come from another machine.
         self._open: Counter[bool] = Counter()
 
+    async def serve(self, stream: trio.SocketStream) -> None:
+        """Raises nothing, so that one connection's failure cannot end the others."""
+        try:
+            ip: str = stream.socket.getpeername()[0]
+            await _Connection(self.api, stream, ip).run(self._slot(remote=not ip.startswith("127.")))
+        except* _LOST:
+            pass
+        except* Exception as group:
+            log.error("An API connection failed", exc_info=first_cause(group))
+
     @contextlib.contextmanager
-    def counted(self, remote: bool) -> Iterator[None]:
+    def _slot(self, *, remote: bool) -> Iterator[None]:
         if self._open.total() >= MAX_CONNECTIONS or (remote and self._open[True] >= MAX_REMOTE_CONNECTIONS):
             raise Refused(503, "The gateway has too many connections. Try again.", {"Retry-After": "5"})
         self._open[remote] += 1
@@ -48,28 +62,18 @@ class Connections:
             self._open[remote] -= 1
 
 
-async def serve_connection(gateway: Gateway, stream: trio.SocketStream) -> None:
-    """No failure of one connection gets past here."""
-    try:
-        await _Connection(gateway, stream).run()
-    except* _LOST:
-        pass
-    except* Exception as group:
-        log.error("An API connection failed", exc_info=first_cause(group))
-
-
 class _Connection:
-    def __init__(self, gateway: Gateway, stream: trio.SocketStream) -> None:
-        self._gateway = gateway
+    def __init__(self, api: Api, stream: trio.SocketStream, ip: str) -> None:
+        self._api = api
         self._stream = stream
-        self._address: str = stream.socket.getpeername()[0]
+        self._ip = ip
         self._http = h11.Connection(h11.SERVER, max_incomplete_event_size=MAX_HEAD_BYTES)
         # The answer to a HEAD has no body, even where it is a refusal.
         self._bodiless = False
 
-    async def run(self) -> None:
+    async def run(self, slot: contextlib.AbstractContextManager[None]) -> None:
         try:
-            with self._gateway.shared(Connections).counted(not self._address.startswith("127.")):
+            with slot:
                 while await self._serve_one():
                     self._http.start_next_cycle()
         except Refused as refused:
@@ -96,7 +100,7 @@ class _Connection:
             self._check_site(request)
             from clawtrio.gateway.socket import serve_socket
 
-            await serve_socket(self._gateway, self._stream, head, request.source)
+            await serve_socket(self._api, self._stream, head, request.source)
             return False
         response = await self._route(request)
         if self._http.their_state is h11.SEND_BODY:
@@ -111,19 +115,19 @@ class _Connection:
             name, value = raw_name.decode(), raw_value.decode(errors="replace")
             headers[name] = f"{headers[name]}, {value}" if name in headers else value
         path, _, query = head.target.decode().partition("?")
-        source = source_of(self._address, headers, self._gateway.config.gateway.trusted_proxies)
+        source = source_of(self._ip, headers, self._api.gateway.config.gateway.trusted_proxies)
         method = head.method.decode()
         return HttpRequest(
-            self._gateway, method, unquote(path), dict(parse_qsl(query)), headers, source, self._read_body
+            self._api, method, unquote(path), dict(parse_qsl(query)), headers, source, self._read_body
         )
 
     def _check_site(self, request: HttpRequest) -> None:
-        if reason := refusal(request.headers, self._gateway.config.gateway.allowed_hosts):
+        if reason := refusal(request.headers, self._api.gateway.config.gateway.allowed_hosts):
             raise Refused(403, reason)
 
     async def _route(self, request: HttpRequest) -> HttpResponse:
         try:
-            route = find_route(self._gateway.config, request.path)
+            route = find_route(self._api.gateway.config, request.path)
             if not (route and route.any_host):
                 self._check_site(request)
             if route is None:

@@ -4,14 +4,20 @@ import contextlib
 import errno
 import logging
 import socket
+from typing import TYPE_CHECKING
 
 import msgspec
 import trio
 
 from clawtrio.config import Config
 from clawtrio.errors import CannotStart, UserError
+from clawtrio.gateway.addresses import page_urls
+from clawtrio.gateway.auth.sign_in_codes import SignInCodes, print_first_link
 from clawtrio.gateway.secret import Secret, configured_port, ensure_secret, port_path
 from clawtrio.gateway.state import Gateway
+
+if TYPE_CHECKING:
+    from clawtrio.gateway.http import HttpServer
 
 log = logging.getLogger(__name__)
 
@@ -36,38 +42,43 @@ async def listen(
     """Serve until cancelled, then tell the clients."""
     config = gateway.config
     try:
-        gateway.secret, sockets = await trio.to_thread.run_sync(_prepare, config, chosen)
+        secret, sockets = await trio.to_thread.run_sync(_prepare, config, chosen)
     except _AddressNotUp:
         raise
     except UserError as error:
         raise CannotStart(str(error)) from None
-    host, gateway.port = sockets[0].getsockname()[:2]
-    gateway.hosts = [each.getsockname()[0] for each in sockets]
-    log.info("The API listens on %s, port %d", host, gateway.port)
-    if not host.startswith("127."):
+    hosts, port = [each.getsockname()[0] for each in sockets], sockets[0].getsockname()[1]
+    log.info("The API listens on %s, port %d", hosts[0], port)
+    if not hosts[0].startswith("127."):
         log.warning("The API is open to the network, and not encrypted. Use a VPN, or a proxy that adds TLS")
+    codes = SignInCodes()
+    if config.gateway.control_ui.enabled:
+        print_first_link(codes, page_urls(hosts, port))
+    server: HttpServer | None = None
 
     async def serve(stream: trio.SocketStream) -> None:
-        from clawtrio.gateway.http import serve_connection
+        nonlocal server
+        if server is None:
+            from clawtrio.gateway.api import Api
+            from clawtrio.gateway.http import HttpServer
 
-        await serve_connection(gateway, stream)
+            server = HttpServer(
+                Api(gateway, handlers, hosts=hosts, port=port, secret=secret, sign_in_codes=codes)
+            )
+        await server.serve(stream)
 
     listeners = [trio.SocketListener(trio.socket.from_stdlib_socket(each)) for each in sockets]
     async with trio.open_nursery() as outer:
-        gateway.nursery = await outer.start(_shielded_nursery)
+        handlers: trio.Nursery = await outer.start(_shielded_nursery)
         try:
             task_status.started()
-            await trio.serve_listeners(serve, listeners, handler_nursery=gateway.nursery)
+            await trio.serve_listeners(serve, listeners, handler_nursery=handlers)
         finally:
             with trio.move_on_after(GOODBYE_SECONDS, shield=True), contextlib.suppress(OSError):
-                gateway.broadcast("shutdown", {"reason": "gateway stopping", "restartExpectedMs": None})
-                peers = list(gateway.peers)
-                for peer in peers:
-                    peer.close(1012, "service restart")
-                for peer in peers:
-                    await peer.left.wait()
+                if server:
+                    await server.api.peers.shut_down()
                 await trio.Path(port_path(config)).unlink()
-            gateway.nursery.cancel_scope.cancel()
+            handlers.cancel_scope.cancel()
 
 
 async def _shielded_nursery(*, task_status: trio.TaskStatus[trio.Nursery]) -> None:

@@ -4,16 +4,20 @@ import contextlib
 import uuid
 from collections import deque
 from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
+import msgspec
 import trio
-from trio_websocket import WebSocketConnection
 
 from clawtrio.clock import now_ms
 from clawtrio.gateway.auth.hello import Connect
-from clawtrio.gateway.scopes import entitlements
+from clawtrio.gateway.scopes import EVENTS, entitlements
 from clawtrio.gateway.source import Source
 from clawtrio.jsonio import encode
 from clawtrio.protocol import MAX_FRAME_BYTES, MAX_NODE_FRAME_BYTES, Event, Response
+
+if TYPE_CHECKING:
+    from trio_websocket import WebSocketConnection
 
 MAX_BUFFERED_BYTES = 1536 * 1024
 CLOSE_SECONDS = 5
@@ -77,7 +81,7 @@ class Peer:
     def closing(self) -> bool:
         return self._closing is not None
 
-    async def write(self, socket: WebSocketConnection) -> None:
+    async def write(self, socket: "WebSocketConnection") -> None:
         """Send what is queued, until `close`."""
         with self._writing:
             while self._queue or not self._closing:
@@ -104,3 +108,41 @@ class Peer:
         self._queue.clear()
         for callback in self._on_leaving:
             callback()
+
+
+class Peers:
+    """The clients that have completed the handshake, oldest first."""
+
+    def __init__(self) -> None:
+        self._open: list[Peer] = []
+
+    def __iter__(self) -> Iterator[Peer]:
+        return iter(self._open)
+
+    def __len__(self) -> int:
+        return len(self._open)
+
+    def add(self, peer: Peer) -> None:
+        self._open.append(peer)
+
+    def remove(self, peer: Peer) -> None:
+        self._open.remove(peer)
+
+    def broadcast(
+        self, event: str, payload: object, *, droppable: bool = False, versions: dict[str, int] | None = None
+    ) -> None:
+        """Queue an event for every client whose scopes allow it. A slow client skips a droppable one."""
+        scope = EVENTS[event]
+        if recipients := [peer for peer in self._open if scope in peer.entitlements]:
+            encoded = msgspec.Raw(encode(payload))
+            for peer in recipients:
+                peer.emit(event, encoded, droppable=droppable, versions=versions)
+
+    async def shut_down(self) -> None:
+        """Tell every client that the gateway is stopping, and wait until they are gone."""
+        self.broadcast("shutdown", {"reason": "gateway stopping", "restartExpectedMs": None})
+        remaining = list(self._open)
+        for peer in remaining:
+            peer.close(1012, "service restart")
+        for peer in remaining:
+            await peer.left.wait()

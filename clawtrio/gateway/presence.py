@@ -3,15 +3,14 @@
 import contextlib
 import itertools
 import platform
+from collections.abc import Awaitable, Callable
 
 import trio
 
 from clawtrio import __version__
 from clawtrio.clock import now_ms
-from clawtrio.gateway.health import health_of
-from clawtrio.gateway.peer import Peer
+from clawtrio.gateway.peer import Peer, Peers
 from clawtrio.gateway.relay import Relay
-from clawtrio.gateway.state import Gateway
 from clawtrio.journal.database import StorageError
 from clawtrio.protocol import Shape
 
@@ -36,9 +35,14 @@ class Present(Shape, frozen=True, kw_only=True):
 
 
 class Presence:
-    def __init__(self, gateway: Gateway) -> None:
+    def __init__(
+        self, peers: Peers, relay: Relay, health: Callable[[], Awaitable[object]], nursery: trio.Nursery
+    ) -> None:
         self.versions = {"presence": 0, "health": 0}
-        self._gateway = gateway
+        self._peers = peers
+        self._relay = relay
+        self._health = health
+        self._nursery = nursery
         self._while_occupied = contextlib.ExitStack()
 
     def entries(self, *joining: Peer) -> list[Present]:
@@ -54,39 +58,38 @@ class Presence:
             text=f"Gateway: {host}, clawtrio {__version__}",
             ts=now_ms(),
         )
-        return [own, *(_present(peer) for peer in (*self._gateway.peers, *joining) if _is_listed(peer))]
+        return [own, *(_present(peer) for peer in (*self._peers, *joining) if _is_listed(peer))]
 
     def join(self, peer: Peer) -> None:
-        gateway = self._gateway
-        if not gateway.peers:
-            self._while_occupied.enter_context(gateway.shared(Relay).relaying())
+        if not self._peers:
+            self._while_occupied.enter_context(self._relay.relaying())
             ticking = trio.CancelScope()
             self._while_occupied.callback(ticking.cancel)
-            gateway.nursery.start_soon(self._tick, ticking)
+            self._nursery.start_soon(self._tick, ticking)
         if _is_listed(peer):
             self._announce("presence", {"presence": self.entries(peer)})
-        gateway.peers.append(peer)
+        self._peers.add(peer)
 
     def leave(self, peer: Peer) -> None:
-        self._gateway.peers.remove(peer)
+        self._peers.remove(peer)
         peer.leave()
-        if not self._gateway.peers:
+        if not self._peers:
             self._while_occupied.close()
         elif _is_listed(peer):
             self._announce("presence", {"presence": self.entries()})
 
     def _announce(self, event: str, payload: object) -> None:
         self.versions[event] += 1
-        self._gateway.broadcast(event, payload, droppable=True, versions=self.versions)
+        self._peers.broadcast(event, payload, droppable=True, versions=self.versions)
 
     async def _tick(self, scope: trio.CancelScope) -> None:
         with scope:
             for count in itertools.count(1):
                 await trio.sleep(TICK_SECONDS)
-                self._gateway.broadcast("tick", {"ts": now_ms()}, droppable=True)
+                self._peers.broadcast("tick", {"ts": now_ms()}, droppable=True)
                 if count % 2 == 0:
                     with contextlib.suppress(StorageError):
-                        self._announce("health", await health_of(self._gateway))
+                        self._announce("health", await self._health())
 
 
 def _is_listed(peer: Peer) -> bool:

@@ -9,10 +9,19 @@ import trio
 from clawtrio.agent.reply import preview_text
 from clawtrio.clock import now_ms
 from clawtrio.conversation import Text
+from clawtrio.gateway.peer import Peers
 from clawtrio.gateway.scopes import READ
-from clawtrio.gateway.state import Gateway
 from clawtrio.journal.records import Outcome, Work
-from clawtrio.runtime.queue.events import Event, Finished, Started, Streamed, ToolOutput, ToolUsed, Waiting
+from clawtrio.runtime.queue.events import (
+    Event,
+    Events,
+    Finished,
+    Started,
+    Streamed,
+    ToolOutput,
+    ToolUsed,
+    Waiting,
+)
 
 # Each event holds the whole text so far, so one for each token would cost the square of its length.
 DELTA_SECONDS = 0.15
@@ -36,8 +45,10 @@ class _Run:
 
 
 class Relay:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
+    def __init__(self, events: Events, peers: Peers, nursery: trio.Nursery) -> None:
+        self._events = events
+        self._peers = peers
+        self._nursery = nursery
         self._runs: dict[str, _Run] = {}
         self._spellings: dict[str, str] = {}
 
@@ -50,7 +61,7 @@ class Relay:
     @contextlib.contextmanager
     def relaying(self) -> Iterator[None]:
         try:
-            with self._gateway.events.listening(self._hear):
+            with self._events.listening(self._hear):
                 yield
         finally:
             self._runs.clear()
@@ -98,7 +109,7 @@ class Relay:
             self._flush(run)
         else:
             run.flush_is_due = True
-            self._gateway.nursery.start_soon(later)
+            self._nursery.start_soon(later)
 
     def _flush(self, run: _Run) -> None:
         if not run.parts:
@@ -136,19 +147,19 @@ class Relay:
     def _step(self, run: _Run, stream: str, data: object, *, droppable: bool = False) -> None:
         run.seq += 1
         payload = {**run.names, "seq": run.seq, "stream": stream, "ts": now_ms(), "data": data}
-        self._gateway.broadcast("agent", payload, droppable=droppable)
+        self._peers.broadcast("agent", payload, droppable=droppable)
 
     def _tell_tool_watchers(self, run: _Run, event: ToolUsed | ToolOutput) -> None:
         """It takes no new `seq`, or the other clients would see a gap."""
         payload = {**run.names, "seq": run.seq, "stream": "tool", "ts": now_ms(), "data": _tool_data(event)}
         wish = "tool-updates" if isinstance(event, ToolOutput) else "tool-events"
-        for peer in self._gateway.peers:
+        for peer in self._peers:
             if wish in peer.connect.caps and READ in peer.entitlements:
                 peer.emit("agent", payload, droppable=True)
 
     def _chat(self, run: _Run, state: str, **more: object) -> None:
         payload = {**run.names, "seq": run.seq, "state": state, **more}
-        self._gateway.broadcast("chat", payload, droppable=state == "delta")
+        self._peers.broadcast("chat", payload, droppable=state == "delta")
 
 
 def _tool_data(event: ToolUsed | ToolOutput) -> dict[str, object]:

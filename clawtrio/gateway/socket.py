@@ -12,14 +12,13 @@ from trio_websocket import CloseReason, ConnectionClosed, WebSocketConnection, w
 from wsproto.utilities import ProtocolError
 
 from clawtrio.clock import now_ms
-from clawtrio.gateway.auth.handshake import WrongProtocol, admit, read_connect
+from clawtrio.gateway.api import Api, Call
+from clawtrio.gateway.auth.handshake import WrongProtocol, read_connect
 from clawtrio.gateway.auth.welcome import welcome
 from clawtrio.gateway.dispatch import dispatch
 from clawtrio.gateway.exchange import Refused
 from clawtrio.gateway.peer import Peer
-from clawtrio.gateway.presence import Presence
 from clawtrio.gateway.source import Source
-from clawtrio.gateway.state import Call, Gateway
 from clawtrio.protocol import MAX_FRAME_BYTES, ApiError, Event, Failure, Request, Response, decode
 
 HANDSHAKE_SECONDS = 10
@@ -47,9 +46,7 @@ class _Rewound(trio.abc.ReceiveStream):
         await self._stream.aclose()
 
 
-async def serve_socket(
-    gateway: Gateway, stream: trio.SocketStream, head: h11.Request, source: Source
-) -> None:
+async def serve_socket(api: Api, stream: trio.SocketStream, head: h11.Request, source: Source) -> None:
     both = trio.StapledStream(stream, _Rewound(_checked(head), stream))
     try:
         async with trio.open_nursery() as handlers, trio.open_nursery() as link:
@@ -59,9 +56,9 @@ async def serve_socket(
                 )
                 socket = await proposal.accept()
             try:
-                if peer := await _greet(gateway, socket, source):
-                    with _attending(gateway, peer, head):
-                        await _converse(gateway, socket, peer, link, handlers)
+                if peer := await _greet(api, socket, source):
+                    with _attending(api, peer, head):
+                        await _converse(api, socket, peer, link, handlers)
             except ConnectionClosed:
                 pass
             link.cancel_scope.cancel()
@@ -70,15 +67,13 @@ async def serve_socket(
 
 
 @contextlib.contextmanager
-def _attending(gateway: Gateway, peer: Peer, head: h11.Request) -> Iterator[None]:
+def _attending(api: Api, peer: Peer, head: h11.Request) -> Iterator[None]:
     try:
         if peer.role == "node":
-            from clawtrio.gateway.nodes.arrival import arrive
-
-            arrive(gateway, peer, dict(head.headers))
+            api.nodes.arrive(peer, dict(head.headers))
         yield
     finally:
-        gateway.shared(Presence).leave(peer)
+        api.presence.leave(peer)
 
 
 def _checked(head: h11.Request) -> bytes:
@@ -90,7 +85,7 @@ def _checked(head: h11.Request) -> bytes:
     return data
 
 
-async def _greet(gateway: Gateway, socket: WebSocketConnection, source: Source) -> Peer | None:
+async def _greet(api: Api, socket: WebSocketConnection, source: Source) -> Peer | None:
     nonce = str(uuid.uuid4())
     request, code, reason = None, 1000, ""
     with trio.move_on_after(HANDSHAKE_SECONDS):
@@ -98,11 +93,11 @@ async def _greet(gateway: Gateway, socket: WebSocketConnection, source: Source) 
         try:
             request = decode(await _receive(socket, MAX_FRAME_BYTES), Request)
             connect = read_connect(request)
-            token = await admit(gateway, connect, source, nonce)
+            token = await api.authenticator.admit(connect, source, nonce)
             peer = Peer(connect, source)
             # trio-websocket has no public way to change it, and a stranger must not get a node's limit.
             socket._max_message_size = peer.max_frame_bytes
-            await welcome(gateway, peer, request.id, token)
+            await welcome(api, peer, request.id, token)
             return peer
         except msgspec.ValidationError:
             code, reason = 1008, "invalid request frame"
@@ -133,7 +128,7 @@ async def _send(socket: WebSocketConnection, frame: Response | Event) -> None:
 
 
 async def _converse(
-    gateway: Gateway, socket: WebSocketConnection, peer: Peer, link: trio.Nursery, handlers: trio.Nursery
+    api: Api, socket: WebSocketConnection, peer: Peer, link: trio.Nursery, handlers: trio.Nursery
 ) -> None:
     async def write() -> None:
         with contextlib.suppress(ConnectionClosed):
@@ -147,7 +142,7 @@ async def _converse(
             if request is None or peer.closing:
                 continue
             if len(handlers.child_tasks) < MAX_RUNNING_REQUESTS:
-                handlers.start_soon(dispatch, Call(gateway, peer, request.id), request)
+                handlers.start_soon(dispatch, Call(api, peer, request.id), request)
             else:
                 message = f"{MAX_RUNNING_REQUESTS} requests are running on this connection. Wait for one."
                 failure = Failure(code="UNAVAILABLE", message=message, retryable=True)

@@ -11,10 +11,12 @@ from trio_websocket import ConnectionClosed, wrap_client_stream
 
 from clawtrio.app import Core, make_gateway
 from clawtrio.config import Paths, config_from_dict
+from clawtrio.gateway.api import Api
 from clawtrio.gateway.auth.hello import Connect
+from clawtrio.gateway.auth.sign_in_codes import SignInCodes
 from clawtrio.gateway.auth.signature import prove
 from clawtrio.gateway.client import connect_params
-from clawtrio.gateway.http import serve_connection
+from clawtrio.gateway.http import HttpServer
 from clawtrio.gateway.secret import Secret
 from clawtrio.runtime.snapshot import Snapshot
 from tests.gateway.kit import TOKEN, fresh
@@ -28,7 +30,15 @@ class Rig:
         config = config_from_dict(settings, Paths(tmp_path, tmp_path / "config", tmp_path), environ={})
         core = Core(Snapshot(config, None), None, None)
         self.gateway = make_gateway(core, SimpleNamespace(listeners=[]), None)
-        self.gateway.nursery, self.gateway.secret = nursery, Secret("token", TOKEN)
+        self.api = Api(
+            self.gateway,
+            nursery,
+            hosts=[LOCAL],
+            port=1,
+            secret=Secret("token", TOKEN),
+            sign_in_codes=SignInCodes(),
+        )
+        self._server = HttpServer(self.api)
 
     def stream(self, address=LOCAL):
         """It buffers nothing, so a client that does not read holds up the writer at once."""
@@ -37,16 +47,14 @@ class Rig:
 
         async def serve():
             async with theirs:
-                await serve_connection(self.gateway, theirs)
+                await self._server.serve(theirs)
 
-        self.gateway.nursery.start_soon(serve)
+        self.api.nursery.start_soon(serve)
         return ours
 
     async def socket(self, address=LOCAL):
         stream = self.stream(address)
-        return await wrap_client_stream(
-            self.gateway.nursery, stream, "localhost", "/", max_message_size=2**25
-        )
+        return await wrap_client_stream(self.api.nursery, stream, "localhost", "/", max_message_size=2**25)
 
     async def client(self, *, login=True):
         """A bare WebSocket, which reads only when the test does."""
@@ -66,7 +74,7 @@ class Rig:
     async def caller(self, address=LOCAL, identity=None, **overrides):
         """`hello` is the response to its `connect`. `identity` is the file of a device's key."""
         caller = Caller(await self.socket(address))
-        self.gateway.nursery.start_soon(caller.read)
+        self.api.nursery.start_soon(caller.read)
         params = {**connect_params({"token": TOKEN}), **overrides}
         nonce = (await caller.next_event("connect.challenge"))["nonce"]
         if identity:

@@ -41,7 +41,7 @@ async def test_a_body_has_thirty_seconds_however_it_trickles(rig, mock_clock, se
     await pass_time(mock_clock, 20)
     await stream.send_all(b"{")
     await pass_time(mock_clock, seconds - 20)
-    rig.gateway.nursery.start_soon(stream.send_all, b"}")
+    rig.api.nursery.start_soon(stream.send_all, b"}")
     assert said in await stream.receive_some()
 
 
@@ -49,7 +49,7 @@ async def test_a_body_has_thirty_seconds_however_it_trickles(rig, mock_clock, se
 async def test_the_network_gets_half_of_the_connections(rig, mock_clock):
     async def status(address):
         stream = rig.stream(address)
-        rig.gateway.nursery.start_soon(stream.send_all, b"GET /absent HTTP/1.1\r\nHost: localhost\r\n\r\n")
+        rig.api.nursery.start_soon(stream.send_all, b"GET /absent HTTP/1.1\r\nHost: localhost\r\n\r\n")
         return int((await stream.receive_some()).split()[1])
 
     for address in (REMOTE, LOCAL):
@@ -71,11 +71,11 @@ async def test_a_slow_client_skips_deltas_then_is_dropped_and_holds_up_nobody(ri
     for droppable, peers in ((True, 2), (False, 1)):
         began = trio.current_time()
         for number in range(50):
-            rig.gateway.broadcast("chat", [number, "x" * 50_000], droppable=droppable)
+            rig.api.peers.broadcast("chat", [number, "x" * 50_000], droppable=droppable)
             assert json.loads(await reader.get_message())["payload"][0] == number
         assert trio.current_time() == began
         await trio.sleep(6)
-        assert len(rig.gateway.peers) == peers
+        assert len(rig.api.peers) == peers
 
 
 @pytest.mark.limit("API: Unsent data for one client")
@@ -85,8 +85,8 @@ async def test_how_much_may_wait_for_a_client(rig, mock_clock):
     async def delivered(count, droppable):
         """Of a burst of events, each a little under 16 KiB as a frame."""
         for _ in range(count):
-            rig.gateway.broadcast("chat", "x" * (16 * KIB - 100), droppable=droppable)
-        rig.gateway.broadcast("chat", "end")
+            rig.api.peers.broadcast("chat", "x" * (16 * KIB - 100), droppable=droppable)
+        rig.api.peers.broadcast("chat", "end")
         arrived = 0
         while json.loads(await client.get_message())["payload"] != "end":
             arrived += 1
@@ -158,13 +158,13 @@ def test_the_log_keeps_the_start_of_its_latest_lines():
 
 async def test_text_that_is_not_unicode_is_still_sent(rig):
     client = await rig.client()
-    rig.gateway.broadcast("chat", {"text": "caf\udce9"})
+    rig.api.peers.broadcast("chat", {"text": "caf\udce9"})
     assert json.loads(await client.get_message())["payload"] == {"text": "caf?"}
 
 
 @pytest.mark.limit("API: Wrong secrets")
 async def test_a_lockout_ends(autojump_clock):
-    logins, source = Logins(None), Source("192.0.2.1", False)
+    logins, source = Logins(), Source("192.0.2.1", False)
     for _ in range(10):
         assert logins.wait_seconds(source) == 0
         logins.failed(source)

@@ -86,7 +86,7 @@ async def outcome(repeats, key, value):
 
 @pytest.mark.limit("Nodes: Outcomes kept for repeated keys")
 async def test_the_number_of_outcomes(mock_clock):
-    repeats = Repeats(None)
+    repeats = Repeats()
     for key in range(1001):
         await outcome(repeats, key, "first")
     assert [await outcome(repeats, key, "second") for key in (1, 0)] == ["first", "second"]
@@ -95,7 +95,7 @@ async def test_the_number_of_outcomes(mock_clock):
 @pytest.mark.limit("Nodes: Outcomes kept for repeated keys")
 async def test_the_size_of_outcomes(mock_clock):
     # In JSON it has its two quotes too.
-    repeats, half = Repeats(None), "a" * (MIB - 2)
+    repeats, half = Repeats(), "a" * (MIB - 2)
     for key, value in (("old", half), ("new", half), ("huge", half * 3)):
         assert await outcome(repeats, key, value) == value
     assert await outcome(repeats, "old", None) == half
@@ -108,7 +108,7 @@ async def test_the_size_of_outcomes(mock_clock):
 
 @pytest.mark.limit("Nodes: Outcomes kept for repeated keys")
 async def test_large_outcomes_reach_their_callers_and_are_then_let_go(mock_clock):
-    repeats, film, sizes = Repeats(None), "a" * 3 * MIB, []
+    repeats, film, sizes = Repeats(), "a" * 3 * MIB, []
 
     async def record(key):
         for _ in range(key):

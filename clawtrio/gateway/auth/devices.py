@@ -5,7 +5,8 @@ Memory changes after the disk has, so a token that was handed out survives a cra
 
 import os
 import uuid
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any
 
 import msgspec
@@ -18,7 +19,6 @@ from clawtrio.gateway.auth.signature import raw_key, to_text
 from clawtrio.gateway.paired_file import Entries, read_paired, write_paired
 from clawtrio.gateway.scopes import entitlements
 from clawtrio.gateway.source import Source
-from clawtrio.gateway.state import Gateway
 from clawtrio.protocol import ApiError, Shape
 
 REQUEST_SECONDS = 300
@@ -73,9 +73,9 @@ def about(some: About) -> dict[str, Any]:
 
 
 class Devices:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
-        self._path = gateway.config.paths.state_dir / "devices" / "paired.json"
+    def __init__(self, state_dir: Path, broadcast: Callable[[str, object], None]) -> None:
+        self._broadcast = broadcast
+        self._path = state_dir / "devices" / "paired.json"
         self._paired: dict[str, Device] | None = None
         self._stored: Entries = {}
         self._requests: dict[str, tuple[float, PairingRequest]] = {}
@@ -123,13 +123,13 @@ class Devices:
         if len(self._requests) >= MAX_REQUESTS:
             raise ApiError("too many devices are waiting to be paired; try again later", "UNAVAILABLE")
         self._requests[request.request_id] = trio.current_time() + REQUEST_SECONDS, request
-        self._gateway.broadcast("device.pair.requested", request)
+        self._broadcast("device.pair.requested", request)
         return request
 
     def resolve(self, request: PairingRequest, decision: str) -> None:
         self._requests.pop(request.request_id, None)
         news = {"requestId": request.request_id, "deviceId": request.device_id, "decision": decision}
-        self._gateway.broadcast("device.pair.resolved", {**news, "ts": now_ms()})
+        self._broadcast("device.pair.resolved", {**news, "ts": now_ms()})
 
     async def approve(self, request: PairingRequest) -> Device:
         paired = await self.paired()

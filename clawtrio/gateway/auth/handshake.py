@@ -7,18 +7,20 @@ import trio
 
 from clawtrio.clock import now_ms
 from clawtrio.gateway.auth import signature
-from clawtrio.gateway.auth.browsers import admit_browser
-from clawtrio.gateway.auth.devices import Devices, Token
+from clawtrio.gateway.auth.devices import Devices, PairingRequest, Token
 from clawtrio.gateway.auth.hello import Connect, DeviceProof
 from clawtrio.gateway.auth.logins import Logins, same_secret
+from clawtrio.gateway.auth.sign_in_codes import CODE_MINUTES, SignInCodes
+from clawtrio.gateway.secret import Secret
 from clawtrio.gateway.source import Source
-from clawtrio.gateway.state import Gateway
 from clawtrio.protocol import PROTOCOL, ApiError, Request
+from clawtrio.runtime.snapshot import Snapshots
 
 log = logging.getLogger(__name__)
 
 MAX_SKEW_MS = 10 * 60_000
 CONTROL_UI = "clawdbot-control-ui"
+_DASHBOARD_REALM = "dashboard"
 
 
 class WrongProtocol(ApiError):
@@ -39,41 +41,105 @@ def read_connect(request: Request) -> Connect:
     return connect
 
 
-async def admit(gateway: Gateway, connect: Connect, source: Source, nonce: str) -> Token | None:
-    """Raises ApiError. A client with a device gets its token."""
-    if not (device := connect.device):
-        if browser_id := connect.device_id:
-            return await admit_browser(gateway, connect, browser_id, source)
-        if connect.client.id == CONTROL_UI:
-            raise ApiError("control ui requires HTTPS or localhost (secure context)")
-        if connect.role == "node" or not (source.local and (connect.auth.token or connect.auth.password)):
-            raise ApiError("device identity required", "NOT_PAIRED")
-        _check_secret(gateway, connect, source)
-        return None
+class Authenticator:
+    """Decides whether a client gets in: by the shared secret, as a paired device, or as a browser."""
 
-    await _check_proof(connect, device, source, nonce)
-    devices = gateway.shared(Devices)
-    await devices.paired()
-    held = devices.token(device.id, connect.role)
-    if held and not held.covers(connect.granted_scopes):
-        held = None
-    if held and same_secret(connect.auth.token, held.token):
-        return held
-    _check_secret(gateway, connect, source)
-    if held:
-        return held
-    request = devices.describe(connect, device, source)
-    if source.local:
-        return (await devices.approve(request)).tokens[connect.role]
-    waiting = devices.ask(request)
-    if waiting is request:
-        log.warning(
-            "A device at %s asks to be paired as %s. To let it in: clawtrio devices approve %s",
-            source.address,
-            connect.role,
-            request.request_id,
+    def __init__(
+        self, snapshots: Snapshots, secret: Secret, devices: Devices, codes: SignInCodes, logins: Logins
+    ) -> None:
+        self._snapshots = snapshots
+        self._secret = secret
+        self._devices = devices
+        self._codes = codes
+        self._logins = logins
+
+    async def admit(self, connect: Connect, source: Source, nonce: str) -> Token | None:
+        """Raises ApiError. A client with a device gets its token."""
+        if not (device := connect.device):
+            if browser_id := connect.device_id:
+                return await self._admit_browser(connect, browser_id, source)
+            if connect.client.id == CONTROL_UI:
+                raise ApiError("control ui requires HTTPS or localhost (secure context)")
+            if connect.role == "node" or not (source.local and (connect.auth.token or connect.auth.password)):
+                raise ApiError("device identity required", "NOT_PAIRED")
+            self._check_secret(connect, source)
+            return None
+
+        await _check_proof(connect, device, source, nonce)
+        await self._devices.paired()
+        held = self._devices.token(device.id, connect.role)
+        if held and not held.covers(connect.granted_scopes):
+            held = None
+        if held and same_secret(connect.auth.token, held.token):
+            return held
+        self._check_secret(connect, source)
+        if held:
+            return held
+        request = self._devices.describe(connect, device, source)
+        if source.local:
+            return (await self._devices.approve(request)).tokens[connect.role]
+        waiting = self._devices.ask(request)
+        if waiting is request:
+            log.warning(
+                "A device at %s asks to be paired as %s. To let it in: clawtrio devices approve %s",
+                source.address,
+                connect.role,
+                request.request_id,
+            )
+        raise ApiError("pairing required", "NOT_PAIRED", details={"requestId": waiting.request_id})
+
+    async def _admit_browser(self, connect: Connect, device_id: str, source: Source) -> Token:
+        """A one-time code, in `auth.password`, pairs a browser. From then on it sends its `auth.token`.
+
+        A browser signs nothing, because a page on a plain-HTTP home network has no WebCrypto.
+        """
+        if not self._snapshots.current.config.gateway.control_ui.enabled:
+            raise ApiError("The dashboard is off. Set gateway.controlUi.enabled to true.", "UNAVAILABLE")
+        await self._devices.paired()
+        held, code = self._devices.token(device_id, connect.role), connect.auth.password
+        if held and held.covers(connect.granted_scopes) and same_secret(connect.auth.token, held.token):
+            # A link that was opened is spent, even by a browser that did not need it.
+            self._codes.redeem(code or "")
+            return held
+        if seconds := self._logins.wait_seconds(source, _DASHBOARD_REALM):
+            raise ApiError(f"Too many wrong codes. Wait {seconds} s.", retry_after_ms=seconds * 1000)
+        if not (code and self._codes.redeem(code)):
+            self._logins.failed(source, _DASHBOARD_REALM)
+            used = f"This code is wrong, used, older than {CODE_MINUTES} minutes, or from before a restart."
+            raise ApiError(used if code else "This browser has been signed out.", "NOT_PAIRED")
+        request = PairingRequest(
+            request_id="",
+            device_id=device_id,
+            public_key="",
+            display_name=connect.client.display_name,
+            platform=connect.client.platform,
+            client_id=connect.client.id,
+            client_mode=connect.client.mode,
+            role=connect.role,
+            scopes=connect.granted_scopes,
+            remote_ip=source.address,
+            silent=True,
+            is_repair=held is not None,
+            ts=now_ms(),
         )
-    raise ApiError("pairing required", "NOT_PAIRED", details={"requestId": waiting.request_id})
+        device = await self._devices.approve(request)
+        log.info("A browser at %s has signed in to the dashboard", source.address)
+        return device.tokens[connect.role]
+
+    def _check_secret(self, connect: Connect, source: Source) -> None:
+        secret = self._secret
+        if seconds := self._logins.wait_seconds(source):
+            raise ApiError(
+                f"unauthorized: too many failed logins (wait {seconds} s)", retry_after_ms=seconds * 1000
+            )
+        given = [each for each in (connect.auth.token, connect.auth.password) if each]
+        if not any(same_secret(each, secret.value) for each in given):
+            if given:
+                self._logins.failed(source)
+            problem = "mismatch" if given else "missing"
+            raise ApiError(
+                f"unauthorized: gateway {secret.mode} {problem} (provide gateway auth {secret.mode})"
+            )
 
 
 async def _check_proof(connect: Connect, device: DeviceProof, source: Source, nonce: str) -> None:
@@ -87,17 +153,3 @@ async def _check_proof(connect: Connect, device: DeviceProof, source: Source, no
         raise ApiError("device nonce mismatch")
     if not await trio.to_thread.run_sync(signature.verifies, connect, device):
         raise ApiError("device signature invalid")
-
-
-def _check_secret(gateway: Gateway, connect: Connect, source: Source) -> None:
-    logins, secret = gateway.shared(Logins), gateway.secret
-    if seconds := logins.wait_seconds(source):
-        raise ApiError(
-            f"unauthorized: too many failed logins (wait {seconds} s)", retry_after_ms=seconds * 1000
-        )
-    given = [each for each in (connect.auth.token, connect.auth.password) if each]
-    if not any(same_secret(each, secret.value) for each in given):
-        if given:
-            logins.failed(source)
-        problem = "mismatch" if given else "missing"
-        raise ApiError(f"unauthorized: gateway {secret.mode} {problem} (provide gateway auth {secret.mode})")

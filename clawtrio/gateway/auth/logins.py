@@ -7,7 +7,6 @@ import math
 import trio
 
 from clawtrio.gateway.source import Source
-from clawtrio.gateway.state import Gateway
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +22,7 @@ def same_secret(given: str | None, wanted: str | None) -> bool:
 class Logins:
     """Counts by source and realm, so a wrong webhook token or a proxy's clients lock nobody else out."""
 
-    def __init__(self, _: Gateway) -> None:
+    def __init__(self) -> None:
         self.failures_total = 0
         self._failures: dict[tuple[str, Source], list[float]] = {}
 

@@ -5,11 +5,11 @@ import logging
 import os
 import stat
 import sys
+from collections.abc import Sequence
 
 import trio
 
-from clawtrio.gateway.addresses import page_urls, with_code
-from clawtrio.gateway.state import Gateway
+from clawtrio.gateway.addresses import with_code
 
 log = logging.getLogger(__name__)
 
@@ -20,7 +20,7 @@ _ALPHABET = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
 
 
 class SignInCodes:
-    def __init__(self, _: Gateway) -> None:
+    def __init__(self) -> None:
         self._deadlines: dict[str, float] = {}
 
     def issue(self) -> str:
@@ -35,17 +35,16 @@ class SignInCodes:
         return self._deadlines.pop(code, -1) > trio.current_time()
 
 
-def print_first_link(gateway: Gateway) -> None:
+def print_first_link(codes: SignInCodes, urls: Sequence[str]) -> None:
     """The code goes past the log, which clients with fewer rights may read, and stays out of the journal."""
-    if not (gateway.config.gateway.control_ui.enabled and sys.stdout):
+    if not sys.stdout:
         return
-    urls = page_urls(gateway.hosts, gateway.port)
     with contextlib.suppress(OSError):
         # systemd's journal is a socket.
         if stat.S_ISSOCK(os.fstat(sys.stdout.fileno()).st_mode):
             log.info("The dashboard is at %s. 'clawtrio dashboard' prints a link that signs you in", urls[-1])
             return
-        code = gateway.shared(SignInCodes).issue()
+        code = codes.issue()
         links = "".join(f"    {with_code(url, code)}\n" for url in urls)
         elsewhere = "" if urls[1:] else "To open it from another machine, start with --bind lan.\n"
         print(

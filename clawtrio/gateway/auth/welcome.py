@@ -4,31 +4,31 @@ import platform
 
 from clawtrio import __version__
 from clawtrio.config import default_agent_id
-from clawtrio.gateway.auth.devices import Devices, Token
+from clawtrio.gateway.api import Api
+from clawtrio.gateway.auth.devices import Token
 from clawtrio.gateway.health import health_of
 from clawtrio.gateway.peer import MAX_BUFFERED_BYTES, Peer
-from clawtrio.gateway.presence import TICK_SECONDS, Presence
+from clawtrio.gateway.presence import TICK_SECONDS
 from clawtrio.gateway.scopes import ADMIN, EVENTS, READ
-from clawtrio.gateway.state import Gateway
 from clawtrio.gateway.table import SCOPES
 from clawtrio.protocol import PROTOCOL, ApiError
 from clawtrio.routing import canonical_key
 
 
-async def welcome(gateway: Gateway, peer: Peer, request_id: str, token: Token | None) -> None:
+async def welcome(api: Api, peer: Peer, request_id: str, token: Token | None) -> None:
     """Make the client one of the gateway's. It is shown only what its scopes would let it ask for."""
     reads = READ in peer.entitlements
-    health: object = await health_of(gateway) if reads else {}
-    if peer.device_id and token != gateway.shared(Devices).token(peer.device_id, peer.role):
+    health: object = await health_of(api.gateway) if reads else {}
+    if peer.device_id and token != api.devices.token(peer.device_id, peer.role):
         raise ApiError("unauthorized: the device token has just changed")
 
-    config, presence = gateway.config, gateway.shared(Presence)
+    config, presence = api.gateway.config, api.presence
     main = canonical_key(config, "main")
     snapshot: dict[str, object] = {
         "presence": presence.entries(peer) if reads else [],
         "health": health,
         "stateVersion": presence.versions,
-        "uptimeMs": gateway.uptime_ms,
+        "uptimeMs": api.gateway.uptime_ms,
         "sessionDefaults": {
             "defaultAgentId": default_agent_id(config),
             "mainKey": main.split(":", 2)[2],

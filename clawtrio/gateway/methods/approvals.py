@@ -5,12 +5,10 @@ from typing import Annotated
 
 import msgspec
 
+from clawtrio.gateway.api import Call
 from clawtrio.gateway.nodes.commands import APPROVALS_GET, APPROVALS_SET
-from clawtrio.gateway.nodes.grants import Grants
-from clawtrio.gateway.nodes.invoker import Invoker, read_as
-from clawtrio.gateway.nodes.roster import connection
+from clawtrio.gateway.nodes.invoker import read_as
 from clawtrio.gateway.nodes.wire import SetApprovals
-from clawtrio.gateway.state import Call
 from clawtrio.protocol import ApiError, Name, Ok, Params, Shape
 from clawtrio.tools.exec.approvals import TIMEOUT_SECONDS, Approval, Decision, Request
 from clawtrio.tools.exec.approvals_file import Snapshot
@@ -66,7 +64,7 @@ async def exec_approval_request(call: Call, params: AskApproval) -> Decided:
             request, params.timeout_ms / 1000, approval_id=params.id or str(uuid.uuid4()), announce=note
         )
     if decision is not None and decision != "deny":
-        call.gateway.shared(Grants).record(call.peer, request, decision)
+        call.api.nodes.grants.record(call.peer, request, decision)
     (asked,) = opened
     return Decided(
         id=asked.id, decision=decision, created_at_ms=asked.created_at_ms, expires_at_ms=asked.expires_at_ms
@@ -98,5 +96,5 @@ async def exec_approvals_node_set(call: Call, params: SetNodeApprovals) -> Snaps
 
 
 async def _relay(call: Call, node_id: str, command: str, params: object) -> Snapshot:
-    node = connection(call.gateway, node_id)
-    return read_as(await call.gateway.shared(Invoker).invoke(node, command, params), Snapshot)
+    node = call.api.nodes.registry.connection(node_id)
+    return read_as(await call.api.nodes.invoker.invoke(node, command, params), Snapshot)

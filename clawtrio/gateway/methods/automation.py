@@ -8,7 +8,7 @@ from clawtrio.automation.cron import Cron, Overview
 from clawtrio.automation.heartbeats import Beat
 from clawtrio.automation.jobs import Change, Job, WakeMode
 from clawtrio.errors import UserError
-from clawtrio.gateway.state import Call
+from clawtrio.gateway.api import Call
 from clawtrio.protocol import Name, Ok, Params, Shape
 
 

@@ -6,8 +6,8 @@ import trio
 
 from clawtrio.config import default_agent_id
 from clawtrio.conversation import ModelInfo
+from clawtrio.gateway.api import Call
 from clawtrio.gateway.asking import locate
-from clawtrio.gateway.state import Call
 from clawtrio.ports import ModelError
 from clawtrio.protocol import Params, Shape
 from clawtrio.routing import canonical_key

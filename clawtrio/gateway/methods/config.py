@@ -21,7 +21,7 @@ from clawtrio.config.editing.spans import has_comment
 from clawtrio.config.reader import INCLUDE, parse
 from clawtrio.config.tree import Source
 from clawtrio.errors import CannotStart, UserError
-from clawtrio.gateway.state import Call
+from clawtrio.gateway.api import Call
 from clawtrio.protocol import ApiError, Milliseconds, Params, Shape
 
 log = logging.getLogger(__name__)

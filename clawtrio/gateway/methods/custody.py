@@ -7,7 +7,7 @@ import msgspec
 from clawtrio.budget import report as spending
 from clawtrio.config import normalise_agent_id
 from clawtrio.errors import UserError
-from clawtrio.gateway.state import Call
+from clawtrio.gateway.api import Call
 from clawtrio.journal import parked, why
 from clawtrio.journal.trace import Trace
 from clawtrio.protocol import Params

@@ -1,8 +1,8 @@
 """`dashboard.code`: what `clawtrio dashboard` makes a link of."""
 
 from clawtrio.errors import UserError
-from clawtrio.gateway.auth.sign_in_codes import CODE_MINUTES, SignInCodes
-from clawtrio.gateway.state import Call
+from clawtrio.gateway.api import Call
+from clawtrio.gateway.auth.sign_in_codes import CODE_MINUTES
 from clawtrio.protocol import Params, Shape
 
 
@@ -17,6 +17,5 @@ class SignInCode(Shape, frozen=True, kw_only=True):
 async def dashboard_code(call: Call, params: Params) -> SignInCode:
     if not call.config.gateway.control_ui.enabled:
         raise UserError("The dashboard is off. Run: clawtrio config set gateway.controlUi.enabled true")
-    gateway = call.gateway
-    code = gateway.shared(SignInCodes).issue()
-    return SignInCode(code=code, valid_minutes=CODE_MINUTES, hosts=gateway.hosts, port=gateway.port)
+    code = call.api.sign_in_codes.issue()
+    return SignInCode(code=code, valid_minutes=CODE_MINUTES, hosts=call.api.hosts, port=call.api.port)

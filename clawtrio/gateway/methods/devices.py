@@ -4,10 +4,10 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from clawtrio.gateway.api import Call
 from clawtrio.gateway.auth.devices import About, Device, Devices, PairingRequest, Token, about
 from clawtrio.gateway.auth.hello import Names
 from clawtrio.gateway.scopes import OPERATOR, entitlements
-from clawtrio.gateway.state import Call
 from clawtrio.protocol import ApiError, Name, Params, Shape
 
 
@@ -66,7 +66,7 @@ class Revoked(Shape, frozen=True, kw_only=True):
 
 
 async def device_pair_list(call: Call, params: Params) -> DeviceList:
-    devices = call.gateway.shared(Devices)
+    devices = call.api.devices
     paired = sorted((await devices.paired()).values(), key=lambda device: -device.approved_at_ms)
     return DeviceList(pending=devices.requests()[::-1], paired=list(map(_shown, paired)))
 
@@ -86,7 +86,7 @@ async def device_pair_reject(call: Call, params: ByRequest) -> Rejected:
 
 
 async def device_pair_remove(call: Call, params: ByDevice) -> Removed:
-    devices = call.gateway.shared(Devices)
+    devices = call.api.devices
     if params.device_id not in await devices.paired():
         raise ApiError("unknown deviceId. 'clawtrio devices list' shows them.")
     await devices.remove(params.device_id)
@@ -95,7 +95,7 @@ async def device_pair_remove(call: Call, params: ByDevice) -> Removed:
 
 
 async def device_token_rotate(call: Call, params: Rotate) -> Rotated:
-    devices = call.gateway.shared(Devices)
+    devices = call.api.devices
     await devices.paired()
     old = devices.token(params.device_id, params.role)
     scopes = params.scopes or (old.scopes if old else ())
@@ -112,7 +112,7 @@ async def device_token_rotate(call: Call, params: Rotate) -> Rotated:
 
 
 async def device_token_revoke(call: Call, params: ByToken) -> Revoked:
-    devices = call.gateway.shared(Devices)
+    devices = call.api.devices
     await devices.paired()
     revoked_at = await devices.revoke(params.device_id, params.role)
     _hang_up(call, params.device_id, params.role)
@@ -120,7 +120,7 @@ async def device_token_revoke(call: Call, params: ByToken) -> Revoked:
 
 
 def _request(call: Call, params: ByRequest) -> tuple[Devices, PairingRequest]:
-    devices = call.gateway.shared(Devices)
+    devices = call.api.devices
     for request in devices.requests():
         if request.request_id == params.request_id:
             return devices, request
@@ -135,11 +135,11 @@ def _must_hold(call: Call, role: str, scopes: Sequence[str]) -> None:
 def _hang_up(call: Call, device_id: str, role: str | None) -> None:
     # A task, so that a caller who revokes its own token is first sent the response.
     async def close() -> None:
-        for peer in call.gateway.peers:
+        for peer in call.api.peers:
             if peer.device_id == device_id and role in (None, peer.role):
                 peer.close(1008, "device token revoked")
 
-    call.gateway.nursery.start_soon(close)
+    call.api.nursery.start_soon(close)
 
 
 def _shown(device: Device) -> ShownDevice:

@@ -19,9 +19,9 @@ from clawtrio.conversation import (
 )
 from clawtrio.errors import UserError
 from clawtrio.files import write_atomic
+from clawtrio.gateway.api import Call
 from clawtrio.gateway.asking import locate
 from clawtrio.gateway.relay import reply_message
-from clawtrio.gateway.state import Call
 from clawtrio.gateway.transcripts import archive_name, newest_first, transcript_path
 from clawtrio.journal import session_index
 from clawtrio.protocol import Name, Params, Shape
@@ -120,7 +120,7 @@ async def chat_inject(call: Call, params: Inject) -> Injected:
     await transcript.append(entry)
     names = {"runId": f"inject-{entry.id}", "sessionKey": params.session_key}
     message = reply_message(text, stopReason="injected")
-    call.gateway.broadcast("chat", {**names, "seq": 0, "state": "final", "message": message})
+    call.api.peers.broadcast("chat", {**names, "seq": 0, "state": "final", "message": message})
     return Injected(ok=True, message_id=entry.id)
 
 

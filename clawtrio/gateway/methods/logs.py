@@ -8,8 +8,8 @@ import msgspec
 from clawtrio.clock import iso
 from clawtrio.config import Config
 from clawtrio.config.editing.secrets import secrets_in
+from clawtrio.gateway.api import Call
 from clawtrio.gateway.logbook import LOGBOOK, Line
-from clawtrio.gateway.state import Call
 from clawtrio.protocol import Params, Shape
 
 # Hiding a shorter value would hide ordinary words.
@@ -38,7 +38,7 @@ async def logs_tail(call: Call, params: Tail) -> LogLines:
     reset = (params.cursor or 0) > size
     cursor = 0 if reset else params.cursor or 0
     lines = [line for line in held if line.start >= max(cursor, size - params.max_bytes)][-params.limit :]
-    known = {call.gateway.secret.value, *_secrets_of(call.config)} if lines else set()
+    known = {call.api.secret.value, *_secrets_of(call.config)} if lines else set()
     # The longest first, or hiding one would leave the rest of another that holds it.
     secrets = sorted((each for each in known if len(each) >= MIN_SECRET_CHARS), key=len, reverse=True)
     return LogLines(

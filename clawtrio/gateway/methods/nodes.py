@@ -9,17 +9,13 @@ from msgspec.structs import asdict
 
 from clawtrio.clock import now_ms
 from clawtrio.config import Config, agent_ids
+from clawtrio.gateway.api import Call
 from clawtrio.gateway.nodes.commands import APPROVALS_GET, APPROVALS_SET
-from clawtrio.gateway.nodes.grants import Grants
-from clawtrio.gateway.nodes.invoker import TIMEOUT_SECONDS, Invoker
-from clawtrio.gateway.nodes.names import NodeNames
+from clawtrio.gateway.nodes.invoker import TIMEOUT_SECONDS
 from clawtrio.gateway.nodes.naming import Node
-from clawtrio.gateway.nodes.repeats import Repeats
-from clawtrio.gateway.nodes.roster import connection, roster
 from clawtrio.gateway.nodes.talk import hear
 from clawtrio.gateway.nodes.wire import Result
 from clawtrio.gateway.scopes import ADMIN
-from clawtrio.gateway.state import Call
 from clawtrio.protocol import ApiError, Milliseconds, Name, Ok, Params, Shape, decode
 from clawtrio.tools.skills.survey import survey
 
@@ -76,11 +72,11 @@ class SkillBins(Shape, frozen=True, kw_only=True):
 
 
 async def node_list(call: Call, params: Params) -> NodeList:
-    return NodeList(ts=now_ms(), nodes=await roster(call.gateway))
+    return NodeList(ts=now_ms(), nodes=await call.api.nodes.registry.all())
 
 
 async def node_describe(call: Call, params: ByNode) -> DescribedNode:
-    for node in await roster(call.gateway):
+    for node in await call.api.nodes.registry.all():
         if node.node_id == params.node_id.strip():
             return DescribedNode(**asdict(node), ts=now_ms())
     raise ApiError("unknown nodeId. 'clawtrio nodes' lists them.")
@@ -88,37 +84,37 @@ async def node_describe(call: Call, params: ByNode) -> DescribedNode:
 
 async def node_pair_list(call: Call, params: Params) -> PairedNodes:
     """`node.list` in the shape that Clawdbot's `nodes list` and `nodes pending` ask for."""
-    return PairedNodes(pending=(), paired=await roster(call.gateway))
+    return PairedNodes(pending=(), paired=await call.api.nodes.registry.all())
 
 
 async def node_rename(call: Call, params: NodeName) -> NodeName:
     if not (name := params.display_name.strip()):
         raise ApiError("displayName is blank. Give a name.")
-    if all(node.node_id != params.node_id for node in await roster(call.gateway)):
+    if all(node.node_id != params.node_id for node in await call.api.nodes.registry.all()):
         raise ApiError("unknown nodeId. 'clawtrio nodes' lists them.")
-    await call.gateway.shared(NodeNames).rename(params.node_id, name)
+    await call.api.nodes.names.rename(params.node_id, name)
     return NodeName(node_id=params.node_id, display_name=name)
 
 
 async def node_invoke(call: Call, params: Invoke) -> Invoked:
-    gateway, command = call.gateway, params.command.strip()
+    nodes, command = call.api.nodes, params.command.strip()
     # Whoever may rewrite a node's approvals needs nobody's approval.
     if command in (APPROVALS_GET, APPROVALS_SET) and ADMIN not in call.peer.entitlements:
         raise ApiError(f"missing scope: {ADMIN}")
-    node, invoker = connection(gateway, params.node_id), gateway.shared(Invoker)
-    invoker.check(node, command)
+    node = nodes.registry.connection(params.node_id)
+    nodes.invoker.check(node, command)
 
     async def invoke() -> object:
         given = params.params
         if command == "system.run":
-            given = gateway.shared(Grants).vouch(call.peer, node, given)
+            given = nodes.grants.vouch(call.peer, node, given)
         seconds = params.timeout_ms / 1000 if params.timeout_ms else TIMEOUT_SECONDS
-        return await invoker.invoke(node, command, given, seconds, params.idempotency_key)
+        return await nodes.invoker.invoke(node, command, given, seconds, params.idempotency_key)
 
     key = call.peer.device_id, node.device_id, command, params.idempotency_key
     # A command that has gone, as after Ctrl-C, never returns for its result. Any other client may.
     with call.while_connected() if call.peer.connect.client.mode == "cli" else nullcontext():
-        encoded = await gateway.shared(Repeats).once(key, invoke)
+        encoded = await nodes.repeats.once(key, invoke)
     return Invoked(
         ok=True,
         node_id=params.node_id,
@@ -131,7 +127,7 @@ async def node_invoke(call: Call, params: Invoke) -> Invoked:
 async def node_invoke_result(call: Call, params: Result) -> ResultTaken:
     if params.node_id != call.peer.device_id:
         raise ApiError("nodeId mismatch")
-    return ResultTaken(ok=True, ignored=not call.gateway.shared(Invoker).deliver(call.peer, params))
+    return ResultTaken(ok=True, ignored=not call.api.nodes.invoker.deliver(call.peer, params))
 
 
 async def node_event(call: Call, params: NodeEvent) -> Ok:

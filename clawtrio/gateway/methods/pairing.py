@@ -8,7 +8,7 @@ from clawtrio.access import PairingRequest, approve_code, revoke_sender, waiting
 from clawtrio.access.accounts import pairing_stores
 from clawtrio.clock import now_ms
 from clawtrio.errors import UserError
-from clawtrio.gateway.state import Call
+from clawtrio.gateway.api import Call
 from clawtrio.protocol import Name, Params, Shape
 from clawtrio.registry import CHANNELS
 

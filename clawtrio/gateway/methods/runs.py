@@ -11,11 +11,11 @@ import trio
 
 from clawtrio.clock import now_ms
 from clawtrio.errors import UserError
+from clawtrio.gateway.api import Call
 from clawtrio.gateway.asking import images_of, locate, thinking_level
 from clawtrio.gateway.methods.sessions import find_session
-from clawtrio.gateway.relay import RUN_PREFIX, Relay
+from clawtrio.gateway.relay import RUN_PREFIX
 from clawtrio.gateway.scopes import APPROVALS
-from clawtrio.gateway.state import Call
 from clawtrio.journal import inbox, session_index
 from clawtrio.journal.records import Options, Outcome, Work
 from clawtrio.messages import Address, Rights
@@ -141,7 +141,7 @@ async def chat_send(call: Call, params: ChatSend) -> RunState:
         options = Options(thinking=thinking_level(params.thinking), timeout_seconds=seconds)
         to = await _last_chat(call, agent_id, key) if params.deliver else None
         work = _work(call, params, agent_id, key, options, to)
-        call.gateway.shared(Relay).spell(work.id, params.session_key)
+        call.api.relay.spell(work.id, params.session_key)
         known = not await call.gateway.queue.submit(work)
     return RunState(run_id=run_id, status="in_flight" if known else "started")
 
@@ -232,7 +232,7 @@ async def _agent_work(call: Call, params: AgentRun) -> Work:
         spawned_by=params.spawned_by,
     )
     work = _work(call, params, agent_id, key, options, to)
-    call.gateway.shared(Relay).spell(work.id, spelling or key)
+    call.api.relay.spell(work.id, spelling or key)
     return work
 
 

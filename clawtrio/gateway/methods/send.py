@@ -8,8 +8,8 @@ from clawtrio.clock import now_ms
 from clawtrio.config import CHANNELS
 from clawtrio.conversation import ModelInfo
 from clawtrio.errors import UserError
+from clawtrio.gateway.api import Call
 from clawtrio.gateway.asking import locate
-from clawtrio.gateway.state import Call
 from clawtrio.journal import inbox
 from clawtrio.journal.records import Delivery, Outcome
 from clawtrio.messages import Address, OutboundFile, Rights

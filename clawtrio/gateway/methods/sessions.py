@@ -13,9 +13,9 @@ from clawtrio.clock import now_ms
 from clawtrio.config import Agent
 from clawtrio.conversation import ToolResultMessage, text_of
 from clawtrio.errors import UserError
+from clawtrio.gateway.api import Call
 from clawtrio.gateway.asking import locate, one_of
 from clawtrio.gateway.methods.catalog import Defaults, model_defaults
-from clawtrio.gateway.state import Call
 from clawtrio.gateway.transcripts import archive_name, first_words, newest_first, transcript_path
 from clawtrio.journal import session_index
 from clawtrio.ports import ModelError

@@ -8,6 +8,7 @@ from clawtrio.automation.heartbeat_plan import describe
 from clawtrio.clock import now_ms
 from clawtrio.config import default_agent_id
 from clawtrio.config.channel_type import RouteField, channel_type, channel_types
+from clawtrio.gateway.api import Call
 from clawtrio.gateway.health import (
     AccountState,
     ChannelState,
@@ -17,8 +18,7 @@ from clawtrio.gateway.health import (
     recent_sessions,
 )
 from clawtrio.gateway.methods.catalog import Defaults, model_defaults
-from clawtrio.gateway.presence import Presence, Present
-from clawtrio.gateway.state import Call
+from clawtrio.gateway.presence import Present
 from clawtrio.journal import inbox, outbox
 from clawtrio.journal.records import CONTEXT
 from clawtrio.protocol import Milliseconds, Params, Shape
@@ -113,7 +113,7 @@ async def health(call: Call, params: Probing) -> Health:
 
 
 async def system_presence(call: Call, params: Params) -> list[Present]:
-    return call.gateway.shared(Presence).entries()
+    return call.api.presence.entries()
 
 
 async def channels_status(call: Call, params: Probing) -> ChannelsStatus:

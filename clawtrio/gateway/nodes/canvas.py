@@ -13,7 +13,6 @@ import msgspec
 from clawtrio.config import Config, required, resolve_agent
 from clawtrio.gateway.auth.logins import same_secret
 from clawtrio.gateway.peer import Peer
-from clawtrio.gateway.state import Gateway
 
 PREFIX = "/__clawdbot__/canvas/"
 MAX_FILE_BYTES = 8 * 1024 * 1024
@@ -29,7 +28,7 @@ class _Viewer(msgspec.Struct, frozen=True):
 class Tickets:
     """A web view sends no header, so the secret is in the path. It opens one agent's canvas, nothing else."""
 
-    def __init__(self, _: Gateway) -> None:
+    def __init__(self) -> None:
         self._viewers: dict[Peer, _Viewer] = {}
 
     def admit(self, peer: Peer, origin: str) -> None:

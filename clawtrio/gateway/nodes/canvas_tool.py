@@ -10,8 +10,8 @@ from msgspec import Meta
 
 from clawtrio.gateway.nodes.canvas import Tickets, folder_of, names_in, read_page
 from clawtrio.gateway.nodes.invoker import Invoker
-from clawtrio.gateway.nodes.reaching import PICTURE, keep_capture, reach
-from clawtrio.gateway.state import Gateway
+from clawtrio.gateway.nodes.reaching import PICTURE, keep_capture
+from clawtrio.gateway.nodes.roster import NodeRegistry
 from clawtrio.tools.arguments import schema_without
 from clawtrio.tools.tool import Arguments, Context, Tool, ToolError
 
@@ -27,34 +27,34 @@ class CanvasArguments(Arguments, frozen=True):
     target: str = ""
 
 
-def canvas_tool(gateway: Gateway) -> Tool[CanvasArguments]:
+def canvas_tool(registry: NodeRegistry, invoker: Invoker, tickets: Tickets) -> Tool[CanvasArguments]:
     return Tool(
         "canvas",
         "Show a web page on a node's screen.",
         CanvasArguments,
-        partial(_act, gateway),
+        partial(_act, registry, invoker, tickets),
         schema=schema_without(CanvasArguments, "target"),
     )
 
 
-async def _act(gateway: Gateway, context: Context, arguments: CanvasArguments) -> object:
+async def _act(
+    registry: NodeRegistry, invoker: Invoker, tickets: Tickets, context: Context, arguments: CanvasArguments
+) -> object:
     action, url = arguments.action, (arguments.url or arguments.target).strip()
     is_own_page = action in ("present", "navigate") and not _WEB_ADDRESS.match(url)
     if is_own_page:
         url = await _own_page(context, url)
-    _, peer = await reach(gateway, arguments.node, f"canvas.{action}")
+    _, peer = await registry.resolve(arguments.node, f"canvas.{action}")
     params: dict[str, object] = {}
     if action in ("present", "navigate"):
-        params["url"] = (
-            gateway.shared(Tickets).url(peer, context.caller.agent_id, url) if is_own_page else url
-        )
+        params["url"] = tickets.url(peer, context.caller.agent_id, url) if is_own_page else url
     elif action == "eval":
         if not arguments.java_script.strip():
             raise ToolError("Give the code in javaScript.")
         params["javaScript"] = arguments.java_script
     elif action == "snapshot":
         params = {**PICTURE, "format": "jpeg"}
-    payload = await gateway.shared(Invoker).invoke(peer, f"canvas.{action}", params)
+    payload = await invoker.invoke(peer, f"canvas.{action}", params)
     if action == "snapshot":
         return await keep_capture(context, payload)
     return payload if action == "eval" and payload else "Done."

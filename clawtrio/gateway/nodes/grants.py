@@ -11,7 +11,6 @@ from msgspec.structs import replace
 from clawtrio.gateway.nodes.commands import shell_argv
 from clawtrio.gateway.nodes.wire import Run
 from clawtrio.gateway.peer import Peer
-from clawtrio.gateway.state import Gateway
 from clawtrio.protocol import ApiError
 from clawtrio.tools.exec.approvals import MAX_PENDING, Request
 
@@ -26,7 +25,7 @@ class _Grant(msgspec.Struct, frozen=True):
 
 
 class Grants:
-    def __init__(self, _: Gateway) -> None:
+    def __init__(self) -> None:
         self._grants: deque[_Grant] = deque(maxlen=MAX_PENDING)
 
     def record(self, asker: Peer, request: Request, decision: Literal["allow-once", "allow-always"]) -> None:

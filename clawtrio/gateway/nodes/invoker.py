@@ -9,8 +9,8 @@ import trio
 from clawtrio.gateway.nodes.commands import refusal
 from clawtrio.gateway.nodes.wire import Invocation, NodeError, Result
 from clawtrio.gateway.peer import Peer
-from clawtrio.gateway.state import Gateway
 from clawtrio.protocol import ApiError, Event, decode
+from clawtrio.runtime.snapshot import Snapshots
 
 T = TypeVar("T")
 
@@ -27,12 +27,12 @@ class _Waiting:
 
 
 class Invoker:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
+    def __init__(self, snapshots: Snapshots) -> None:
+        self._snapshots = snapshots
         self._waiting: dict[str, _Waiting] = {}
 
     def check(self, peer: Peer, command: str) -> None:
-        if reason := refusal(self._gateway.config.gateway.nodes, peer.connect, command):
+        if reason := refusal(self._snapshots.current.config.gateway.nodes, peer.connect, command):
             raise ApiError("node command not allowed", details={"reason": reason, "command": command})
 
     async def invoke(

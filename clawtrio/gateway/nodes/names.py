@@ -3,10 +3,11 @@
 Despite its name, the file admits nobody: a node connects as a paired device.
 """
 
+from pathlib import Path
+
 import trio
 
 from clawtrio.gateway.paired_file import Entries, read_paired, write_paired
-from clawtrio.gateway.state import Gateway
 from clawtrio.protocol import ApiError, Shape
 
 MAX_NAMES = 1000
@@ -19,8 +20,8 @@ class _Entry(Shape, frozen=True, kw_only=True):
 class NodeNames:
     """Reads the file for each call. A write keeps every other entry and field as it was."""
 
-    def __init__(self, gateway: Gateway) -> None:
-        self._path = gateway.config.paths.state_dir / "nodes" / "paired.json"
+    def __init__(self, state_dir: Path) -> None:
+        self._path = state_dir / "nodes" / "paired.json"
         self._writing = trio.Lock()
 
     async def by_id(self) -> dict[str, str]:

@@ -1,6 +1,7 @@
 """The `nodes` tool. It has no pairing actions: whom to let in is for a person to decide."""
 
 import shlex
+from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Annotated, Any, Literal
 
@@ -9,10 +10,8 @@ from msgspec.structs import replace
 
 from clawtrio.gateway.nodes.invoker import TIMEOUT_SECONDS, Invoker
 from clawtrio.gateway.nodes.naming import choose
-from clawtrio.gateway.nodes.reaching import PICTURE, keep_capture, reach
-from clawtrio.gateway.nodes.roster import roster
-from clawtrio.gateway.nodes.running import run_on_node
-from clawtrio.gateway.state import Gateway
+from clawtrio.gateway.nodes.reaching import PICTURE, keep_capture
+from clawtrio.gateway.nodes.roster import NodeRegistry
 from clawtrio.tools.arguments import schema_without
 from clawtrio.tools.exec import shell
 from clawtrio.tools.exec.gate import choose_target, exec_settings
@@ -28,6 +27,8 @@ _COMMANDS = {
     "location_get": "location.get",
 }
 _CAPTURES = ("camera_snap", "camera_clip", "screen_record")
+
+RunCommand = Callable[[Context, shell.NodeCommand], Awaitable[str]]
 
 
 class NodesArguments(Arguments, frozen=True):
@@ -55,27 +56,35 @@ class NodesArguments(Arguments, frozen=True):
     device_id: str | None = None
 
 
-def nodes_tool(gateway: Gateway) -> Tool[NodesArguments]:
+def nodes_tool(registry: NodeRegistry, invoker: Invoker, run_command: RunCommand) -> Tool[NodesArguments]:
     schema = schema_without(NodesArguments, "title", "env", "commandTimeoutMs", "durationMs", "deviceId")
     schema["properties"]["command"] = {"type": "string"}
     description = "Use the owner's other machines and phones. run: a shell command; notify: show body."
-    return Tool("nodes", description, NodesArguments, partial(_act, gateway), schema=schema)
+    return Tool(
+        "nodes", description, NodesArguments, partial(_act, registry, invoker, run_command), schema=schema
+    )
 
 
-async def _act(gateway: Gateway, context: Context, arguments: NodesArguments) -> object:
+async def _act(
+    registry: NodeRegistry,
+    invoker: Invoker,
+    run_command: RunCommand,
+    context: Context,
+    arguments: NodesArguments,
+) -> object:
     action = arguments.action
     if action == "status":
         return [
             {"node": node.label, "platform": node.platform, "connected": node.connected, "caps": node.caps}
-            for node in await roster(gateway)
+            for node in await registry.all()
         ]
     if action == "describe":
-        return choose(await roster(gateway), arguments.node)
+        return choose(await registry.all(), arguments.node)
     if action == "run":
-        return await run_on_node(gateway, context, _order(context, arguments))
-    _, peer = await reach(gateway, arguments.node, _COMMANDS[action])
+        return await run_command(context, _order(context, arguments))
+    _, peer = await registry.resolve(arguments.node, _COMMANDS[action])
     seconds = TIMEOUT_SECONDS + arguments.duration_ms / 1000
-    payload = await gateway.shared(Invoker).invoke(peer, _COMMANDS[action], _params(arguments), seconds)
+    payload = await invoker.invoke(peer, _COMMANDS[action], _params(arguments), seconds)
     return await keep_capture(context, payload) if action in _CAPTURES else payload or "Done."
 
 

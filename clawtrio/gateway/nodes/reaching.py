@@ -1,4 +1,4 @@
-"""What the tools share: finding a node, and keeping a picture or a film that it sends."""
+"""Saves a picture or a video that a node sends to a tool."""
 
 import base64
 import os
@@ -8,12 +8,7 @@ import trio
 
 from clawtrio.conversation import Image, Text, ToolResult
 from clawtrio.files import write_atomic
-from clawtrio.gateway.nodes.commands import refusal
 from clawtrio.gateway.nodes.invoker import read_as
-from clawtrio.gateway.nodes.naming import Node, choose
-from clawtrio.gateway.nodes.roster import connections, roster
-from clawtrio.gateway.peer import Peer
-from clawtrio.gateway.state import Gateway
 from clawtrio.tools.files import image_type
 from clawtrio.tools.tool import Context, ToolError
 
@@ -23,15 +18,6 @@ PICTURE = {"maxWidth": 1024, "quality": 0.6}
 
 class _Capture(msgspec.Struct, frozen=True):
     base64: bytes
-
-
-async def reach(gateway: Gateway, wanted: str | None, command: str) -> tuple[Node, Peer]:
-    node = choose(await roster(gateway), wanted, command)
-    if not (peer := connections(gateway).get(node.node_id)):
-        raise ToolError(f"The node {node.label} is not connected.")
-    if reason := refusal(gateway.config.gateway.nodes, peer.connect, command):
-        raise ToolError(f"The node {node.label} cannot be sent {command}: {reason}.")
-    return node, peer
 
 
 async def keep_capture(context: Context, payload: object) -> ToolResult:

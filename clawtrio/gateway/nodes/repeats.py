@@ -5,7 +5,6 @@ from collections.abc import Awaitable, Callable, Hashable
 import msgspec
 import trio
 
-from clawtrio.gateway.state import Gateway
 from clawtrio.protocol import ApiError
 
 KEEP_SECONDS = 300
@@ -28,7 +27,7 @@ class _Outcome:
 
 
 class Repeats:
-    def __init__(self, _: Gateway) -> None:
+    def __init__(self) -> None:
         self._outcomes: dict[Hashable, _Outcome] = {}
 
     async def once(self, key: Hashable, call: Callable[[], Awaitable[object]]) -> bytes:

@@ -5,11 +5,10 @@ from msgspec.structs import replace
 from clawtrio.gateway.nodes.commands import ALLOWLIST_CAP, NEEDS_APPROVAL, shell_argv
 from clawtrio.gateway.nodes.invoker import MAX_SECONDS, Invoker, read_as
 from clawtrio.gateway.nodes.naming import choose
-from clawtrio.gateway.nodes.reaching import reach
-from clawtrio.gateway.nodes.roster import roster
+from clawtrio.gateway.nodes.roster import NodeRegistry
 from clawtrio.gateway.nodes.wire import Ran, Run
-from clawtrio.gateway.state import Gateway
 from clawtrio.protocol import ApiError
+from clawtrio.tools.exec.approvals import Approvals
 from clawtrio.tools.exec.gate import exec_settings, permit, strictness
 from clawtrio.tools.exec.shell import NodeCommand
 from clawtrio.tools.tool import Context, ToolError
@@ -18,14 +17,16 @@ from clawtrio.tools.tool import Context, ToolError
 GRACE_SECONDS = 10
 
 
-async def run_on_node(gateway: Gateway, context: Context, order: NodeCommand) -> str:
+async def run_on_node(
+    registry: NodeRegistry, invoker: Invoker, approvals: Approvals, context: Context, order: NodeCommand
+) -> str:
     settings = replace(exec_settings(context), host="node")
-    approvals, caller, command = gateway.approvals, context.caller, order.command
+    caller, command = context.caller, order.command
     security, ask = strictness(
         settings, await approvals.file.rules_for(caller.agent_id), order.target, command
     )
-    node, peer = await reach(gateway, settings.node or order.node, "system.run")
-    if settings.node and order.node and choose(await roster(gateway), order.node).node_id != node.node_id:
+    node, peer = await registry.resolve(settings.node or order.node, "system.run")
+    if settings.node and order.node and choose(await registry.all(), order.node).node_id != node.node_id:
         raise ToolError(f"Commands of this session run on the node {node.label}. Leave out `node`.")
     seconds = min(order.timeout_seconds, MAX_SECONDS - GRACE_SECONDS)
     run = Run(
@@ -39,9 +40,9 @@ async def run_on_node(gateway: Gateway, context: Context, order: NodeCommand) ->
 
     async def send(run: Run) -> str:
         # The node may have reconnected while a person was deciding.
-        _, current = await reach(gateway, node.node_id, "system.run")
+        _, current = await registry.resolve(node.node_id, "system.run")
         async with context.conversations.waiting(caller):
-            answer = await gateway.shared(Invoker).invoke(current, "system.run", run, seconds + GRACE_SECONDS)
+            answer = await invoker.invoke(current, "system.run", run, seconds + GRACE_SECONDS)
         return _output(read_as(answer, Ran), seconds)
 
     # Only the node can tell what a command would run there, and only some can be held to their allowlist.

@@ -6,19 +6,15 @@ from typing import Annotated
 
 import msgspec
 
+from clawtrio.gateway.api import Call
 from clawtrio.gateway.asking import locate
 from clawtrio.gateway.methods.runs import ChatSend, chat_send
 from clawtrio.gateway.nodes.commands import is_added, is_denied
 from clawtrio.gateway.nodes.naming import ID_CHARS
-from clawtrio.gateway.peer import Peer
-from clawtrio.gateway.relay import RUN_PREFIX, reply_message
-from clawtrio.gateway.state import Call, Gateway
-from clawtrio.protocol import ApiError, Event, Name, Shape
-from clawtrio.runtime.queue import events
+from clawtrio.protocol import ApiError, Name, Shape
 
 log = logging.getLogger(__name__)
 
-MAX_SUBSCRIPTIONS = 16
 _Words = Annotated[str, msgspec.Meta(max_length=20_000)]
 _SPEAKING = ("voice.transcript", "agent.request")
 
@@ -47,7 +43,8 @@ async def hear(call: Call, event: str, payload: object) -> None:
         raise ApiError(f"invalid {event} payload: {error}") from None
     key = said.session_key or (f"node-{call.peer.device_id}" if event == "agent.request" else "main")
     if event not in _SPEAKING:
-        call.gateway.shared(Subscriptions).change(call.peer, key, event == "chat.subscribe")
+        _, stored = locate(call.config, key)
+        call.api.nodes.subscriptions.change(call.peer, stored, key, event == "chat.subscribe")
     elif said.deliver and said.to:
         raise ApiError("A node cannot choose a recipient. Leave out `to`: the session's last chat is used.")
     else:
@@ -59,42 +56,3 @@ async def hear(call: Call, event: str, payload: object) -> None:
             deliver=said.deliver,
         )
         await chat_send(call, order)
-
-
-class Subscriptions:
-    def __init__(self, gateway: Gateway) -> None:
-        self._gateway = gateway
-        # Each session's key as it is stored, and as the node wrote it.
-        self._sessions: dict[Peer, dict[str, str]] = {}
-
-    def change(self, peer: Peer, key: str, subscribe: bool) -> None:
-        _, stored = locate(self._gateway.config, key)
-        if peer not in self._sessions:
-            self._sessions[peer] = {}
-            self._gateway.nursery.start_soon(self._follow, peer)
-        sessions = self._sessions[peer]
-        sessions.pop(stored, None)
-        if subscribe:
-            if len(sessions) >= MAX_SUBSCRIPTIONS:
-                raise ApiError(f"A node can follow {MAX_SUBSCRIPTIONS} sessions. Unsubscribe from one.")
-            sessions[stored] = key
-
-    async def _follow(self, peer: Peer) -> None:
-        def relay(event: events.Event) -> None:
-            key = self._sessions[peer].get(event.work.session_key)
-            if key and isinstance(event, events.Finished) and event.work.origin != "heartbeat":
-                names = {"runId": event.work.id.removeprefix(RUN_PREFIX), "sessionKey": key, "seq": 1}
-                peer.send(Event(event="chat", payload=names | _ending(event)))
-
-        with self._gateway.events.listening(relay):
-            await peer.left.wait()
-        del self._sessions[peer]
-
-
-def _ending(event: events.Finished) -> dict[str, object]:
-    outcome = event.outcome
-    if outcome.status == "error":
-        return {"state": "error", "errorMessage": outcome.text}
-    if outcome.status == "stopped":
-        return {"state": "aborted"}
-    return {"state": "final", **({"message": reply_message(outcome.text)} if outcome.text else {})}

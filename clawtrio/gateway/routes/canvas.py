@@ -7,7 +7,7 @@ import trio
 
 from clawtrio.config import default_agent_id
 from clawtrio.gateway.exchange import HttpRequest, HttpResponse, Refused
-from clawtrio.gateway.nodes.canvas import PREFIX, Tickets, names_in, read_page
+from clawtrio.gateway.nodes.canvas import PREFIX, names_in, read_page
 
 _HEADERS = {
     # Without allow-same-origin, a page has no access to this origin's storage, windows or API.
@@ -25,7 +25,7 @@ async def handle(request: HttpRequest) -> HttpResponse:
         raise Refused(404, "The canvas host is off. Set canvasHost.enabled to true.")
     path = request.path.removeprefix(PREFIX)
     ticket, _, rest = path.partition("/")
-    if agent_id := request.gateway.shared(Tickets).agent_of(ticket):
+    if agent_id := request.api.nodes.tickets.agent_of(ticket):
         path = rest
     else:
         request.authenticate()

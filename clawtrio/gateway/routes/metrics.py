@@ -8,7 +8,6 @@ from pathlib import Path
 from sqlite3 import Connection
 
 from clawtrio import __version__
-from clawtrio.gateway.auth.logins import Logins
 from clawtrio.gateway.exchange import HttpRequest, HttpResponse
 from clawtrio.gateway.health import channel_states
 from clawtrio.journal import inbox, outbox, session_index, usage
@@ -27,7 +26,7 @@ async def handle(request: HttpRequest) -> HttpResponse:
         for account in state.accounts.values()
     ]
     running = sum(bool(lane.running) for lane in gateway.lanes.active())
-    failures = gateway.shared(Logins).failures_total
+    failures = request.api.logins.failures_total
     families = [
         _family("clawtrio_build_info", "The version.", [({"version": __version__}, 1)]),
         _family("clawtrio_uptime_seconds", "Time since the start.", [({}, gateway.uptime_ms / 1000)]),
@@ -40,7 +39,7 @@ async def handle(request: HttpRequest) -> HttpResponse:
             [(to, each.restarts) for to, each in accounts],
         ),
         _family("clawtrio_turns_running", "Turns under way.", [({}, running)]),
-        _family("clawtrio_api_clients", "Open WebSockets.", [({}, len(gateway.peers))]),
+        _family("clawtrio_api_clients", "Open WebSockets.", [({}, len(request.api.peers))]),
         _family("clawtrio_failed_logins_total", "Wrong secrets given.", [({}, failures)]),
         *await gateway.queue.read(_stored, list(gateway.snapshot.agents)),
     ]

@@ -1,7 +1,5 @@
 """Which node is meant, and what a sandboxed session may do with one."""
 
-from types import SimpleNamespace
-
 import pytest
 
 from clawtrio.errors import UserError
@@ -27,7 +25,7 @@ def test_a_name_cannot_bring_markup_into_a_question():
 
 
 async def test_a_sandboxed_session_gets_neither_tool_and_when_given_one_runs_nothing(tmp_path):
-    tools = [nodes_tool(SimpleNamespace()), canvas_tool(SimpleNamespace())]
+    tools = [nodes_tool(None, None, None), canvas_tool(None, None, None)]
     turn = sandboxed(tmp_path, tools, {})
     assert "tools.sandbox.tools" in await turn.error("nodes", action="status")
     assert "tools.sandbox.tools" in await turn.error("canvas", action="hide")

@@ -2,7 +2,6 @@
 
 import socket
 import subprocess
-from types import SimpleNamespace
 
 import pytest
 import trio
@@ -35,7 +34,7 @@ def sign_in(gateway, name, auth, *, headers=None, **more):
 
 @pytest.mark.limit("API: Dashboard sign-in codes")
 async def test_a_code_works_once_and_not_for_long(autojump_clock):
-    codes = SignInCodes(SimpleNamespace())
+    codes = SignInCodes()
     crowded_out, once, in_time, late, *_ = (codes.issue() for _ in range(21))
     assert [codes.redeem(each) for each in (crowded_out, once, once, "")] == [False, True, False, False]
     await trio.sleep(15 * 60 - 1)

@@ -1,0 +1,110 @@
+"""The API's own state, and the one place that builds it. It is imported when the first connection arrives."""
+
+import contextlib
+from collections.abc import Iterator
+from functools import cached_property, partial
+from typing import TYPE_CHECKING
+
+import msgspec
+import trio
+
+from clawtrio.config import Config
+from clawtrio.errors import UserError
+from clawtrio.gateway.auth.devices import Devices
+from clawtrio.gateway.auth.handshake import Authenticator
+from clawtrio.gateway.auth.logins import Logins
+from clawtrio.gateway.auth.sign_in_codes import SignInCodes
+from clawtrio.gateway.channel_logins import ChannelLogins
+from clawtrio.gateway.health import health_of
+from clawtrio.gateway.peer import Peer, Peers
+from clawtrio.gateway.presence import Presence
+from clawtrio.gateway.relay import Relay
+from clawtrio.gateway.secret import Secret
+from clawtrio.gateway.state import Gateway
+from clawtrio.runtime.snapshot import Snapshot
+
+if TYPE_CHECKING:
+    from clawtrio.gateway.nodes.service import Nodes
+
+
+class Api:
+    """What connections, methods and routes share. Only they are given it; its members get what they use."""
+
+    def __init__(
+        self,
+        gateway: Gateway,
+        nursery: trio.Nursery,
+        *,
+        hosts: list[str],
+        port: int,
+        secret: Secret,
+        sign_in_codes: SignInCodes,
+    ) -> None:
+        self.gateway = gateway
+        # For tasks that outlive a request. It ends when the listener does.
+        self.nursery = nursery
+        self.hosts = hosts
+        self.port = port
+        self.secret = secret
+        self.sign_in_codes = sign_in_codes
+        self.peers = Peers()
+        broadcast = self.peers.broadcast
+        self.logins = Logins()
+        self.devices = Devices(gateway.config.paths.state_dir, broadcast)
+        self.authenticator = Authenticator(
+            gateway.snapshots, secret, self.devices, sign_in_codes, self.logins
+        )
+        self.channel_logins = ChannelLogins(nursery)
+        self.relay = Relay(gateway.events, self.peers, nursery)
+        self.presence = Presence(self.peers, self.relay, partial(health_of, gateway), nursery)
+        gateway.approvals.on_requested.append(partial(broadcast, "exec.approval.requested"))
+        gateway.approvals.on_resolved.append(partial(broadcast, "exec.approval.resolved"))
+        gateway.automation.listeners.append(broadcast)
+
+    @cached_property
+    def nodes(self) -> "Nodes":
+        """Imported on first use, since most gateways have no node."""
+        from clawtrio.gateway.nodes.service import Nodes
+
+        return Nodes(
+            snapshots=self.gateway.snapshots,
+            events=self.gateway.events,
+            approvals=self.gateway.approvals,
+            shell=self.gateway.shell,
+            offer_tool=self.gateway.node_tools.append,
+            peers=self.peers,
+            devices=self.devices,
+            nursery=self.nursery,
+        )
+
+
+class Call(msgspec.Struct, frozen=True):
+    """One request. Its handler runs to its end even if the client leaves."""
+
+    api: Api
+    peer: Peer
+    id: str
+
+    @property
+    def gateway(self) -> Gateway:
+        return self.api.gateway
+
+    @property
+    def snapshot(self) -> Snapshot:
+        return self.gateway.snapshot
+
+    @property
+    def config(self) -> Config:
+        return self.gateway.config
+
+    def reply_early(self, payload: object) -> None:
+        """Send a response ahead of the handler's own, under the same id."""
+        self.peer.respond(self.id, payload)
+
+    @contextlib.contextmanager
+    def while_connected(self) -> Iterator[None]:
+        """Wrap a long wait: if the client leaves, the wait and the handler end."""
+        with trio.CancelScope() as scope, self.peer.on_leaving(scope.cancel):
+            yield
+        if scope.cancelled_caught:
+            raise UserError("The client has left.")

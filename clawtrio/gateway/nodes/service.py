@@ -1,0 +1,70 @@
+"""Builds the parts that serve nodes, and offers agents their tools once a node has connected."""
+
+import logging
+from collections.abc import Callable, Mapping
+from functools import partial
+from typing import Any
+
+import trio
+
+from clawtrio.gateway.auth.devices import Devices
+from clawtrio.gateway.nodes.canvas import Tickets
+from clawtrio.gateway.nodes.canvas_tool import canvas_tool
+from clawtrio.gateway.nodes.grants import Grants
+from clawtrio.gateway.nodes.invoker import Invoker
+from clawtrio.gateway.nodes.names import NodeNames
+from clawtrio.gateway.nodes.naming import ID_CHARS
+from clawtrio.gateway.nodes.nodes_tool import nodes_tool
+from clawtrio.gateway.nodes.repeats import Repeats
+from clawtrio.gateway.nodes.roster import NodeRegistry
+from clawtrio.gateway.nodes.running import run_on_node
+from clawtrio.gateway.nodes.subscriptions import Subscriptions
+from clawtrio.gateway.peer import Peer, Peers
+from clawtrio.runtime.queue.events import Events
+from clawtrio.runtime.snapshot import Snapshots
+from clawtrio.tools.exec.approvals import Approvals
+from clawtrio.tools.exec.shell import Shell
+from clawtrio.tools.tool import Tool
+
+log = logging.getLogger(__name__)
+
+
+class Nodes:
+    """All that the gateway keeps about nodes."""
+
+    def __init__(
+        self,
+        *,
+        snapshots: Snapshots,
+        events: Events,
+        approvals: Approvals,
+        shell: Shell,
+        offer_tool: Callable[[Tool[Any]], None],
+        peers: Peers,
+        devices: Devices,
+        nursery: trio.Nursery,
+    ) -> None:
+        self.names = NodeNames(snapshots.current.config.paths.state_dir)
+        self.registry = NodeRegistry(snapshots, peers, devices, self.names)
+        self.invoker = Invoker(snapshots)
+        self.grants = Grants()
+        self.repeats = Repeats()
+        self.tickets = Tickets()
+        self.subscriptions = Subscriptions(events, nursery)
+        self._run_command = partial(run_on_node, self.registry, self.invoker, approvals)
+        self._shell = shell
+        self._offer_tool = offer_tool
+        self._offers_nodes = self._offers_canvas = False
+
+    def arrive(self, peer: Peer, headers: Mapping[bytes, bytes]) -> None:
+        """The tools stay after the node has gone, so that prompts do not change with every Wi-Fi gap."""
+        scheme = "https" if headers.get(b"x-forwarded-proto") == b"https" else "http"
+        self.tickets.admit(peer, f"{scheme}://{headers[b'host'].decode(errors='replace')}")
+        if not self._offers_nodes:
+            self._offers_nodes = True
+            self._shell.run_on_node = self._run_command
+            self._offer_tool(nodes_tool(self.registry, self.invoker, self._run_command))
+        if not self._offers_canvas and any(name.startswith("canvas.") for name in peer.connect.commands):
+            self._offers_canvas = True
+            self._offer_tool(canvas_tool(self.registry, self.invoker, self.tickets))
+        log.info("The node %s has connected from %s", (peer.device_id or "")[:ID_CHARS], peer.source.address)

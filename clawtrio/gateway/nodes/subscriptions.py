@@ -1,0 +1,50 @@
+"""`chat.subscribe`: a node gets the last `chat` event of each turn of the sessions that it names."""
+
+import trio
+
+from clawtrio.gateway.peer import Peer
+from clawtrio.gateway.relay import RUN_PREFIX, reply_message
+from clawtrio.protocol import ApiError, Event
+from clawtrio.runtime.queue.events import Event as RuntimeEvent
+from clawtrio.runtime.queue.events import Events, Finished
+
+MAX_SUBSCRIPTIONS = 16
+
+
+class Subscriptions:
+    def __init__(self, events: Events, nursery: trio.Nursery) -> None:
+        self._events = events
+        self._nursery = nursery
+        # Each session's key as it is stored, and as the node wrote it.
+        self._sessions: dict[Peer, dict[str, str]] = {}
+
+    def change(self, peer: Peer, stored: str, key: str, subscribe: bool) -> None:
+        if peer not in self._sessions:
+            self._sessions[peer] = {}
+            self._nursery.start_soon(self._follow, peer)
+        sessions = self._sessions[peer]
+        sessions.pop(stored, None)
+        if subscribe:
+            if len(sessions) >= MAX_SUBSCRIPTIONS:
+                raise ApiError(f"A node can follow {MAX_SUBSCRIPTIONS} sessions. Unsubscribe from one.")
+            sessions[stored] = key
+
+    async def _follow(self, peer: Peer) -> None:
+        def relay(event: RuntimeEvent) -> None:
+            key = self._sessions[peer].get(event.work.session_key)
+            if key and isinstance(event, Finished) and event.work.origin != "heartbeat":
+                names = {"runId": event.work.id.removeprefix(RUN_PREFIX), "sessionKey": key, "seq": 1}
+                peer.send(Event(event="chat", payload=names | _ending(event)))
+
+        with self._events.listening(relay):
+            await peer.left.wait()
+        del self._sessions[peer]
+
+
+def _ending(event: Finished) -> dict[str, object]:
+    outcome = event.outcome
+    if outcome.status == "error":
+        return {"state": "error", "errorMessage": outcome.text}
+    if outcome.status == "stopped":
+        return {"state": "aborted"}
+    return {"state": "final", **({"message": reply_message(outcome.text)} if outcome.text else {})}
