@@ -1,11 +1,11 @@
 """`clawtrio logs`: the latest lines that the running gateway has logged."""
 
 import argparse
-import json
 import sys
 import time
 from datetime import datetime
 
+from clawtrio import jsonio
 from clawtrio.cli import remote
 from clawtrio.cli.output import print_error, print_text
 from clawtrio.errors import UserError
@@ -41,10 +41,11 @@ def run(args: argparse.Namespace) -> None:
 
 def _print(lines: list[str], as_json: bool) -> None:
     for line in lines:
-        record = json.loads(line)
+        record = jsonio.loads(line)
         level, message = record["_meta"]["logLevelName"], record.get("1") or record["0"]
         if as_json:
-            print(json.dumps({"time": record["time"], "level": level.lower(), "message": message}))
+            fields = {"time": record["time"], "level": level.lower(), "message": message}
+            print(jsonio.dumps(fields, ascii_only=True).decode())
         else:
             print_text(
                 f"{datetime.fromisoformat(record['time']).astimezone():%Y-%m-%d %H:%M:%S} {level} {message}"

@@ -5,11 +5,11 @@ from typing import TypeVar
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.gateway.api import Api
 from clawtrio.gateway.auth.logins import same_secret
 from clawtrio.gateway.source import Source
 from clawtrio.gateway.state import Gateway
-from clawtrio.jsonio import encode
 from clawtrio.protocol import decode
 
 T = TypeVar("T")
@@ -33,7 +33,7 @@ class Refused(Exception):
 
 
 def json_response(value: object, status: int = 200) -> HttpResponse:
-    return HttpResponse(status, encode(value), "application/json; charset=utf-8")
+    return HttpResponse(status, jsonio.dumps(value), "application/json; charset=utf-8")
 
 
 class HttpRequest(msgspec.Struct, frozen=True):

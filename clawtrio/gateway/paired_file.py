@@ -5,7 +5,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from clawtrio.files import write_atomic
+from clawtrio import jsonio
+from clawtrio.files import decode_text, write_atomic
 from clawtrio.protocol import ApiError
 
 T = TypeVar("T")
@@ -15,11 +16,11 @@ Entries = dict[str, dict[str, Any]]
 
 def read_paired(path: Path, shape: type[dict[str, T]], after_deleting: str) -> tuple[Entries, dict[str, T]]:
     try:
-        entries = msgspec.json.decode(path.read_text("utf-8-sig").strip() or "{}", type=Entries)
+        entries = jsonio.loads_object(decode_text(path.read_bytes()).strip() or "{}")
         return entries, msgspec.convert(entries, shape)
     except FileNotFoundError:
         return {}, {}
-    except (OSError, ValueError, msgspec.DecodeError, RecursionError) as error:
+    except (OSError, ValueError) as error:
         raise ApiError(
             f"Cannot read {path} ({error}). Mend it, or delete it and {after_deleting}.", "UNAVAILABLE"
         ) from None
@@ -27,6 +28,6 @@ def read_paired(path: Path, shape: type[dict[str, T]], after_deleting: str) -> t
 
 def write_paired(path: Path, entries: Entries) -> None:
     try:
-        write_atomic(path, msgspec.json.format(msgspec.json.encode(entries)))
+        write_atomic(path, jsonio.dumps(entries, indent=True))
     except OSError as error:
         raise ApiError(f"Cannot write {path}: {error.strerror}.", "UNAVAILABLE") from None

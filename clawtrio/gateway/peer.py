@@ -9,11 +9,11 @@ from typing import TYPE_CHECKING
 import msgspec
 import trio
 
+from clawtrio import jsonio
 from clawtrio.clock import now_ms
 from clawtrio.gateway.auth.hello import Connect
 from clawtrio.gateway.scopes import EVENTS, entitlements
 from clawtrio.gateway.source import Source
-from clawtrio.jsonio import encode
 from clawtrio.protocol import MAX_FRAME_BYTES, MAX_NODE_FRAME_BYTES, Event, Response
 
 if TYPE_CHECKING:
@@ -65,7 +65,7 @@ class Peer:
             self._queue.clear()
             self.close(1008, "slow consumer")
             return
-        data = encode(frame)
+        data = jsonio.encode(frame)
         self._queue.append(data)
         self._buffered += _weight(data)
         self._more.unpark()
@@ -134,7 +134,7 @@ class Peers:
         """Queue an event for every client whose scopes allow it. A slow client skips a droppable one."""
         scope = EVENTS[event]
         if recipients := [peer for peer in self._open if scope in peer.entitlements]:
-            encoded = msgspec.Raw(encode(payload))
+            encoded = msgspec.Raw(jsonio.encode(payload))
             for peer in recipients:
                 peer.emit(event, encoded, droppable=droppable, versions=versions)
 

@@ -8,7 +8,7 @@ import msgspec
 
 from clawtrio.config import Config, required
 from clawtrio.errors import UserError
-from clawtrio.files import write_atomic
+from clawtrio.files import decode_text, write_atomic
 
 
 class Secret(msgspec.Struct, frozen=True):
@@ -38,7 +38,7 @@ def find_secret(config: Config) -> Secret | None:
     if token := auth.token or environment.get("CLAWDBOT_GATEWAY_TOKEN", "").strip():
         return Secret("token", required(token))
     try:
-        token = token_path(config).read_text("utf-8-sig", "replace").strip()
+        token = decode_text(token_path(config).read_bytes(), "replace").strip()
     except FileNotFoundError:
         return None
     return Secret("token", token) if token else None

@@ -11,6 +11,7 @@ import wsproto
 from trio_websocket import CloseReason, ConnectionClosed, WebSocketConnection, wrap_server_stream
 from wsproto.utilities import ProtocolError
 
+from clawtrio import jsonio
 from clawtrio.clock import now_ms
 from clawtrio.gateway.api import Api, Call
 from clawtrio.gateway.auth.handshake import WrongProtocol, read_connect
@@ -124,7 +125,7 @@ async def _receive(socket: WebSocketConnection, max_bytes: int) -> str | bytes:
 
 
 async def _send(socket: WebSocketConnection, frame: Response | Event) -> None:
-    await socket.send_message(msgspec.json.encode(frame).decode())
+    await socket.send_message(jsonio.encode(frame).decode())
 
 
 async def _converse(
@@ -158,8 +159,8 @@ def _read_request(peer: Peer, text: str | bytes) -> Request | None:
         return decode(text, Request)
     except msgspec.ValidationError as error:
         try:
-            request_id = msgspec.json.decode(text, type=_Identified).id
-        except (msgspec.DecodeError, RecursionError):
+            request_id = jsonio.decode(text, _Identified).id
+        except msgspec.DecodeError:
             request_id = "invalid"
         failure = Failure(code="INVALID_REQUEST", message=f"invalid request frame: {error}")
         peer.send(Response(id=request_id, ok=False, error=failure))

@@ -11,6 +11,7 @@ from typing import Any, get_type_hints
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.gateway.scopes import ADMIN, APPROVALS, NODE, PAIRING, READ, WRITE
 
 AREAS: dict[str, dict[str, str]] = {
@@ -106,4 +107,4 @@ def load(name: str) -> Method:
     area = next(area for area, methods in AREAS.items() if name in methods)
     handler = getattr(importlib.import_module(f"clawtrio.gateway.methods.{area}"), re.sub("[.-]", "_", name))
     hints = get_type_hints(handler)
-    return Method(hints["params"], hints["return"], handler, msgspec.json.Decoder(hints["params"]).decode)
+    return Method(hints["params"], hints["return"], handler, jsonio.decoder(hints["params"]))

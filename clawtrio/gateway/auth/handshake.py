@@ -5,6 +5,7 @@ import logging
 import msgspec
 import trio
 
+from clawtrio import jsonio
 from clawtrio.clock import now_ms
 from clawtrio.gateway.auth import signature
 from clawtrio.gateway.auth.devices import Devices, PairingRequest, Token
@@ -31,7 +32,7 @@ def read_connect(request: Request) -> Connect:
     if request.method != "connect":
         raise ApiError("invalid handshake: first request must be connect")
     try:
-        connect = msgspec.json.decode(request.params, type=Connect)
+        connect = jsonio.decode(request.params, Connect)
     except msgspec.DecodeError as error:
         raise ApiError(f"invalid connect params: {error}") from None
     if not connect.min_protocol <= PROTOCOL <= connect.max_protocol:

@@ -6,9 +6,10 @@ from pathlib import Path
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.clock import now_ms
 from clawtrio.errors import UserError
-from clawtrio.files import write_atomic
+from clawtrio.files import decode_text, write_atomic
 from clawtrio.gateway.auth.hello import Connect, DeviceProof
 
 _KEY_BYTES = 32
@@ -72,11 +73,11 @@ def prove(connect: Connect, nonce: str | None, identity_file: Path) -> DevicePro
         public = new.public_key().public_bytes(forms.Encoding.PEM, forms.PublicFormat.SubjectPublicKeyInfo)
         private = new.private_bytes(forms.Encoding.PEM, forms.PrivateFormat.PKCS8, forms.NoEncryption())
         made = _Identity(1, device_id(raw_key(public.decode())), public.decode(), private.decode(), now_ms())
-        write_atomic(identity_file, msgspec.json.encode(made))
+        write_atomic(identity_file, jsonio.encode(made))
     try:
-        stored = msgspec.json.decode(identity_file.read_text("utf-8-sig"), type=_Identity)
+        stored = jsonio.decode(decode_text(identity_file.read_bytes()), _Identity)
         key = forms.load_pem_private_key(stored.private_key_pem.encode(), None)
-    except (ValueError, TypeError, msgspec.DecodeError):
+    except (ValueError, TypeError):
         key = None
     if not isinstance(key, Ed25519PrivateKey):
         raise UserError(f"{identity_file} holds no usable key. Delete it, and pair this device again.")

@@ -11,8 +11,8 @@ import wsproto
 from wsproto import events
 from wsproto.utilities import ProtocolError
 
+from clawtrio import jsonio
 from clawtrio.errors import UserError
-from clawtrio.jsonio import encode
 
 MAX_FRAME_CHARACTERS = 25 * 1024 * 1024
 
@@ -61,7 +61,7 @@ class Link:
             raise
 
     def send(self, frame: object) -> None:
-        self.send_text(encode(frame).decode())
+        self.send_text(jsonio.dumps(frame).decode())
 
     def send_text(self, text: str) -> None:
         self._send(events.TextMessage(text))
@@ -69,7 +69,7 @@ class Link:
     def receive(self, timeout: float | None) -> Any:
         """The next frame."""
         try:
-            return msgspec.json.decode(self._next_message(timeout), type=dict)
+            return jsonio.loads_object(self._next_message(timeout))
         except msgspec.DecodeError:
             raise self._stranger() from None
 

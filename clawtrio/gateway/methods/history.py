@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 import msgspec
 import trio
 
+from clawtrio import jsonio
 from clawtrio.clock import now_ms
 from clawtrio.conversation import (
     AssistantMessage,
@@ -171,9 +172,9 @@ async def _idle(call: Call, spelling: str) -> _Stored:
 def _within_limit(path: Path, limit: int) -> list[Message]:
     kept, room = [], MAX_HISTORY_BYTES
     for message in newest_first(path, limit):
-        if (size := len(msgspec.json.encode(message))) > room // 2:
+        if (size := len(jsonio.encode(message))) > room // 2:
             message = without_images(message)
-            size = len(msgspec.json.encode(message))
+            size = len(jsonio.encode(message))
         if (room := room - size) < 0:
             break
         kept.append(message)

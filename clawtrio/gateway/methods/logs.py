@@ -5,6 +5,7 @@ from typing import Annotated
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.clock import iso
 from clawtrio.config import Config
 from clawtrio.config.editing.secrets import secrets_in
@@ -61,6 +62,6 @@ def _as_json(line: Line, secrets: list[str]) -> str:
     text, time = line.text, iso(line.at_ms)
     for secret in secrets:
         text = text.replace(secret, "<hidden>")
-    name = msgspec.json.encode({"subsystem": line.source.removeprefix("clawtrio.")}).decode()
+    name = jsonio.dumps({"subsystem": line.source.removeprefix("clawtrio.")}).decode()
     meta = {"name": name, "date": time, "logLevelName": _LEVELS.get(line.level, line.level)}
-    return msgspec.json.encode({"0": text, "_meta": meta, "time": time}).decode()
+    return jsonio.dumps({"0": text, "_meta": meta, "time": time}).decode()

@@ -6,6 +6,7 @@ from typing import Any, TypeVar
 import msgspec
 import trio
 
+from clawtrio import jsonio
 from clawtrio.gateway.nodes.commands import refusal
 from clawtrio.gateway.nodes.wire import Invocation, NodeError, Result
 from clawtrio.gateway.peer import Peer
@@ -52,7 +53,7 @@ class Invoker:
             id=str(uuid.uuid4()),
             node_id=peer.device_id or "",
             command=command,
-            params_json=None if params is None else msgspec.json.encode(params).decode(),
+            params_json=None if params is None else jsonio.dumps(params).decode(),
             timeout_ms=round(seconds * 1000),
             idempotency_key=key,
         )

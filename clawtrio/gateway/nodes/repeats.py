@@ -2,9 +2,9 @@
 
 from collections.abc import Awaitable, Callable, Hashable
 
-import msgspec
 import trio
 
+from clawtrio import jsonio
 from clawtrio.protocol import ApiError
 
 KEEP_SECONDS = 300
@@ -36,7 +36,7 @@ class Repeats:
         if (outcome := self._outcomes.get(key)) is None:
             outcome = self._outcomes[key] = _Outcome()
             try:
-                outcome.encoded, outcome.error = msgspec.json.encode(await call()), None
+                outcome.encoded, outcome.error = jsonio.dumps(await call()), None
             except ApiError as error:
                 outcome.error = error.with_traceback(None)
             finally:

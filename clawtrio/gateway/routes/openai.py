@@ -7,6 +7,7 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
+from clawtrio import jsonio
 from clawtrio.agent.reply import preview_text
 from clawtrio.errors import UserError
 from clawtrio.gateway.exchange import HttpRequest, HttpResponse, Refused, Write, json_response
@@ -14,7 +15,6 @@ from clawtrio.gateway.relay import RUN_PREFIX
 from clawtrio.gateway.routes.openai_request import Completion, work_of
 from clawtrio.gateway.state import Gateway
 from clawtrio.journal.records import Outcome, Work
-from clawtrio.jsonio import encode
 from clawtrio.runtime.queue.events import Event, Finished, Streamed
 
 MAX_BODY_BYTES = 1024 * 1024
@@ -104,7 +104,7 @@ async def _stream(
     gateway: Gateway, work: Work, head: dict[str, object], with_usage: bool, write: Write
 ) -> None:
     async def event(data: object) -> None:
-        await write(b"data: " + encode(data) + b"\n\n")
+        await write(b"data: " + jsonio.dumps(data) + b"\n\n")
 
     async def chunk(delta: dict[str, str], finish_reason: str | None = None) -> None:
         await event({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]})
