@@ -106,7 +106,7 @@ def _here(config: "Config", args: argparse.Namespace, run_id: str) -> Any:
     import trio
 
     from clawtrio.app import answer_once
-    from clawtrio.gateway.asking import locate
+    from clawtrio.gateway.asking import resolve_key
     from clawtrio.gateway.methods.runs import completed
     from clawtrio.journal.database import StorageError
     from clawtrio.journal.records import Options, Work
@@ -115,8 +115,8 @@ def _here(config: "Config", args: argparse.Namespace, run_id: str) -> Any:
 
     options = Options(thinking=args.thinking, timeout_seconds=args.timeout)
     text = args.message.encode(errors="replace").decode()
-    session = locate(config, args.session, args.agent)
-    work = Work(run_id, *session, "api", text, rights=Rights(owner=True), options=options)
+    key = resolve_key(config, args.session, args.agent)
+    work = Work(run_id, key.agent_id, key.text, "api", text, rights=Rights(owner=True), options=options)
     # A model that has to be downloaded first takes minutes.
     progress = logging.getLogger("clawtrio.embedded.fetcher")
     progress.setLevel(logging.INFO)

@@ -6,21 +6,22 @@ import re
 from clawtrio.config import Config, agent_ids, no_such_agent, normalise_agent_id
 from clawtrio.conversation import Image
 from clawtrio.errors import UserError
-from clawtrio.routing import agent_of_key, canonical_key
+from clawtrio.routing import canonical_key
 from clawtrio.runtime.turn.commands.parse import LEVELS
+from clawtrio.session_key import SessionKey
 from clawtrio.tools.files import image_type
 
 MAX_IMAGES = 10
 
 
-def locate(config: Config, key: str, agent_id: str | None = None) -> tuple[str, str]:
-    """The agent, which exists, and the key as it is stored."""
-    stored = canonical_key(config, key, agent_id)
-    if (owner := agent_of_key(stored)) not in agent_ids(config):
-        raise no_such_agent(owner, agent_ids(config))
-    if agent_id and owner != normalise_agent_id(agent_id):
-        raise UserError(f"The session {stored} is not one of agent '{agent_id}'. Name only one of the two.")
-    return owner, stored
+def resolve_key(config: Config, text: str, agent_id: str | None = None) -> SessionKey:
+    """The stored form of a session key as a client wrote it. Raises UserError unless its agent exists."""
+    key = SessionKey.parse(canonical_key(config, text, agent_id))
+    if key.agent_id not in agent_ids(config):
+        raise no_such_agent(key.agent_id, agent_ids(config))
+    if agent_id and key.agent_id != normalise_agent_id(agent_id):
+        raise UserError(f"The session {key} is not one of agent '{agent_id}'. Name only one of the two.")
+    return key
 
 
 def one_of(name: str, value: str, choices: tuple[str, ...]) -> str:

@@ -13,6 +13,7 @@ from clawtrio.gateway.scopes import ADMIN, EVENTS, READ
 from clawtrio.gateway.table import SCOPES
 from clawtrio.protocol import PROTOCOL, ApiError
 from clawtrio.routing import canonical_key
+from clawtrio.session_key import SessionKey
 
 
 async def welcome(api: Api, peer: Peer, request_id: str, token: Token | None) -> None:
@@ -23,7 +24,7 @@ async def welcome(api: Api, peer: Peer, request_id: str, token: Token | None) ->
         raise ApiError("unauthorized: the device token has just changed")
 
     config, presence = api.gateway.config, api.presence
-    main = canonical_key(config, "main")
+    main = SessionKey.parse(canonical_key(config, "main"))
     snapshot: dict[str, object] = {
         "presence": presence.entries(peer) if reads else [],
         "health": health,
@@ -31,8 +32,8 @@ async def welcome(api: Api, peer: Peer, request_id: str, token: Token | None) ->
         "uptimeMs": api.gateway.uptime_ms,
         "sessionDefaults": {
             "defaultAgentId": default_agent_id(config),
-            "mainKey": main.split(":", 2)[2],
-            "mainSessionKey": main,
+            "mainKey": main.name,
+            "mainSessionKey": main.text,
             "scope": "per-sender",
         },
     }

@@ -7,7 +7,7 @@ import trio
 from clawtrio.config import default_agent_id
 from clawtrio.conversation import ModelInfo
 from clawtrio.gateway.api import Call
-from clawtrio.gateway.asking import locate
+from clawtrio.gateway.asking import resolve_key
 from clawtrio.ports import ModelError
 from clawtrio.protocol import Params, Shape
 from clawtrio.routing import canonical_key
@@ -75,14 +75,14 @@ async def agents_list(call: Call, params: Params) -> AgentList:
 
 
 async def agent_identity_get(call: Call, params: OfSession) -> AgentIdentity:
-    agent_id, _ = locate(call.config, params.session_key or "main", params.agent_id)
+    agent_id = resolve_key(call.config, params.session_key or "main", params.agent_id).agent_id
     identity = call.snapshot.agents[agent_id].entry.identity
     name = identity.name or "Assistant"
     return AgentIdentity(agent_id=agent_id, name=name, avatar=identity.avatar or identity.emoji or name[0])
 
 
 async def models_list(call: Call, params: OfAgent) -> ModelList:
-    agent_id, _ = locate(call.config, "main", params.agent_id)
+    agent_id = resolve_key(call.config, "main", params.agent_id).agent_id
     return ModelList(
         models=[
             ListedModel(
@@ -99,7 +99,7 @@ async def models_list(call: Call, params: OfAgent) -> ModelList:
 
 
 async def skills_status(call: Call, params: OfAgent) -> skills.SkillsStatus:
-    agent_id, _ = locate(call.config, "main", params.agent_id)
+    agent_id = resolve_key(call.config, "main", params.agent_id).agent_id
     return await trio.to_thread.run_sync(skills.skills_status, call.config, agent_id)
 
 

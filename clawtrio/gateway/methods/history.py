@@ -21,13 +21,13 @@ from clawtrio.conversation import (
 from clawtrio.errors import UserError
 from clawtrio.files import write_atomic
 from clawtrio.gateway.api import Call
-from clawtrio.gateway.asking import locate
+from clawtrio.gateway.asking import resolve_key
 from clawtrio.gateway.relay import reply_message
 from clawtrio.gateway.transcripts import archive_name, newest_first, transcript_path
 from clawtrio.journal import session_index
 from clawtrio.protocol import Name, Params, Shape
 from clawtrio.runtime.queue.transaction import Transaction
-from clawtrio.sessions.entry import SessionEntry
+from clawtrio.runtime.turn.session import Session
 from clawtrio.sessions.transcript import Entry, without_images
 
 MAX_HISTORY_BYTES = 6 * 2**20
@@ -91,33 +91,23 @@ class Compacted(Shape, frozen=True, kw_only=True):
     kept: int
 
 
-class _Stored(msgspec.Struct, frozen=True):
-    agent_id: str
-    key: str
-    entry: SessionEntry
-    path: Path
-
-
 async def chat_history(call: Call, params: History) -> Messages:
     default = call.config.agents.defaults.thinking_default or "off"
-    if not (session := await _stored(call, params.session_key)):
+    if not (session := await _find(call, params.session_key)):
         return Messages(session_key=params.session_key, messages=[], thinking_level=default)
     return Messages(
         session_key=params.session_key,
         session_id=session.entry.session_id,
-        messages=await trio.to_thread.run_sync(_within_limit, session.path, params.limit),
+        messages=await trio.to_thread.run_sync(_within_limit, _path(session), params.limit),
         thinking_level=session.entry.thinking_level or default,
     )
 
 
 async def chat_inject(call: Call, params: Inject) -> Injected:
-    session = await _idle(call, params.session_key)
+    session = await _find_idle(call, params.session_key)
     text = f"[{params.label}]\n\n{params.message}" if params.label else params.message
     entry = Entry(AssistantMessage((Text(text),), "", "gateway", "injected", Usage(), "stop", now_ms()))
-    workspace = call.snapshot.agent(session.agent_id).workspace
-    transcript = await call.gateway.transcripts.open(
-        session.path, session.entry.session_id, workspace, session.key
-    )
+    transcript = await session.transcript(call.gateway.transcripts)
     await transcript.append(entry)
     names = {"runId": f"inject-{entry.id}", "sessionKey": params.session_key}
     message = reply_message(text, stopReason="injected")
@@ -129,10 +119,10 @@ async def sessions_preview(call: Call, params: Preview) -> Previews:
     previews = []
     for key in params.keys:
         try:
-            session = await _stored(call, key)
+            session = await _find(call, key)
         except UserError:
             session = None
-        items = await trio.to_thread.run_sync(_items, session.path, params) if session else []
+        items = await trio.to_thread.run_sync(_items, _path(session), params) if session else []
         previews.append(
             SessionPreview(key=key, status="ok" if items else "empty" if session else "missing", items=items)
         )
@@ -140,33 +130,33 @@ async def sessions_preview(call: Call, params: Preview) -> Previews:
 
 
 async def sessions_compact(call: Call, params: Compact) -> Compacted:
-    session = await _idle(call, params.key)
-    archived, kept = await trio.to_thread.run_sync(_keep_last, session.path, params.max_lines)
+    session = await _find_idle(call, params.key)
+    archived, kept = await trio.to_thread.run_sync(_keep_last, _path(session), params.max_lines)
     if archived:
-        call.gateway.transcripts.forget(session.path)
+        call.gateway.transcripts.forget(_path(session))
         await call.gateway.queue.transact(
-            Transaction.change_entry, session.agent_id, session.key, {"total_tokens": None}
+            Transaction.change_entry, session.key.agent_id, session.key.text, {"total_tokens": None}
         )
-    return Compacted(ok=True, key=session.key, compacted=bool(archived), archived=archived, kept=kept)
+    return Compacted(ok=True, key=session.key.text, compacted=bool(archived), archived=archived, kept=kept)
 
 
-async def _stored(call: Call, spelling: str) -> _Stored | None:
+async def _find(call: Call, given_key: str) -> Session | None:
     snapshot = call.snapshot
-    agent_id, key = locate(call.config, spelling)
-    entry = await call.gateway.queue.read(session_index.get, agent_id, key)
-    return (
-        _Stored(agent_id, key, entry, transcript_path(snapshot.agents[agent_id], key, entry))
-        if entry
-        else None
-    )
+    key = resolve_key(snapshot.config, given_key)
+    entry = await call.gateway.queue.read(session_index.get, key.agent_id, key.text)
+    return Session(snapshot, key, entry) if entry else None
 
 
-async def _idle(call: Call, spelling: str) -> _Stored:
-    if not (session := await _stored(call, spelling)):
-        raise UserError(f"session not found: {spelling}")
-    if (lane := call.gateway.lanes.of(session.key)) and lane.running:
+async def _find_idle(call: Call, given_key: str) -> Session:
+    if not (session := await _find(call, given_key)):
+        raise UserError(f"session not found: {given_key}")
+    if (lane := call.gateway.lanes.of(session.key.text)) and lane.running:
         raise UserError(f"A turn is running in {session.key}. Wait for it, or stop it with chat.abort.")
     return session
+
+
+def _path(session: Session) -> Path:
+    return transcript_path(session.agent, session.key.text, session.entry)
 
 
 def _within_limit(path: Path, limit: int) -> list[Message]:

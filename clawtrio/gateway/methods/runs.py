@@ -12,7 +12,7 @@ import trio
 from clawtrio.clock import now_ms
 from clawtrio.errors import UserError
 from clawtrio.gateway.api import Call
-from clawtrio.gateway.asking import images_of, locate, thinking_level
+from clawtrio.gateway.asking import images_of, resolve_key, thinking_level
 from clawtrio.gateway.methods.sessions import find_session
 from clawtrio.gateway.relay import RUN_PREFIX
 from clawtrio.gateway.scopes import APPROVALS
@@ -21,6 +21,7 @@ from clawtrio.journal.records import Options, Outcome, Work
 from clawtrio.messages import Address, Rights
 from clawtrio.protocol import ApiError, Milliseconds, Name, Params, Shape
 from clawtrio.runtime.turn.commands.parse import interpret
+from clawtrio.session_key import SessionKey
 
 
 class Attachment(msgspec.Struct, frozen=True):
@@ -136,11 +137,11 @@ async def chat_send(call: Call, params: ChatSend) -> RunState:
     if outcome:
         return _ended(run_id, outcome)
     if not known:
-        agent_id, key = locate(call.config, params.session_key)
+        key = resolve_key(call.config, params.session_key)
         seconds = params.timeout_ms / 1000 if params.timeout_ms else None
         options = Options(thinking=thinking_level(params.thinking), timeout_seconds=seconds)
-        to = await _last_chat(call, agent_id, key) if params.deliver else None
-        work = _work(call, params, agent_id, key, options, to)
+        to = await _last_chat(call, key) if params.deliver else None
+        work = _work(call, params, key, options, to)
         call.api.relay.spell(work.id, params.session_key)
         known = not await call.gateway.queue.submit(work)
     return RunState(run_id=run_id, status="in_flight" if known else "started")
@@ -156,7 +157,7 @@ async def agent_wait(call: Call, params: Wait) -> RunState:
 
 
 async def chat_abort(call: Call, params: Abort) -> Aborted:
-    _, key = locate(call.config, params.session_key)
+    key = resolve_key(call.config, params.session_key).text
     if params.run_id:
         stopped = await call.gateway.queue.stop(key, only=RUN_PREFIX + params.run_id)
         stopped = stopped or await call.gateway.queue.stop(key, only=params.run_id)
@@ -214,7 +215,7 @@ async def _agent_work(call: Call, params: AgentRun) -> Work:
     spelling = params.session_key
     if params.session_id and not spelling:
         spelling = await find_session(call, "sessionId", params.session_id, params.agent_id)
-    agent_id, key = locate(call.config, spelling or "main", params.agent_id)
+    key = resolve_key(call.config, spelling or "main", params.agent_id)
     to = None
     if params.deliver:
         channel = params.reply_channel or params.channel
@@ -222,7 +223,7 @@ async def _agent_work(call: Call, params: AgentRun) -> Work:
             thread = None if params.thread_id is None else str(params.thread_id)
             account_id = params.reply_account_id or params.account_id
             to = call.snapshot.address(None if channel == "last" else channel, target, account_id, thread)
-        elif not (to := await _last_chat(call, agent_id, key)):
+        elif not (to := await _last_chat(call, key)):
             raise UserError("This session has no chat to deliver to. Name one with 'to' and 'channel'.")
     options = Options(
         thinking=thinking_level(params.thinking),
@@ -231,24 +232,24 @@ async def _agent_work(call: Call, params: AgentRun) -> Work:
         label=params.label,
         spawned_by=params.spawned_by,
     )
-    work = _work(call, params, agent_id, key, options, to)
-    call.api.relay.spell(work.id, spelling or key)
+    work = _work(call, params, key, options, to)
+    call.api.relay.spell(work.id, spelling or key.text)
     return work
 
 
-async def _last_chat(call: Call, agent_id: str, key: str) -> Address | None:
-    entry = await call.gateway.queue.read(session_index.get, agent_id, key)
+async def _last_chat(call: Call, key: SessionKey) -> Address | None:
+    entry = await call.gateway.queue.read(session_index.get, key.agent_id, key.text)
     to = entry.last_address if entry else None
     return to if to and (to.channel, to.account_id) in call.snapshot.accounts else None
 
 
-def _work(call: Call, params: Message, agent_id: str, key: str, options: Options, to: Address | None) -> Work:
+def _work(call: Call, params: Message, key: SessionKey, options: Options, to: Address | None) -> Work:
     if not (params.message.strip() or params.attachments):
         raise UserError("The message is empty. Give text or an attachment.")
     work = Work(
         RUN_PREFIX + params.idempotency_key,
-        agent_id,
-        key,
+        key.agent_id,
+        key.text,
         "api",
         params.message,
         images=images_of([attachment.content for attachment in params.attachments]),

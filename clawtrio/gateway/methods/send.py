@@ -9,7 +9,7 @@ from clawtrio.config import CHANNELS
 from clawtrio.conversation import ModelInfo
 from clawtrio.errors import UserError
 from clawtrio.gateway.api import Call
-from clawtrio.gateway.asking import locate
+from clawtrio.gateway.asking import resolve_key
 from clawtrio.journal import inbox
 from clawtrio.journal.records import Delivery, Outcome
 from clawtrio.messages import Address, OutboundFile, Rights
@@ -56,13 +56,13 @@ async def send(call: Call, params: Send) -> Sent:
     if params.channel and params.channel.strip().lower() not in CHANNELS:
         raise ApiError(f"unsupported channel: {params.channel}")
     to = call.snapshot.address(params.channel, params.to, params.account_id, params.thread_id)
-    agent_id, key = locate(call.config, params.session_key or "main")
+    key = resolve_key(call.config, params.session_key or "main")
     # Two outcomes make a repeat harmless: that the message was queued, and what the service then said.
     queued_id, sent_id = f"send:{run_id}", f"sent:{run_id}"
     if not await queue.read(inbox.outcome, queued_id):
         caller = Caller(
-            agent_id=agent_id,
-            session_key=key,
+            agent_id=key.agent_id,
+            session_key=key.text,
             run_id=queued_id,
             origin="api",
             model=_NO_MODEL,

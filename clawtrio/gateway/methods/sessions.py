@@ -14,7 +14,7 @@ from clawtrio.config import Agent
 from clawtrio.conversation import ToolResultMessage, text_of
 from clawtrio.errors import UserError
 from clawtrio.gateway.api import Call
-from clawtrio.gateway.asking import locate, one_of
+from clawtrio.gateway.asking import one_of, resolve_key
 from clawtrio.gateway.methods.catalog import Defaults, model_defaults
 from clawtrio.gateway.transcripts import archive_name, first_words, newest_first, transcript_path
 from clawtrio.journal import session_index
@@ -165,7 +165,7 @@ async def find_session(
 
 async def sessions_patch(call: Call, params: Patch) -> Changed:
     snapshot = call.snapshot
-    agent_id, key = locate(call.config, params.key)
+    key = resolve_key(call.config, params.key)
     changes: dict[str, str | None] = {}
     for field, wire_name in zip(Patch.__struct_fields__, Patch.__struct_encode_fields__, strict=True):
         if field == "key" or (value := getattr(params, field)) is UNSET:
@@ -176,45 +176,47 @@ async def sessions_patch(call: Call, params: Patch) -> Changed:
     if len(changes.get("label") or "") > MAX_LABEL_CHARS:
         raise UserError(f"invalid label: use at most {MAX_LABEL_CHARS} characters")
     if "model" in changes:
-        entry = await call.gateway.queue.transact(Transaction.current_entry, agent_id, key, sync=False)
+        entry = await call.gateway.queue.transact(
+            Transaction.current_entry, key.agent_id, key.text, sync=False
+        )
         try:
-            session = await Session(snapshot, SessionKey.parse(key), entry).set_model(changes.pop("model"))
+            session = await Session(snapshot, key, entry).set_model(changes.pop("model"))
         except ModelError as error:
             raise UserError(str(error)) from None
         changes |= session.model_fields
-    entry = await call.gateway.queue.transact(_patch, agent_id, key, changes)
-    return Changed(ok=True, key=key, path=snapshot.agents[agent_id].sessions_file_setting, entry=entry)
-
-
-async def sessions_reset(call: Call, params: ByKey) -> Changed:
-    agent_id, key = locate(call.config, params.key)
-    path = call.snapshot.agents[agent_id].sessions_file_setting
+    entry = await call.gateway.queue.transact(_patch, key, changes)
     return Changed(
-        ok=True, key=key, path=path, entry=await call.gateway.queue.transact(_reset, agent_id, key)
+        ok=True, key=key.text, path=snapshot.agents[key.agent_id].sessions_file_setting, entry=entry
     )
 
 
+async def sessions_reset(call: Call, params: ByKey) -> Changed:
+    key = resolve_key(call.config, params.key)
+    path = call.snapshot.agents[key.agent_id].sessions_file_setting
+    return Changed(ok=True, key=key.text, path=path, entry=await call.gateway.queue.transact(_reset, key))
+
+
 async def sessions_delete(call: Call, params: Delete) -> Deleted:
-    agent_id, key = locate(call.config, params.key)
-    agent = call.snapshot.agents[agent_id]
-    if key == canonical_key(call.config, "main"):
+    key = resolve_key(call.config, params.key)
+    agent = call.snapshot.agents[key.agent_id]
+    if key.text == canonical_key(call.config, "main"):
         raise UserError(f"Cannot delete the main session ({key}).")
-    await call.gateway.queue.stop(key)
-    entry = await call.gateway.queue.transact(_delete, agent_id, key)
+    await call.gateway.queue.stop(key.text)
+    entry = await call.gateway.queue.transact(_delete, key)
     archived = []
     if entry and params.delete_transcript:
-        path = transcript_path(agent, key, entry)
+        path = transcript_path(agent, key.text, entry)
         call.gateway.transcripts.forget(path)
         if await trio.Path(path).exists():
             archived.append(str(await trio.Path(path).rename(archive_name(path, "deleted"))))
-    return Deleted(ok=True, key=key, deleted=entry is not None, archived=archived)
+    return Deleted(ok=True, key=key.text, deleted=entry is not None, archived=archived)
 
 
 def _agents(call: Call, agent_id: str | None) -> dict[str, Agent]:
     agents = call.snapshot.agents
     if not agent_id:
         return agents
-    only, _ = locate(call.config, "main", agent_id)
+    only = resolve_key(call.config, "main", agent_id).agent_id
     return {only: agents[only]}
 
 
@@ -260,27 +262,27 @@ def _row(agent: Agent, key: str, entry: SessionEntry, params: Listing) -> dict[s
     return row
 
 
-def _patch(tx: Transaction, agent_id: str, key: str, changes: dict[str, str | None]) -> SessionEntry:
+def _patch(tx: Transaction, key: SessionKey, changes: dict[str, str | None]) -> SessionEntry:
     if label := changes.get("label"):
-        others = session_index.newest(tx.db, agent_id)
-        if any(entry.label == label and other != key for other, entry in others):
+        others = session_index.newest(tx.db, key.agent_id)
+        if any(entry.label == label and other != key.text for other, entry in others):
             raise UserError(f"label already in use: {label}")
     # An expired session is begun anew first, or the next message would discard the change.
-    entry = tx.current_entry(agent_id, key)
+    entry = tx.current_entry(key.agent_id, key.text)
     entry = replace(entry, updated_at=tx.now, **changes)
-    tx.put_entry(agent_id, key, entry)
+    tx.put_entry(key.agent_id, key.text, entry)
     return entry
 
 
-def _reset(tx: Transaction, agent_id: str, key: str) -> SessionEntry:
-    old = tx.entry(agent_id, key)
+def _reset(tx: Transaction, key: SessionKey) -> SessionEntry:
+    old = tx.entry(key.agent_id, key.text)
     kept = {field: getattr(old, field) for field in _KEPT_BY_RESET} if old else {}
     entry = replace(begin_session(old, tx.now), input_tokens=0, output_tokens=0, total_tokens=0, **kept)
-    tx.put_entry(agent_id, key, entry)
+    tx.put_entry(key.agent_id, key.text, entry)
     return entry
 
 
-def _delete(tx: Transaction, agent_id: str, key: str) -> SessionEntry | None:
-    entry = tx.entry(agent_id, key)
-    tx.delete_entry(agent_id, key)
+def _delete(tx: Transaction, key: SessionKey) -> SessionEntry | None:
+    entry = tx.entry(key.agent_id, key.text)
+    tx.delete_entry(key.agent_id, key.text)
     return entry

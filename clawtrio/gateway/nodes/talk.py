@@ -7,7 +7,7 @@ from typing import Annotated
 import msgspec
 
 from clawtrio.gateway.api import Call
-from clawtrio.gateway.asking import locate
+from clawtrio.gateway.asking import resolve_key
 from clawtrio.gateway.methods.runs import ChatSend, chat_send
 from clawtrio.gateway.nodes.commands import is_added, is_denied
 from clawtrio.gateway.nodes.naming import ID_CHARS
@@ -43,7 +43,7 @@ async def hear(call: Call, event: str, payload: object) -> None:
         raise ApiError(f"invalid {event} payload: {error}") from None
     key = said.session_key or (f"node-{call.peer.device_id}" if event == "agent.request" else "main")
     if event not in _SPEAKING:
-        _, stored = locate(call.config, key)
+        stored = resolve_key(call.config, key).text
         call.api.nodes.subscriptions.change(call.peer, stored, key, event == "chat.subscribe")
     elif said.deliver and said.to:
         raise ApiError("A node cannot choose a recipient. Leave out `to`: the session's last chat is used.")

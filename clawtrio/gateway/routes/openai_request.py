@@ -8,7 +8,7 @@ from collections.abc import Mapping
 import msgspec
 
 from clawtrio.errors import UserError
-from clawtrio.gateway.asking import images_of, locate
+from clawtrio.gateway.asking import images_of, resolve_key
 from clawtrio.gateway.relay import RUN_PREFIX
 from clawtrio.gateway.state import Gateway
 from clawtrio.journal import session_index
@@ -68,21 +68,21 @@ async def work_of(gateway: Gateway, asked: Completion, headers: Mapping[str, str
     if not (last.text.strip() or images):
         raise UserError("Missing user message in `messages`.")
 
-    agent_id, key = locate(
+    key = resolve_key(
         gateway.snapshot.config,
         headers.get("x-clawdbot-session-key") or _session_name(asked.user),
         headers.get("x-clawdbot-agent-id") or _agent_named(gateway, asked.model.strip()),
     )
     text = last.text
     # A session that exists has the earlier messages already.
-    if earlier and not await gateway.queue.read(session_index.get, agent_id, key):
+    if earlier and not await gateway.queue.read(session_index.get, key.agent_id, key.text):
         quoted = "\n".join(f"{said.role}: {said.text}" for said in earlier if said.text)
         text = f"[The conversation so far]\n{quoted}\n[Now, to you]\n{text}"
     system = "\n\n".join(said.text for said in asked.messages if said.role in _SYSTEM_ROLES)
     return Work(
         f"{RUN_PREFIX}chatcmpl_{uuid.uuid4()}",
-        agent_id,
-        key,
+        key.agent_id,
+        key.text,
         "api",
         text,
         images=images,
