@@ -11,7 +11,7 @@ import time
 import uuid
 
 from bench.rig.options import Options
-from clawtrio.gateway.client.link import Link
+from clawtrio.gateway.client.json_socket import Link
 from tests.fakes.model import FakeModel, Reply
 from tests.support.gateway import Gateway
 

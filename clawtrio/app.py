@@ -13,7 +13,7 @@ from clawtrio import __version__
 from clawtrio.automation.service import Automation
 from clawtrio.config import Config
 from clawtrio.gateway.listener import Listening, listen
-from clawtrio.gateway.state import Gateway
+from clawtrio.gateway.parts import Gateway
 from clawtrio.journal.database import Journal
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.journal.schema import journal_path

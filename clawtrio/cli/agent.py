@@ -106,8 +106,8 @@ def _here(config: "Config", args: argparse.Namespace, run_id: str) -> Any:
     import trio
 
     from clawtrio.app import answer_once
-    from clawtrio.gateway.asking import resolve_key
     from clawtrio.gateway.methods.runs import completed
+    from clawtrio.gateway.params import resolve_key
     from clawtrio.journal.database import StorageError
     from clawtrio.journal.records import Options, Work
     from clawtrio.messages import Rights

@@ -61,7 +61,7 @@ def run(args: argparse.Namespace) -> int | None:
     if args.action in service.ACTIONS:
         return service.run(args)
     if args.action == "schema":
-        from clawtrio.gateway.schema import api_schema
+        from clawtrio.gateway.methods.schema import api_schema
 
         print_json(api_schema())
     elif args.action == "call":
@@ -105,8 +105,8 @@ def _serve(args: argparse.Namespace) -> None:
         import trio
 
         from clawtrio.app import serve
+        from clawtrio.gateway.auth.secret import Secret
         from clawtrio.gateway.listener import Listening
-        from clawtrio.gateway.secret import Secret
 
         secret = None
         if token := (args.own_token or "").strip():
@@ -118,7 +118,7 @@ def _serve(args: argparse.Namespace) -> None:
 
 def _start_log(config: "Config", verbose: bool) -> None:
     from clawtrio.config.checks import advice
-    from clawtrio.gateway.logbook import LOGBOOK
+    from clawtrio.gateway.log_buffer import LOGBOOK
     from clawtrio.setup.journald import adapt_to_journal
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")

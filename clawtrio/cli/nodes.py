@@ -97,7 +97,7 @@ def _explained(message: str, details: Any) -> str:
 def _node(client: "Client", args: argparse.Namespace, command: str | None = None) -> Any:
     import msgspec
 
-    from clawtrio.gateway.nodes.naming import Node, choose
+    from clawtrio.gateway.nodes.selection import Node, choose
 
     return choose(msgspec.convert(client.call("node.list")["nodes"], list[Node]), args.node, command)
 
@@ -110,7 +110,7 @@ def _show(args: argparse.Namespace, result: object, text: str) -> None:
 
 
 def _list(client: "Client", args: argparse.Namespace) -> None:
-    from clawtrio.gateway.nodes.naming import ID_CHARS
+    from clawtrio.gateway.nodes.selection import ID_CHARS
 
     result = client.call("node.list")
     if args.json or not result["nodes"]:

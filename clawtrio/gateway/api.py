@@ -12,15 +12,15 @@ from clawtrio.config import Config
 from clawtrio.errors import UserError
 from clawtrio.gateway.auth.devices import Devices
 from clawtrio.gateway.auth.handshake import Authenticator
-from clawtrio.gateway.auth.logins import Logins
+from clawtrio.gateway.auth.rate_limit import Logins
+from clawtrio.gateway.auth.secret import Secret
 from clawtrio.gateway.auth.sign_in_codes import SignInCodes
 from clawtrio.gateway.channel_logins import ChannelLogins
+from clawtrio.gateway.connections.connection import Peer, Peers
+from clawtrio.gateway.connections.presence import Presence
+from clawtrio.gateway.connections.relay import Relay
 from clawtrio.gateway.health import health_of
-from clawtrio.gateway.peer import Peer, Peers
-from clawtrio.gateway.presence import Presence
-from clawtrio.gateway.relay import Relay
-from clawtrio.gateway.secret import Secret
-from clawtrio.gateway.state import Gateway
+from clawtrio.gateway.parts import Gateway
 from clawtrio.runtime.snapshot import Snapshot
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from clawtrio.automation.heartbeat_plan import Summary, describe
 from clawtrio.clock import now_ms
 from clawtrio.config import default_agent_id
 from clawtrio.config.channel_type import channel_type
-from clawtrio.gateway.state import Gateway
+from clawtrio.gateway.parts import Gateway
 from clawtrio.journal import session_index
 from clawtrio.protocol import Shape
 from clawtrio.sessions.entry import SessionEntry

@@ -12,12 +12,12 @@ import trio
 from clawtrio.config import Config
 from clawtrio.errors import CannotStart, UserError
 from clawtrio.gateway.addresses import page_urls
+from clawtrio.gateway.auth.secret import Secret, configured_port, ensure_secret, port_path
 from clawtrio.gateway.auth.sign_in_codes import SignInCodes, print_first_link
-from clawtrio.gateway.secret import Secret, configured_port, ensure_secret, port_path
-from clawtrio.gateway.state import Gateway
+from clawtrio.gateway.parts import Gateway
 
 if TYPE_CHECKING:
-    from clawtrio.gateway.http import HttpServer
+    from clawtrio.gateway.server.http import HttpServer
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ async def listen(
         nonlocal server
         if server is None:
             from clawtrio.gateway.api import Api
-            from clawtrio.gateway.http import HttpServer
+            from clawtrio.gateway.server.http import HttpServer
 
             server = HttpServer(
                 Api(gateway, handlers, hosts=hosts, port=port, secret=secret, sign_in_codes=codes)

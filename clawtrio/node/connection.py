@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from clawtrio import __version__, jsonio
 from clawtrio.errors import UserError, first_cause
-from clawtrio.gateway.auth.hello import Auth, ClientInfo, Connect
+from clawtrio.gateway.auth.connect import Auth, ClientInfo, Connect
 from clawtrio.gateway.auth.signature import prove
 from clawtrio.gateway.nodes.commands import ALLOWLIST_CAP
 from clawtrio.gateway.nodes.wire import Invocation, NodeError, Result

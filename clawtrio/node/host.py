@@ -8,8 +8,8 @@ import trio
 
 from clawtrio.config import Config
 from clawtrio.errors import CannotStart
-from clawtrio.gateway.auth.hello import Auth
-from clawtrio.gateway.nodes.naming import ID_CHARS
+from clawtrio.gateway.auth.connect import Auth
+from clawtrio.gateway.nodes.selection import ID_CHARS
 from clawtrio.net.backoff import backoff
 from clawtrio.net.errors import HttpError
 from clawtrio.net.http import HttpClient

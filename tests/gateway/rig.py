@@ -12,12 +12,12 @@ from trio_websocket import ConnectionClosed, wrap_client_stream
 from clawtrio.app import Core, make_gateway
 from clawtrio.config import Paths, config_from_dict
 from clawtrio.gateway.api import Api
-from clawtrio.gateway.auth.hello import Connect
+from clawtrio.gateway.auth.connect import Connect
+from clawtrio.gateway.auth.secret import Secret
 from clawtrio.gateway.auth.sign_in_codes import SignInCodes
 from clawtrio.gateway.auth.signature import prove
 from clawtrio.gateway.client import connect_params
-from clawtrio.gateway.http import HttpServer
-from clawtrio.gateway.secret import Secret
+from clawtrio.gateway.server.http import HttpServer
 from clawtrio.runtime.snapshot import Snapshot
 from tests.gateway.kit import TOKEN, fresh
 

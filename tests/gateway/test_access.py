@@ -6,7 +6,7 @@ import stat
 import pytest
 
 from clawtrio.errors import UserError
-from clawtrio.gateway.source import Source, refusal, source_of
+from clawtrio.gateway.auth.client_address import Source, refusal, source_of
 from clawtrio.protocol import ApiError
 from tests.gateway.kit import BEARER, TOKEN, config_for, fresh, turn
 from tests.support.api import Api

@@ -65,8 +65,8 @@ def test_another_machines_command_signs_and_keeps_its_own_secret(gateway, api, t
 @pytest.mark.parametrize(
     ("module", "absent"),
     [
-        ("clawtrio.app", {"cryptography", "wsproto", "clawtrio.gateway.http", "clawtrio.gateway.api"}),
-        ("clawtrio.gateway.http", {"wsproto", "clawtrio.gateway.nodes"}),
+        ("clawtrio.app", {"cryptography", "wsproto", "clawtrio.gateway.server.http", "clawtrio.gateway.api"}),
+        ("clawtrio.gateway.server.http", {"wsproto", "clawtrio.gateway.nodes"}),
         ("clawtrio.gateway.client", {"cryptography", "trio"}),
     ],
 )

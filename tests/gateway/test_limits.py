@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from trio_websocket import ConnectionClosed
 
-from clawtrio.gateway.auth.logins import Logins
-from clawtrio.gateway.logbook import Logbook
-from clawtrio.gateway.source import Source
+from clawtrio.gateway.auth.client_address import Source
+from clawtrio.gateway.auth.rate_limit import Logins
+from clawtrio.gateway.log_buffer import Logbook
 from clawtrio.protocol import decode
 from tests.gateway.kit import TOKEN
 from tests.gateway.rig import LOCAL, REMOTE, pass_time

@@ -7,7 +7,7 @@ import pytest
 import trio
 import trio.testing
 
-from clawtrio.gateway.nodes.repeats import Repeats
+from clawtrio.gateway.nodes.idempotency import Repeats
 from clawtrio.protocol import ApiError
 from tests.gateway.nodes.kit import invocation
 from tests.gateway.rig import pass_time

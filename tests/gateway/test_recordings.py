@@ -4,9 +4,9 @@ import jsonschema
 import msgspec
 import pytest
 
-from clawtrio.gateway.auth.hello import Connect
+from clawtrio.gateway.auth.connect import Connect
 from clawtrio.gateway.auth.signature import verifies
-from clawtrio.gateway.table import SCOPES
+from clawtrio.gateway.methods.table import SCOPES
 from tests.gateway.kit import recording
 from tests.support.api import Api
 

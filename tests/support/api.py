@@ -7,10 +7,10 @@ import time
 import msgspec
 import pytest
 
-from clawtrio.gateway.auth.hello import Connect
+from clawtrio.gateway.auth.connect import Connect
 from clawtrio.gateway.auth.signature import prove
 from clawtrio.gateway.client import Client, connect_params
-from clawtrio.gateway.client.link import Closed, Link
+from clawtrio.gateway.client.json_socket import Closed, Link
 from clawtrio.protocol import ApiError
 
 

@@ -12,7 +12,7 @@ import pytest
 
 from clawtrio.cli.main import COMMANDS
 from clawtrio.config import load_config
-from clawtrio.gateway import table
+from clawtrio.gateway.methods import table
 from tests.support.cli import clean_env, write_config
 
 ROOT = Path(__file__).parents[2]

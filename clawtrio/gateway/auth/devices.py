@@ -14,11 +14,11 @@ import trio
 from msgspec.structs import replace
 
 from clawtrio.clock import now_ms
-from clawtrio.gateway.auth.hello import Connect, DeviceProof
+from clawtrio.gateway.auth.client_address import Source
+from clawtrio.gateway.auth.connect import Connect, DeviceProof
+from clawtrio.gateway.auth.paired_file import Entries, read_paired, write_paired
+from clawtrio.gateway.auth.scopes import entitlements
 from clawtrio.gateway.auth.signature import raw_key, to_text
-from clawtrio.gateway.paired_file import Entries, read_paired, write_paired
-from clawtrio.gateway.scopes import entitlements
-from clawtrio.gateway.source import Source
 from clawtrio.protocol import ApiError, Shape
 
 REQUEST_SECONDS = 300

@@ -8,12 +8,12 @@ import trio
 from clawtrio import jsonio
 from clawtrio.clock import now_ms
 from clawtrio.gateway.auth import signature
+from clawtrio.gateway.auth.client_address import Source
+from clawtrio.gateway.auth.connect import Connect, DeviceProof
 from clawtrio.gateway.auth.devices import Devices, PairingRequest, Token
-from clawtrio.gateway.auth.hello import Connect, DeviceProof
-from clawtrio.gateway.auth.logins import Logins, same_secret
+from clawtrio.gateway.auth.rate_limit import Logins, same_secret
+from clawtrio.gateway.auth.secret import Secret
 from clawtrio.gateway.auth.sign_in_codes import CODE_MINUTES, SignInCodes
-from clawtrio.gateway.secret import Secret
-from clawtrio.gateway.source import Source
 from clawtrio.protocol import PROTOCOL, ApiError, Request
 from clawtrio.runtime.snapshot import Snapshots
 

@@ -10,7 +10,7 @@ from clawtrio import jsonio
 from clawtrio.clock import now_ms
 from clawtrio.errors import UserError
 from clawtrio.files import decode_text, write_atomic
-from clawtrio.gateway.auth.hello import Connect, DeviceProof
+from clawtrio.gateway.auth.connect import Connect, DeviceProof
 
 _KEY_BYTES = 32
 

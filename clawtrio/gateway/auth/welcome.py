@@ -6,11 +6,11 @@ from clawtrio import __version__
 from clawtrio.config import default_agent_id
 from clawtrio.gateway.api import Api
 from clawtrio.gateway.auth.devices import Token
+from clawtrio.gateway.auth.scopes import ADMIN, EVENTS, READ
+from clawtrio.gateway.connections.connection import MAX_BUFFERED_BYTES, Peer
+from clawtrio.gateway.connections.presence import TICK_SECONDS
 from clawtrio.gateway.health import health_of
-from clawtrio.gateway.peer import MAX_BUFFERED_BYTES, Peer
-from clawtrio.gateway.presence import TICK_SECONDS
-from clawtrio.gateway.scopes import ADMIN, EVENTS, READ
-from clawtrio.gateway.table import SCOPES
+from clawtrio.gateway.methods.table import SCOPES
 from clawtrio.protocol import PROTOCOL, ApiError
 from clawtrio.routing import canonical_key
 from clawtrio.session_key import SessionKey

@@ -12,8 +12,8 @@ import msgspec
 from clawtrio import __version__
 from clawtrio.config import Config, required
 from clawtrio.errors import UserError
-from clawtrio.gateway.client.link import Link, NotRunning
-from clawtrio.gateway.secret import configured_port, find_secret, port_path
+from clawtrio.gateway.auth.secret import configured_port, find_secret, port_path
+from clawtrio.gateway.client.json_socket import Link, NotRunning
 from clawtrio.protocol import PROTOCOL, ApiError
 
 __all__ = ["Client", "NotRunning", "call", "connect"]
@@ -112,7 +112,7 @@ def call(
 
 
 def _prove(config: Config, params: dict[str, Any], nonce: str) -> object:
-    from clawtrio.gateway.auth.hello import Connect
+    from clawtrio.gateway.auth.connect import Connect
     from clawtrio.gateway.auth.signature import prove
 
     return prove(msgspec.convert(params, Connect), nonce, config.paths.state_dir / "identity" / "device.json")

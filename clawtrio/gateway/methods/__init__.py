@@ -1,1 +1,1 @@
-"""The methods of the API, one module an area. `gateway.table` lists them."""
+"""The methods of the API, one module an area. `table.py` lists them."""

@@ -7,7 +7,7 @@ import trio
 from clawtrio.config import default_agent_id
 from clawtrio.conversation import ModelInfo
 from clawtrio.gateway.api import Call
-from clawtrio.gateway.asking import resolve_key
+from clawtrio.gateway.params import resolve_key
 from clawtrio.ports import ModelError
 from clawtrio.protocol import Params, Shape
 from clawtrio.routing import canonical_key

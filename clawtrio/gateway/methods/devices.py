@@ -5,9 +5,9 @@ from collections.abc import Sequence
 from msgspec.structs import replace
 
 from clawtrio.gateway.api import Call
+from clawtrio.gateway.auth.connect import Names
 from clawtrio.gateway.auth.devices import About, Device, Devices, PairingRequest, Token, about
-from clawtrio.gateway.auth.hello import Names
-from clawtrio.gateway.scopes import OPERATOR, entitlements
+from clawtrio.gateway.auth.scopes import OPERATOR, entitlements
 from clawtrio.protocol import ApiError, Name, Params, Shape
 
 

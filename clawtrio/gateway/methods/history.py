@@ -21,9 +21,9 @@ from clawtrio.conversation import (
 from clawtrio.errors import UserError
 from clawtrio.files import write_atomic
 from clawtrio.gateway.api import Call
-from clawtrio.gateway.asking import resolve_key
-from clawtrio.gateway.relay import reply_message
-from clawtrio.gateway.transcripts import archive_name, newest_first, transcript_path
+from clawtrio.gateway.connections.relay import reply_message
+from clawtrio.gateway.methods.transcripts import archive_name, newest_first, transcript_path
+from clawtrio.gateway.params import resolve_key
 from clawtrio.journal import session_index
 from clawtrio.protocol import Name, Params, Shape
 from clawtrio.runtime.queue.transaction import Transaction

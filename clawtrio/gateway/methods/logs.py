@@ -10,7 +10,7 @@ from clawtrio.clock import iso
 from clawtrio.config import Config
 from clawtrio.config.editing.secrets import secrets_in
 from clawtrio.gateway.api import Call
-from clawtrio.gateway.logbook import LOGBOOK, Line
+from clawtrio.gateway.log_buffer import LOGBOOK, Line
 from clawtrio.protocol import Params, Shape
 
 # Hiding a shorter value would hide ordinary words.

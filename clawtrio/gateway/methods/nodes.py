@@ -10,12 +10,12 @@ from msgspec.structs import asdict
 from clawtrio.clock import now_ms
 from clawtrio.config import Config, agent_ids
 from clawtrio.gateway.api import Call
+from clawtrio.gateway.auth.scopes import ADMIN
+from clawtrio.gateway.methods.node_events import hear
 from clawtrio.gateway.nodes.commands import APPROVALS_GET, APPROVALS_SET
 from clawtrio.gateway.nodes.invoker import TIMEOUT_SECONDS
-from clawtrio.gateway.nodes.naming import Node
-from clawtrio.gateway.nodes.talk import hear
+from clawtrio.gateway.nodes.selection import Node
 from clawtrio.gateway.nodes.wire import Result
-from clawtrio.gateway.scopes import ADMIN
 from clawtrio.protocol import ApiError, Milliseconds, Name, Ok, Params, Shape, decode
 from clawtrio.tools.skills.survey import survey
 

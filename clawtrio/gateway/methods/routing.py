@@ -8,7 +8,7 @@ from clawtrio.config import default_agent_id
 from clawtrio.config.checks import advice
 from clawtrio.errors import UserError
 from clawtrio.gateway.api import Call
-from clawtrio.gateway.auth.hello import Names
+from clawtrio.gateway.auth.connect import Names
 from clawtrio.protocol import Name, Params, Shape
 from clawtrio.routing import rules_of, trim
 from clawtrio.routing.explain import Explanation, Query, explain

@@ -12,10 +12,10 @@ import trio
 from clawtrio.clock import now_ms
 from clawtrio.errors import UserError
 from clawtrio.gateway.api import Call
-from clawtrio.gateway.asking import images_of, resolve_key, thinking_level
+from clawtrio.gateway.auth.scopes import APPROVALS
+from clawtrio.gateway.connections.relay import RUN_PREFIX
 from clawtrio.gateway.methods.sessions import find_session
-from clawtrio.gateway.relay import RUN_PREFIX
-from clawtrio.gateway.scopes import APPROVALS
+from clawtrio.gateway.params import images_of, resolve_key, thinking_level
 from clawtrio.journal import inbox, session_index
 from clawtrio.journal.records import Options, Outcome, Work
 from clawtrio.messages import Address, Rights

@@ -9,7 +9,7 @@ from clawtrio.config import CHANNELS
 from clawtrio.conversation import ModelInfo
 from clawtrio.errors import UserError
 from clawtrio.gateway.api import Call
-from clawtrio.gateway.asking import resolve_key
+from clawtrio.gateway.params import resolve_key
 from clawtrio.journal import inbox
 from clawtrio.journal.records import Delivery, Outcome
 from clawtrio.messages import Address, OutboundFile, Rights

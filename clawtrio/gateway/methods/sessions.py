@@ -14,9 +14,9 @@ from clawtrio.config import Agent
 from clawtrio.conversation import ToolResultMessage, text_of
 from clawtrio.errors import UserError
 from clawtrio.gateway.api import Call
-from clawtrio.gateway.asking import one_of, resolve_key
 from clawtrio.gateway.methods.catalog import Defaults, model_defaults
-from clawtrio.gateway.transcripts import archive_name, first_words, newest_first, transcript_path
+from clawtrio.gateway.methods.transcripts import archive_name, first_words, newest_first, transcript_path
+from clawtrio.gateway.params import one_of, resolve_key
 from clawtrio.journal import session_index
 from clawtrio.ports import ModelError
 from clawtrio.protocol import Name, Params, Shape

@@ -9,6 +9,7 @@ from clawtrio.clock import now_ms
 from clawtrio.config import default_agent_id
 from clawtrio.config.channel_type import RouteField, channel_type, channel_types
 from clawtrio.gateway.api import Call
+from clawtrio.gateway.connections.presence import Present
 from clawtrio.gateway.health import (
     AccountState,
     ChannelState,
@@ -18,7 +19,6 @@ from clawtrio.gateway.health import (
     recent_sessions,
 )
 from clawtrio.gateway.methods.catalog import Defaults, model_defaults
-from clawtrio.gateway.presence import Present
 from clawtrio.journal import inbox, outbox
 from clawtrio.journal.records import CONTEXT
 from clawtrio.protocol import Milliseconds, Params, Shape

@@ -11,8 +11,8 @@ from urllib.parse import quote
 import msgspec
 
 from clawtrio.config import Config, required, resolve_agent
-from clawtrio.gateway.auth.logins import same_secret
-from clawtrio.gateway.peer import Peer
+from clawtrio.gateway.auth.rate_limit import same_secret
+from clawtrio.gateway.connections.connection import Peer
 
 PREFIX = "/__clawdbot__/canvas/"
 MAX_FILE_BYTES = 8 * 1024 * 1024

@@ -9,9 +9,9 @@ import trio
 from msgspec import Meta
 
 from clawtrio.gateway.nodes.canvas import Tickets, folder_of, names_in, read_page
+from clawtrio.gateway.nodes.captures import PICTURE, keep_capture
 from clawtrio.gateway.nodes.invoker import Invoker
-from clawtrio.gateway.nodes.reaching import PICTURE, keep_capture
-from clawtrio.gateway.nodes.roster import NodeRegistry
+from clawtrio.gateway.nodes.registry import NodeRegistry
 from clawtrio.tools.arguments import schema_without
 from clawtrio.tools.tool import Arguments, Context, Tool, ToolError
 

@@ -1,7 +1,7 @@
 """Which commands a node may be sent."""
 
 from clawtrio.config.schema.gateway import Nodes
-from clawtrio.gateway.auth.hello import ClientInfo, Connect
+from clawtrio.gateway.auth.connect import ClientInfo, Connect
 
 APPROVALS_GET = "system.execApprovals.get"
 APPROVALS_SET = "system.execApprovals.set"

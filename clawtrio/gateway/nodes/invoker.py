@@ -7,9 +7,9 @@ import msgspec
 import trio
 
 from clawtrio import jsonio
+from clawtrio.gateway.connections.connection import Peer
 from clawtrio.gateway.nodes.commands import refusal
 from clawtrio.gateway.nodes.wire import Invocation, NodeError, Result
-from clawtrio.gateway.peer import Peer
 from clawtrio.protocol import ApiError, Event, decode
 from clawtrio.runtime.snapshot import Snapshots
 

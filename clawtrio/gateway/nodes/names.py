@@ -7,7 +7,7 @@ from pathlib import Path
 
 import trio
 
-from clawtrio.gateway.paired_file import Entries, read_paired, write_paired
+from clawtrio.gateway.auth.paired_file import Entries, read_paired, write_paired
 from clawtrio.protocol import ApiError, Shape
 
 MAX_NAMES = 1000

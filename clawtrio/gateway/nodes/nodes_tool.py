@@ -8,10 +8,10 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
+from clawtrio.gateway.nodes.captures import PICTURE, keep_capture
 from clawtrio.gateway.nodes.invoker import TIMEOUT_SECONDS, Invoker
-from clawtrio.gateway.nodes.naming import choose
-from clawtrio.gateway.nodes.reaching import PICTURE, keep_capture
-from clawtrio.gateway.nodes.roster import NodeRegistry
+from clawtrio.gateway.nodes.registry import NodeRegistry
+from clawtrio.gateway.nodes.selection import choose
 from clawtrio.tools.arguments import schema_without
 from clawtrio.tools.exec import shell
 from clawtrio.tools.exec.gate import choose_target, exec_settings

@@ -8,18 +8,18 @@ from typing import Any
 import trio
 
 from clawtrio.gateway.auth.devices import Devices
+from clawtrio.gateway.connections.connection import Peer, Peers
 from clawtrio.gateway.nodes.canvas import Tickets
 from clawtrio.gateway.nodes.canvas_tool import canvas_tool
-from clawtrio.gateway.nodes.grants import Grants
+from clawtrio.gateway.nodes.exec import run_on_node
+from clawtrio.gateway.nodes.idempotency import Repeats
 from clawtrio.gateway.nodes.invoker import Invoker
 from clawtrio.gateway.nodes.names import NodeNames
-from clawtrio.gateway.nodes.naming import ID_CHARS
 from clawtrio.gateway.nodes.nodes_tool import nodes_tool
-from clawtrio.gateway.nodes.repeats import Repeats
-from clawtrio.gateway.nodes.roster import NodeRegistry
-from clawtrio.gateway.nodes.running import run_on_node
+from clawtrio.gateway.nodes.registry import NodeRegistry
+from clawtrio.gateway.nodes.run_approvals import Grants
+from clawtrio.gateway.nodes.selection import ID_CHARS
 from clawtrio.gateway.nodes.subscriptions import Subscriptions
-from clawtrio.gateway.peer import Peer, Peers
 from clawtrio.runtime.queue.events import Events
 from clawtrio.runtime.snapshot import Snapshots
 from clawtrio.tools.exec.approvals import Approvals

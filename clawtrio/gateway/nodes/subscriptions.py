@@ -2,8 +2,8 @@
 
 import trio
 
-from clawtrio.gateway.peer import Peer
-from clawtrio.gateway.relay import RUN_PREFIX, reply_message
+from clawtrio.gateway.connections.connection import Peer
+from clawtrio.gateway.connections.relay import RUN_PREFIX, reply_message
 from clawtrio.protocol import ApiError, Event
 from clawtrio.runtime.queue.events import Event as RuntimeEvent
 from clawtrio.runtime.queue.events import Events, Finished

@@ -1,1 +1,1 @@
-"""The HTTP routes, one module each. `gateway.routing` lists them."""
+"""The HTTP routes, one module each. `table.py` lists them."""

@@ -6,8 +6,8 @@ import mimetypes
 import trio
 
 from clawtrio.config import default_agent_id
-from clawtrio.gateway.exchange import HttpRequest, HttpResponse, Refused
 from clawtrio.gateway.nodes.canvas import PREFIX, names_in, read_page
+from clawtrio.gateway.routes.exchange import HttpRequest, HttpResponse, Refused
 
 _HEADERS = {
     # Without allow-same-origin, a page has no access to this origin's storage, windows or API.

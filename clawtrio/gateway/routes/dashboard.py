@@ -6,7 +6,7 @@ from pathlib import Path
 
 import trio
 
-from clawtrio.gateway.exchange import HttpRequest, HttpResponse, Refused
+from clawtrio.gateway.routes.exchange import HttpRequest, HttpResponse, Refused
 
 _FOLDER = Path(__file__).parents[1] / "web"
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}

@@ -2,7 +2,7 @@
 
 import trio
 
-from clawtrio.gateway.exchange import HttpRequest, HttpResponse, json_response
+from clawtrio.gateway.routes.exchange import HttpRequest, HttpResponse, json_response
 
 JOURNAL_SECONDS = 5
 

@@ -10,7 +10,7 @@ from clawtrio.automation.templates import Delivered
 from clawtrio.clock import iso, now_ms
 from clawtrio.config import unset_variable
 from clawtrio.errors import UserError
-from clawtrio.gateway.exchange import HttpRequest, HttpResponse, Refused, json_response
+from clawtrio.gateway.routes.exchange import HttpRequest, HttpResponse, Refused, json_response
 
 RETRY_AFTER_SECONDS = 30
 

@@ -8,8 +8,8 @@ from pathlib import Path
 from sqlite3 import Connection
 
 from clawtrio import __version__
-from clawtrio.gateway.exchange import HttpRequest, HttpResponse
 from clawtrio.gateway.health import channel_states
+from clawtrio.gateway.routes.exchange import HttpRequest, HttpResponse
 from clawtrio.journal import inbox, outbox, session_index, usage
 
 Samples = Iterable[tuple[Mapping[str, str], float]]

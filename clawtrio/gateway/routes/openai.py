@@ -10,10 +10,10 @@ from msgspec.structs import replace
 from clawtrio import jsonio
 from clawtrio.agent.reply import preview_text
 from clawtrio.errors import UserError
-from clawtrio.gateway.exchange import HttpRequest, HttpResponse, Refused, Write, json_response
-from clawtrio.gateway.relay import RUN_PREFIX
+from clawtrio.gateway.connections.relay import RUN_PREFIX
+from clawtrio.gateway.parts import Gateway
+from clawtrio.gateway.routes.exchange import HttpRequest, HttpResponse, Refused, Write, json_response
 from clawtrio.gateway.routes.openai_request import Completion, work_of
-from clawtrio.gateway.state import Gateway
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.runtime.queue.events import Event, Finished, Streamed
 

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 import msgspec
 
 from clawtrio.errors import UserError
-from clawtrio.gateway.asking import images_of, resolve_key
-from clawtrio.gateway.relay import RUN_PREFIX
-from clawtrio.gateway.state import Gateway
+from clawtrio.gateway.connections.relay import RUN_PREFIX
+from clawtrio.gateway.params import images_of, resolve_key
+from clawtrio.gateway.parts import Gateway
 from clawtrio.journal import session_index
 from clawtrio.journal.records import Options, Work
 from clawtrio.messages import Rights

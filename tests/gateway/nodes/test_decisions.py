@@ -4,8 +4,8 @@ import pytest
 
 from clawtrio.errors import UserError
 from clawtrio.gateway.nodes.canvas_tool import canvas_tool
-from clawtrio.gateway.nodes.naming import Node, choose
 from clawtrio.gateway.nodes.nodes_tool import nodes_tool
+from clawtrio.gateway.nodes.selection import Node, choose
 from tests.tools.exec.test_exec_rules import sandboxed
 
 

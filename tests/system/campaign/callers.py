@@ -5,7 +5,7 @@ import json
 from contextlib import contextmanager
 
 from clawtrio.errors import UserError
-from clawtrio.gateway.client.link import Closed
+from clawtrio.gateway.client.json_socket import Closed
 from tests.system.campaign.household import HOOK_TOKEN
 from tests.system.campaign.record import Tag, tags_in
 

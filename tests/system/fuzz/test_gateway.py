@@ -8,8 +8,8 @@ from contextlib import suppress
 import msgspec.inspect
 import pytest
 
-from clawtrio.gateway.client.link import Closed
-from clawtrio.gateway.table import AREAS, SCOPES, load
+from clawtrio.gateway.client.json_socket import Closed
+from clawtrio.gateway.methods.table import AREAS, SCOPES, load
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
 from tests.gateway.kit import PNG, TOKEN, config_for

@@ -9,7 +9,7 @@ from datetime import date, timedelta
 import pytest
 
 from clawtrio.conversation import Usage
-from clawtrio.gateway import logbook
+from clawtrio.gateway import log_buffer as logbook
 from clawtrio.journal import inbox, outbox, schema, session_index, usage
 from clawtrio.journal.records import Delivery, Outcome, Work
 from clawtrio.messages import Address, Outbound, OutboundFile

@@ -13,9 +13,9 @@ import trio
 
 from clawtrio.errors import UserError, first_cause
 from clawtrio.gateway.api import Api
-from clawtrio.gateway.exchange import HttpRequest, HttpResponse, Refused
-from clawtrio.gateway.routing import find_route
-from clawtrio.gateway.source import refusal, source_of
+from clawtrio.gateway.auth.client_address import refusal, source_of
+from clawtrio.gateway.routes.exchange import HttpRequest, HttpResponse, Refused
+from clawtrio.gateway.routes.table import find_route
 from clawtrio.journal.database import StorageError
 
 log = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ class _Connection:
         request = self._describe(head)
         if request.headers.get("upgrade", "").lower() == "websocket":
             self._check_site(request)
-            from clawtrio.gateway.socket import serve_socket
+            from clawtrio.gateway.server.websocket import serve_socket
 
             await serve_socket(self._api, self._stream, head, request.source)
             return False

@@ -6,8 +6,8 @@ import msgspec
 
 from clawtrio.errors import UserError, first_cause
 from clawtrio.gateway.api import Call
-from clawtrio.gateway.scopes import ADMIN, NODE
-from clawtrio.gateway.table import SCOPES, load
+from clawtrio.gateway.auth.scopes import ADMIN, NODE
+from clawtrio.gateway.methods.table import SCOPES, load
 from clawtrio.journal.database import StorageError
 from clawtrio.protocol import ApiError, Request, Response
 

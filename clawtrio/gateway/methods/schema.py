@@ -4,9 +4,9 @@ from typing import Any
 
 import msgspec
 
-from clawtrio.gateway.auth.hello import Connect
-from clawtrio.gateway.scopes import EVENTS
-from clawtrio.gateway.table import SCOPES, load
+from clawtrio.gateway.auth.connect import Connect
+from clawtrio.gateway.auth.scopes import EVENTS
+from clawtrio.gateway.methods.table import SCOPES, load
 from clawtrio.protocol import PROTOCOL, Event, Request, Response
 
 

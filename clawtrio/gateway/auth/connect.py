@@ -4,7 +4,7 @@ from typing import Annotated
 
 import msgspec
 
-from clawtrio.gateway.scopes import ADMIN
+from clawtrio.gateway.auth.scopes import ADMIN
 from clawtrio.protocol import Milliseconds, Name, Params
 
 DASHBOARD = "clawtrio-dashboard"

@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from clawtrio.gateway.auth.devices import Device, Devices
+from clawtrio.gateway.connections.connection import Peer, Peers
 from clawtrio.gateway.nodes.commands import refusal
 from clawtrio.gateway.nodes.names import NodeNames
-from clawtrio.gateway.nodes.naming import Node, choose
-from clawtrio.gateway.peer import Peer, Peers
+from clawtrio.gateway.nodes.selection import Node, choose
 from clawtrio.protocol import ApiError
 from clawtrio.runtime.snapshot import Snapshots
 from clawtrio.tools.tool import ToolError

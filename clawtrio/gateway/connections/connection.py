@@ -11,9 +11,9 @@ import trio
 
 from clawtrio import jsonio
 from clawtrio.clock import now_ms
-from clawtrio.gateway.auth.hello import Connect
-from clawtrio.gateway.scopes import EVENTS, entitlements
-from clawtrio.gateway.source import Source
+from clawtrio.gateway.auth.client_address import Source
+from clawtrio.gateway.auth.connect import Connect
+from clawtrio.gateway.auth.scopes import EVENTS, entitlements
 from clawtrio.protocol import MAX_FRAME_BYTES, MAX_NODE_FRAME_BYTES, Event, Response
 
 if TYPE_CHECKING:

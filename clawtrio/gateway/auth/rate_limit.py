@@ -6,7 +6,7 @@ import math
 
 import trio
 
-from clawtrio.gateway.source import Source
+from clawtrio.gateway.auth.client_address import Source
 
 log = logging.getLogger(__name__)
 

@@ -12,7 +12,7 @@ from typing import Any, get_type_hints
 import msgspec
 
 from clawtrio import jsonio
-from clawtrio.gateway.scopes import ADMIN, APPROVALS, NODE, PAIRING, READ, WRITE
+from clawtrio.gateway.auth.scopes import ADMIN, APPROVALS, NODE, PAIRING, READ, WRITE
 
 AREAS: dict[str, dict[str, str]] = {
     "status": {"health": READ, "status": READ, "system-presence": READ, "channels.status": READ},
@@ -59,7 +59,7 @@ AREAS: dict[str, dict[str, str]] = {
         "exec.approvals.node.get": ADMIN,
         "exec.approvals.node.set": ADMIN,
     },
-    "custody": {
+    "journal": {
         "usage.report": READ,
         "why.list": READ,
         "queue.list": READ,

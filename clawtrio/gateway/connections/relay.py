@@ -9,8 +9,8 @@ import trio
 from clawtrio.agent.reply import preview_text
 from clawtrio.clock import now_ms
 from clawtrio.conversation import Text
-from clawtrio.gateway.peer import Peers
-from clawtrio.gateway.scopes import READ
+from clawtrio.gateway.auth.scopes import READ
+from clawtrio.gateway.connections.connection import Peers
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.runtime.queue.events import (
     Event,

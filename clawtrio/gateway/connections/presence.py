@@ -9,8 +9,8 @@ import trio
 
 from clawtrio import __version__
 from clawtrio.clock import now_ms
-from clawtrio.gateway.peer import Peer, Peers
-from clawtrio.gateway.relay import Relay
+from clawtrio.gateway.connections.connection import Peer, Peers
+from clawtrio.gateway.connections.relay import Relay
 from clawtrio.journal.database import StorageError
 from clawtrio.protocol import Shape
 

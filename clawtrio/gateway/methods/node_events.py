@@ -7,10 +7,10 @@ from typing import Annotated
 import msgspec
 
 from clawtrio.gateway.api import Call
-from clawtrio.gateway.asking import resolve_key
 from clawtrio.gateway.methods.runs import ChatSend, chat_send
 from clawtrio.gateway.nodes.commands import is_added, is_denied
-from clawtrio.gateway.nodes.naming import ID_CHARS
+from clawtrio.gateway.nodes.selection import ID_CHARS
+from clawtrio.gateway.params import resolve_key
 from clawtrio.protocol import ApiError, Name, Shape
 
 log = logging.getLogger(__name__)

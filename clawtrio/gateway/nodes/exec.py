@@ -4,8 +4,8 @@ from msgspec.structs import replace
 
 from clawtrio.gateway.nodes.commands import ALLOWLIST_CAP, NEEDS_APPROVAL, shell_argv
 from clawtrio.gateway.nodes.invoker import MAX_SECONDS, Invoker, read_as
-from clawtrio.gateway.nodes.naming import choose
-from clawtrio.gateway.nodes.roster import NodeRegistry
+from clawtrio.gateway.nodes.registry import NodeRegistry
+from clawtrio.gateway.nodes.selection import choose
 from clawtrio.gateway.nodes.wire import Ran, Run
 from clawtrio.protocol import ApiError
 from clawtrio.tools.exec.approvals import Approvals

@@ -14,12 +14,12 @@ from wsproto.utilities import ProtocolError
 from clawtrio import jsonio
 from clawtrio.clock import now_ms
 from clawtrio.gateway.api import Api, Call
+from clawtrio.gateway.auth.client_address import Source
 from clawtrio.gateway.auth.handshake import WrongProtocol, read_connect
 from clawtrio.gateway.auth.welcome import welcome
-from clawtrio.gateway.dispatch import dispatch
-from clawtrio.gateway.exchange import Refused
-from clawtrio.gateway.peer import Peer
-from clawtrio.gateway.source import Source
+from clawtrio.gateway.connections.connection import Peer
+from clawtrio.gateway.methods.dispatch import dispatch
+from clawtrio.gateway.routes.exchange import Refused
 from clawtrio.protocol import MAX_FRAME_BYTES, ApiError, Event, Failure, Request, Response, decode
 
 HANDSHAKE_SECONDS = 10

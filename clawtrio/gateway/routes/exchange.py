@@ -7,9 +7,9 @@ import msgspec
 
 from clawtrio import jsonio
 from clawtrio.gateway.api import Api
-from clawtrio.gateway.auth.logins import same_secret
-from clawtrio.gateway.source import Source
-from clawtrio.gateway.state import Gateway
+from clawtrio.gateway.auth.client_address import Source
+from clawtrio.gateway.auth.rate_limit import same_secret
+from clawtrio.gateway.parts import Gateway
 from clawtrio.protocol import decode
 
 T = TypeVar("T")

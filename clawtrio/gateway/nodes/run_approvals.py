@@ -8,9 +8,9 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
+from clawtrio.gateway.connections.connection import Peer
 from clawtrio.gateway.nodes.commands import shell_argv
 from clawtrio.gateway.nodes.wire import Run
-from clawtrio.gateway.peer import Peer
 from clawtrio.protocol import ApiError
 from clawtrio.tools.exec.approvals import MAX_PENDING, Request
 

@@ -1,0 +1,1 @@
+"""The connected WebSocket clients, and the events that they are sent."""

@@ -1,0 +1,1 @@
+"""Serves one TCP connection: as HTTP, or after an upgrade as a WebSocket."""
