@@ -5,7 +5,6 @@ from urllib.parse import urlsplit
 
 from clawtrio.cli import remote
 from clawtrio.cli.output import load, print_json, print_text
-from clawtrio.gateway.addresses import page_urls, with_code
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -13,6 +12,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> None:
+    from clawtrio.gateway.addresses import page_urls, with_code
     from clawtrio.gateway.client import connect
 
     config = load()

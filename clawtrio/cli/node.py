@@ -42,7 +42,8 @@ def run(args: argparse.Namespace) -> None:
 def _gateway(config: "Config", args: argparse.Namespace) -> tuple[str, str | None]:
     """Its address and its secret. A secret from the config goes only to the gateway that it belongs to."""
     from clawtrio.config import required
-    from clawtrio.gateway.auth.secret import configured_port, find_secret
+    from clawtrio.gateway.addresses import configured_port
+    from clawtrio.gateway.auth.secret import find_secret
 
     environment, remote = config.environment, config.gateway.remote
     secret = (args.token or environment.get("CLAWDBOT_GATEWAY_TOKEN", "")).strip()

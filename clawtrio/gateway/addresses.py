@@ -5,10 +5,25 @@ import fcntl
 import socket
 import struct
 from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from clawtrio.config import Config
+from clawtrio.errors import UserError
 
 _SIOCGIFADDR = 0x8915
 # No phone is on the other end of these.
 _INTERNAL = ("lo", "docker", "br-", "veth", "virbr")
+
+
+def port_path(config: Config) -> Path:
+    return config.paths.state_dir / "clawtrio.port"
+
+
+def configured_port(config: Config) -> int:
+    text = config.environment.get("CLAWDBOT_GATEWAY_PORT", "").strip()
+    if text and not (text.isdecimal() and len(text) <= 5 and int(text) <= 65535):
+        raise UserError(f"CLAWDBOT_GATEWAY_PORT is {text!r}. Set it to a port, up to 65535, or unset it.")
+    return int(text) if text else config.gateway.port
 
 
 def page_urls(hosts: Iterable[str], port: int) -> list[str]:

@@ -11,8 +11,8 @@ import trio
 
 from clawtrio.config import Config
 from clawtrio.errors import CannotStart, UserError
-from clawtrio.gateway.addresses import page_urls
-from clawtrio.gateway.auth.secret import Secret, configured_port, ensure_secret, port_path
+from clawtrio.gateway.addresses import configured_port, page_urls, port_path
+from clawtrio.gateway.auth.secret import Secret, ensure_secret
 from clawtrio.gateway.auth.sign_in_codes import SignInCodes, print_first_link
 from clawtrio.gateway.parts import Gateway
 

@@ -51,6 +51,6 @@ async def rig(tmp_path, nursery, monkeypatch):
         return {}
 
     # The journal's thread would not keep up with the mock clock.
-    for module in ("auth.welcome", "api"):
+    for module in ("server.websocket", "api"):
         monkeypatch.setattr(f"clawtrio.gateway.{module}.health_of", health_of)
     return Rig(tmp_path, nursery)

@@ -11,8 +11,8 @@ from clawtrio.gateway.auth import signature
 from clawtrio.gateway.auth.client_address import Source
 from clawtrio.gateway.auth.connect import Connect, DeviceProof
 from clawtrio.gateway.auth.devices import Devices, PairingRequest, Token
-from clawtrio.gateway.auth.rate_limit import Logins, same_secret
-from clawtrio.gateway.auth.secret import Secret
+from clawtrio.gateway.auth.rate_limit import Logins
+from clawtrio.gateway.auth.secret import Secret, same_secret
 from clawtrio.gateway.auth.sign_in_codes import CODE_MINUTES, SignInCodes
 from clawtrio.protocol import PROTOCOL, ApiError, Request
 from clawtrio.runtime.snapshot import Snapshots

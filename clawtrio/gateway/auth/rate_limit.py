@@ -1,6 +1,5 @@
 """Compares secrets, and turns away an address that keeps guessing."""
 
-import hmac
 import logging
 import math
 
@@ -13,10 +12,6 @@ log = logging.getLogger(__name__)
 MAX_FAILURES = 10
 WINDOW_SECONDS = 60
 MAX_SOURCES = 1024
-
-
-def same_secret(given: str | None, wanted: str | None) -> bool:
-    return bool(given and wanted and hmac.compare_digest(given.encode(), wanted.encode()))
 
 
 class Logins:

@@ -1,5 +1,6 @@
 """The gateway's shared secret, and the file that tells this machine's commands its port. Both block."""
 
+import hmac
 import os
 from pathlib import Path
 from typing import Literal
@@ -19,12 +20,12 @@ class Secret(msgspec.Struct, frozen=True):
         return f"Secret({self.mode})"
 
 
+def same_secret(given: str | None, wanted: str | None) -> bool:
+    return bool(given and wanted and hmac.compare_digest(given.encode(), wanted.encode()))
+
+
 def token_path(config: Config) -> Path:
     return config.paths.credentials_dir / "gateway-token"
-
-
-def port_path(config: Config) -> Path:
-    return config.paths.state_dir / "clawtrio.port"
 
 
 def find_secret(config: Config) -> Secret | None:
@@ -50,10 +51,3 @@ def ensure_secret(config: Config) -> Secret:
     token = os.urandom(24).hex()
     write_atomic(token_path(config), f"{token}\n".encode())
     return Secret("token", token)
-
-
-def configured_port(config: Config) -> int:
-    text = config.environment.get("CLAWDBOT_GATEWAY_PORT", "").strip()
-    if text and not (text.isdecimal() and len(text) <= 5 and int(text) <= 65535):
-        raise UserError(f"CLAWDBOT_GATEWAY_PORT is {text!r}. Set it to a port, up to 65535, or unset it.")
-    return int(text) if text else config.gateway.port

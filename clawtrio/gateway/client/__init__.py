@@ -12,7 +12,8 @@ import msgspec
 from clawtrio import __version__
 from clawtrio.config import Config, required
 from clawtrio.errors import UserError
-from clawtrio.gateway.auth.secret import configured_port, find_secret, port_path
+from clawtrio.gateway.addresses import configured_port, port_path
+from clawtrio.gateway.auth.secret import find_secret
 from clawtrio.gateway.client.json_socket import Link, NotRunning
 from clawtrio.protocol import PROTOCOL, ApiError
 

@@ -11,7 +11,7 @@ from urllib.parse import quote
 import msgspec
 
 from clawtrio.config import Config, required, resolve_agent
-from clawtrio.gateway.auth.rate_limit import same_secret
+from clawtrio.gateway.auth.secret import same_secret
 from clawtrio.gateway.connections.connection import Peer
 
 PREFIX = "/__clawdbot__/canvas/"

@@ -8,7 +8,7 @@ import msgspec
 from clawtrio import jsonio
 from clawtrio.gateway.api import Api
 from clawtrio.gateway.auth.client_address import Source
-from clawtrio.gateway.auth.rate_limit import same_secret
+from clawtrio.gateway.auth.secret import same_secret
 from clawtrio.gateway.parts import Gateway
 from clawtrio.protocol import decode
 

@@ -1,6 +1,7 @@
 """One WebSocket: its handshake, then its requests, which run side by side."""
 
 import contextlib
+import platform
 import uuid
 from collections.abc import Iterator
 
@@ -11,16 +12,23 @@ import wsproto
 from trio_websocket import CloseReason, ConnectionClosed, WebSocketConnection, wrap_server_stream
 from wsproto.utilities import ProtocolError
 
-from clawtrio import jsonio
+from clawtrio import __version__, jsonio
 from clawtrio.clock import now_ms
+from clawtrio.config import default_agent_id
 from clawtrio.gateway.api import Api, Call
 from clawtrio.gateway.auth.client_address import Source
+from clawtrio.gateway.auth.devices import Token
 from clawtrio.gateway.auth.handshake import WrongProtocol, read_connect
-from clawtrio.gateway.auth.welcome import welcome
-from clawtrio.gateway.connections.connection import Peer
+from clawtrio.gateway.auth.scopes import ADMIN, EVENTS, READ
+from clawtrio.gateway.connections.connection import MAX_BUFFERED_BYTES, Peer
+from clawtrio.gateway.connections.presence import TICK_SECONDS
+from clawtrio.gateway.health import health_of
 from clawtrio.gateway.methods.dispatch import dispatch
+from clawtrio.gateway.methods.table import SCOPES
 from clawtrio.gateway.routes.exchange import Refused
-from clawtrio.protocol import MAX_FRAME_BYTES, ApiError, Event, Failure, Request, Response, decode
+from clawtrio.protocol import MAX_FRAME_BYTES, PROTOCOL, ApiError, Event, Failure, Request, Response, decode
+from clawtrio.routing import canonical_key
+from clawtrio.session_key import SessionKey
 
 HANDSHAKE_SECONDS = 10
 MAX_RUNNING_REQUESTS = 64
@@ -98,7 +106,7 @@ async def _greet(api: Api, socket: WebSocketConnection, source: Source) -> Peer 
             peer = Peer(connect, source)
             # trio-websocket has no public way to change it, and a stranger must not get a node's limit.
             socket._max_message_size = peer.max_frame_bytes
-            await welcome(api, peer, request.id, token)
+            await _welcome(api, peer, request.id, token)
             return peer
         except msgspec.ValidationError:
             code, reason = 1008, "invalid request frame"
@@ -111,6 +119,52 @@ async def _greet(api: Api, socket: WebSocketConnection, source: Source) -> Peer 
     with trio.move_on_after(1):
         await socket.aclose(code, reason.encode()[:_MAX_REASON_BYTES].decode(errors="ignore"))
     return None
+
+
+async def _welcome(api: Api, peer: Peer, request_id: str, token: Token | None) -> None:
+    """Make the client one of the gateway's. It is shown only what its scopes would let it ask for."""
+    reads = READ in peer.entitlements
+    health: object = await health_of(api.gateway) if reads else {}
+    if peer.device_id and token != api.devices.token(peer.device_id, peer.role):
+        raise ApiError("unauthorized: the device token has just changed")
+
+    config, presence = api.gateway.config, api.presence
+    main = SessionKey.parse(canonical_key(config, "main"))
+    snapshot: dict[str, object] = {
+        "presence": presence.entries(peer) if reads else [],
+        "health": health,
+        "stateVersion": presence.versions,
+        "uptimeMs": api.gateway.uptime_ms,
+        "sessionDefaults": {
+            "defaultAgentId": default_agent_id(config),
+            "mainKey": main.name,
+            "mainSessionKey": main.text,
+            "scope": "per-sender",
+        },
+    }
+    if ADMIN in peer.entitlements:
+        snapshot |= {"configPath": str(config.paths.config_file), "stateDir": str(config.paths.state_dir)}
+    hello = {
+        "type": "hello-ok",
+        "protocol": PROTOCOL,
+        "server": {"version": __version__, "host": platform.node(), "connId": peer.id},
+        "features": {"methods": list(SCOPES), "events": ["connect.challenge", *EVENTS]},
+        "snapshot": snapshot,
+        "policy": {
+            "maxPayload": peer.max_frame_bytes,
+            "maxBufferedBytes": MAX_BUFFERED_BYTES,
+            "tickIntervalMs": TICK_SECONDS * 1000,
+        },
+    }
+    if token:
+        hello["auth"] = {
+            "deviceToken": token.token,
+            "role": token.role,
+            "scopes": token.scopes,
+            "issuedAtMs": token.rotated_at_ms or token.created_at_ms,
+        }
+    peer.respond(request_id, hello)
+    presence.join(peer)
 
 
 async def _receive(socket: WebSocketConnection, max_bytes: int) -> str | bytes:
