@@ -11,7 +11,7 @@ import time
 import uuid
 
 from bench.rig.options import Options
-from clawtrio.gateway.client.json_socket import Link
+from clawtrio.gateway.client.json_socket import JsonSocket
 from tests.fakes.model import FakeModel, Reply
 from tests.support.gateway import Gateway
 
@@ -57,16 +57,18 @@ def cpu_each(pid, count, action):
 def echo_server():
     with subprocess.Popen([sys.executable, "-c", ECHO], stdout=subprocess.PIPE) as server:
         try:
-            with contextlib.closing(Link(f"ws://127.0.0.1:{int(server.stdout.readline())}", 30)) as link:
-                yield server.pid, link
+            with contextlib.closing(
+                JsonSocket(f"ws://127.0.0.1:{int(server.stdout.readline())}", 30)
+            ) as socket:
+                yield server.pid, socket
         finally:
             server.kill()
 
 
 def requests(gateway, count):
-    def ask(link, method):
-        link.send({"type": "req", "id": "1", "method": method, "params": {}})
-        while (answer := link.receive(30))["type"] == "event":
+    def ask(socket, method):
+        socket.send({"type": "req", "id": "1", "method": method, "params": {}})
+        while (answer := socket.receive(30))["type"] == "event":
             pass
         assert answer.get("ok", True), answer
 
@@ -75,9 +77,12 @@ def requests(gateway, count):
             "bare echo": (echo_pid, lambda: ask(echo_link, "health")),
             "request (agent.identity.get)": (
                 gateway.process.pid,
-                lambda: ask(api.link, "agent.identity.get"),
+                lambda: ask(api.socket, "agent.identity.get"),
             ),
-            "request that reads the journal (health)": (gateway.process.pid, lambda: ask(api.link, "health")),
+            "request that reads the journal (health)": (
+                gateway.process.pid,
+                lambda: ask(api.socket, "health"),
+            ),
         }
         # Taking turns spreads the machine's other load evenly.
         rounds = [[cpu_each(pid, count, action) for pid, action in runs.values()] for _ in range(ROUNDS)]

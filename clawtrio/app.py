@@ -12,7 +12,7 @@ import trio
 from clawtrio import __version__
 from clawtrio.automation.service import Automation
 from clawtrio.config import Config
-from clawtrio.gateway.listener import Listening, listen
+from clawtrio.gateway.listener import ListenOptions, listen
 from clawtrio.gateway.parts import Gateway
 from clawtrio.journal.database import Journal
 from clawtrio.journal.records import Outcome, Work
@@ -168,7 +168,7 @@ async def running_core(config: Config) -> AsyncIterator[tuple[Core, trio.Nursery
             outer.cancel_scope.cancel()
 
 
-async def serve(config: Config, chosen: Listening | None = None) -> None:
+async def serve(config: Config, options: ListenOptions | None = None) -> None:
     """Run the gateway until SIGTERM or Ctrl-C."""
     manager = ServiceManager()
     with trio.open_signal_receiver(signal.SIGTERM, signal.SIGINT, signal.SIGHUP) as signals:
@@ -184,7 +184,7 @@ async def serve(config: Config, chosen: Listening | None = None) -> None:
             )
             gateway = make_gateway(core, automation, reloader)
             start_agents(core, nursery, automation, gateway)
-            await nursery.start(listen, gateway, chosen or Listening())
+            await nursery.start(listen, gateway, options or ListenOptions())
             snapshot = core.snapshots.current
             log.info(
                 "clawtrio %s is ready on %s. Agents: %s. Accounts: %s",

@@ -63,13 +63,13 @@ def _request(args: argparse.Namespace, listed: Any) -> tuple[str, dict[str, obje
 def _only(rows: list[Any], field: str, start: str, what: str) -> Any:
     if not start:
         raise UserError(f"Give the id of a {what}. 'clawtrio devices list' shows them.")
-    fitting = [row for row in rows if row[field].startswith(start)]
-    if len(fitting) != 1:
-        problem = "More than one" if fitting else "No"
+    matches = [row for row in rows if row[field].startswith(start)]
+    if len(matches) != 1:
+        problem = "More than one" if matches else "No"
         raise UserError(
             f"{problem} {what} has an id that starts with '{start}'. See 'clawtrio devices list'."
         )
-    return fitting[0]
+    return matches[0]
 
 
 def _print_list(listed: Any) -> None:

@@ -106,25 +106,25 @@ def _serve(args: argparse.Namespace) -> None:
 
         from clawtrio.app import serve
         from clawtrio.gateway.auth.secret import Secret
-        from clawtrio.gateway.listener import Listening
+        from clawtrio.gateway.listener import ListenOptions
 
         secret = None
         if token := (args.own_token or "").strip():
             secret = Secret("token", token)
         elif args.own_password:
             secret = Secret("password", args.own_password)
-        trio.run(serve, config, Listening(args.port, args.bind, secret))
+        trio.run(serve, config, ListenOptions(args.port, args.bind, secret))
 
 
 def _start_log(config: "Config", verbose: bool) -> None:
     from clawtrio.config.checks import advice
-    from clawtrio.gateway.log_buffer import LOGBOOK
+    from clawtrio.gateway.log_buffer import LOG_BUFFER
     from clawtrio.setup.journald import adapt_to_journal
 
     logging.basicConfig(format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S")
     adapt_to_journal(logging.root.handlers[0])
     log = logging.getLogger("clawtrio")
-    log.addHandler(LOGBOOK)
+    log.addHandler(LOG_BUFFER)
     log.setLevel(logging.DEBUG if verbose else _LEVELS[config.logging.level])
     for warning in (*config.warnings, *advice(config)):
         log.warning("%s", warning)

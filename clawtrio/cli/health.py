@@ -17,7 +17,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(health)
     else:
-        print_text(f"The gateway is up at {client.link.where}.")
+        print_text(f"The gateway is up at {client.socket.address}.")
         print_health(health)
     return int("storageProblem" in health or not all(account["running"] for _, account in _accounts(health)))
 

@@ -74,7 +74,7 @@ def run(args: argparse.Namespace) -> int | None:
         try:
             return act(client, args)
         except ApiError as error:
-            raise UserError(_explained(str(error), error.failure.details)) from None
+            raise UserError(_with_hint(str(error), error.failure.details)) from None
 
 
 def _milliseconds(text: str) -> int:
@@ -83,23 +83,23 @@ def _milliseconds(text: str) -> int:
     return int(text)
 
 
-def _explained(message: str, details: Any) -> str:
+def _with_hint(message: str, details: Any) -> str:
     from clawtrio.gateway.nodes.commands import NEEDS_APPROVAL
 
     if message == NEEDS_APPROVAL:
         return f"{message}. Add --approve, or list the program with 'clawtrio nodes allowlist --add PATH'."
     if message == "node command not allowed":
-        cure = "'clawtrio nodes describe' shows what it offers; gateway.nodes says what it may be sent."
-        return f"{details['command']}: {details['reason']}. {cure}"
+        hint = "'clawtrio nodes describe' shows what it offers; gateway.nodes says what it may be sent."
+        return f"{details['command']}: {details['reason']}. {hint}"
     return message
 
 
 def _node(client: "Client", args: argparse.Namespace, command: str | None = None) -> Any:
     import msgspec
 
-    from clawtrio.gateway.nodes.selection import Node, choose
+    from clawtrio.gateway.nodes.selection import NodeInfo, choose
 
-    return choose(msgspec.convert(client.call("node.list")["nodes"], list[Node]), args.node, command)
+    return choose(msgspec.convert(client.call("node.list")["nodes"], list[NodeInfo]), args.node, command)
 
 
 def _show(args: argparse.Namespace, result: object, text: str) -> None:
@@ -148,13 +148,13 @@ def _pending(client: "Client", args: argparse.Namespace) -> None:
 
 def _decide(client: "Client", args: argparse.Namespace) -> None:
     start = args.request.strip().lower()
-    fitting = [row for row in _waiting(client) if start and row["requestId"].startswith(start)]
-    if len(fitting) != 1:
-        problem = "More than one" if fitting else "No"
+    matches = [row for row in _waiting(client) if start and row["requestId"].startswith(start)]
+    if len(matches) != 1:
+        problem = "More than one" if matches else "No"
         raise UserError(
             f"{problem} request has an id that starts with '{start}'. See 'clawtrio nodes pending'."
         )
-    (row,) = fitting
+    (row,) = matches
     result = client.call(f"device.pair.{args.verdict}", {"requestId": row["requestId"]})
     done = "Approved" if args.verdict == "approve" else "Rejected"
     _show(args, result, f"{done} {row.get('displayName') or row['deviceId']}.")
@@ -189,14 +189,14 @@ def _run(client: "Client", args: argparse.Namespace) -> int:
     import msgspec
 
     from clawtrio.gateway.nodes.commands import shell_argv
-    from clawtrio.gateway.nodes.wire import Ran, Run
+    from clawtrio.gateway.nodes.wire import SystemRunParams, SystemRunResult
 
     if bool(args.raw) == bool(args.command):
         raise UserError("Give a program after --, or a shell command with --raw, and not both.")
     if not all("=" in pair for pair in args.env):
         raise UserError("--env takes NAME=VALUE.")
     node = _node(client, args, "system.run")
-    order = Run(
+    run_params = SystemRunParams(
         command=shell_argv(node.platform or "", args.raw) if args.raw else tuple(args.command),
         raw_command=args.raw,
         cwd=args.cwd,
@@ -205,23 +205,23 @@ def _run(client: "Client", args: argparse.Namespace) -> int:
         agent_id=args.agent,
     )
     if args.approve:
-        variables = (f"{name}={shlex.quote(value)}" for name, value in (order.env or {}).items())
+        variables = (f"{name}={shlex.quote(value)}" for name, value in (run_params.env or {}).items())
         text = " ".join([*variables, args.raw or shlex.join(args.command)])
         _approve_own(client, {"command": text, "cwd": args.cwd, "agentId": args.agent, "host": "node"})
     wait_ms = args.command_timeout + _MARGIN_SECONDS * 1000
-    result = _call_node(client, node.node_id, "system.run", msgspec.to_builtins(order), wait_ms)
+    result = _call_node(client, node.node_id, "system.run", msgspec.to_builtins(run_params), wait_ms)
     try:
-        ran = msgspec.convert(result["payload"], Ran)
+        outcome = msgspec.convert(result["payload"], SystemRunResult)
     except msgspec.ValidationError as error:
         raise UserError(f"The node's answer cannot be read: {error}. Update the node.") from None
     if args.json:
         print_json(result)
     else:
-        for stream, text in ((sys.stdout, ran.stdout), (sys.stderr, ran.stderr)):
+        for stream, text in ((sys.stdout, outcome.stdout), (sys.stderr, outcome.stderr)):
             stream.write(printable(text, keep="\n\t") if stream.isatty() else text)
-        if ran.timed_out or ran.error:
-            print_error(ran.error or "The command was killed at its time limit. Raise --command-timeout.")
-    return _TIMED_OUT if ran.timed_out else 1 if ran.exit_code is None else ran.exit_code
+        if outcome.timed_out or outcome.error:
+            print_error(outcome.error or "The command was killed at its time limit. Raise --command-timeout.")
+    return _TIMED_OUT if outcome.timed_out else 1 if outcome.exit_code is None else outcome.exit_code
 
 
 def _approve_own(client: "Client", question: dict[str, object]) -> None:

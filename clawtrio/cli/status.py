@@ -20,9 +20,9 @@ def run(args: argparse.Namespace) -> None:
         print_json({**status, "health": health})
         return
     if not (queue := status.get("queue")):
-        raise UserError(f"The gateway at {client.link.where} is not clawtrio. Stop it, or add --json.")
+        raise UserError(f"The gateway at {client.socket.address} is not clawtrio. Stop it, or add --json.")
     uptime = timedelta(seconds=status["uptimeMs"] // 1000)
-    print_text(f"clawtrio {status['version']} at {client.link.where}, up {uptime}\n")
+    print_text(f"clawtrio {status['version']} at {client.socket.address}, up {uptime}\n")
     print_health(health)
     print()
     print_table(

@@ -12,14 +12,14 @@ from clawtrio.config import Config
 from clawtrio.errors import UserError
 from clawtrio.gateway.auth.devices import Devices
 from clawtrio.gateway.auth.handshake import Authenticator
-from clawtrio.gateway.auth.rate_limit import Logins
+from clawtrio.gateway.auth.rate_limit import AuthRateLimiter
 from clawtrio.gateway.auth.secret import Secret
 from clawtrio.gateway.auth.sign_in_codes import SignInCodes
 from clawtrio.gateway.channel_logins import ChannelLogins
-from clawtrio.gateway.connections.connection import Peer, Peers
+from clawtrio.gateway.connections.connection import ClientConnection, Connections
 from clawtrio.gateway.connections.presence import Presence
-from clawtrio.gateway.connections.relay import Relay
-from clawtrio.gateway.health import health_of
+from clawtrio.gateway.connections.relay import RunRelay
+from clawtrio.gateway.health import gateway_health
 from clawtrio.gateway.parts import Gateway
 from clawtrio.runtime.snapshot import Snapshot
 
@@ -47,16 +47,16 @@ class Api:
         self.port = port
         self.secret = secret
         self.sign_in_codes = sign_in_codes
-        self.peers = Peers()
-        broadcast = self.peers.broadcast
-        self.logins = Logins()
+        self.connections = Connections()
+        broadcast = self.connections.broadcast
+        self.rate_limiter = AuthRateLimiter()
         self.devices = Devices(gateway.config.paths.state_dir, broadcast)
         self.authenticator = Authenticator(
-            gateway.snapshots, secret, self.devices, sign_in_codes, self.logins
+            gateway.snapshots, secret, self.devices, sign_in_codes, self.rate_limiter
         )
         self.channel_logins = ChannelLogins(nursery)
-        self.relay = Relay(gateway.events, self.peers, nursery)
-        self.presence = Presence(self.peers, self.relay, partial(health_of, gateway), nursery)
+        self.relay = RunRelay(gateway.events, self.connections, nursery)
+        self.presence = Presence(self.connections, self.relay, partial(gateway_health, gateway), nursery)
         gateway.approvals.on_requested.append(partial(broadcast, "exec.approval.requested"))
         gateway.approvals.on_resolved.append(partial(broadcast, "exec.approval.resolved"))
         gateway.automation.listeners.append(broadcast)
@@ -72,17 +72,17 @@ class Api:
             approvals=self.gateway.approvals,
             shell=self.gateway.shell,
             offer_tool=self.gateway.node_tools.append,
-            peers=self.peers,
+            connections=self.connections,
             devices=self.devices,
             nursery=self.nursery,
         )
 
 
-class Call(msgspec.Struct, frozen=True):
+class ApiCall(msgspec.Struct, frozen=True):
     """One request. Its handler runs to its end even if the client leaves."""
 
     api: Api
-    peer: Peer
+    connection: ClientConnection
     id: str
 
     @property
@@ -99,12 +99,12 @@ class Call(msgspec.Struct, frozen=True):
 
     def reply_early(self, payload: object) -> None:
         """Send a response ahead of the handler's own, under the same id."""
-        self.peer.respond(self.id, payload)
+        self.connection.respond(self.id, payload)
 
     @contextlib.contextmanager
     def while_connected(self) -> Iterator[None]:
         """Wrap a long wait: if the client leaves, the wait and the handler end."""
-        with trio.CancelScope() as scope, self.peer.on_leaving(scope.cancel):
+        with trio.CancelScope() as scope, self.connection.on_close(scope.cancel):
             yield
         if scope.cancelled_caught:
             raise UserError("The client has left.")

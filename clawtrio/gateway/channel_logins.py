@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 _STOP_SECONDS = 30
 
 
-class Progress(Shape, frozen=True, kw_only=True):
+class LoginStatus(Shape, frozen=True, kw_only=True):
     connected: bool
     # Whether a further `web.login.wait` may bring news.
     pending: bool
@@ -43,7 +43,7 @@ class LoginAttempt:
 
     def __init__(self, account: LoginAccount) -> None:
         waiting = f"Waiting for {account.channel.label}'s code."
-        self.progress = Progress(connected=False, pending=True, message=waiting)
+        self.progress = LoginStatus(connected=False, pending=True, message=waiting)
         self._account = account
         self._changed = trio.Event()
         self._scope = trio.CancelScope()
@@ -60,19 +60,19 @@ class LoginAttempt:
             except Exception:
                 log.exception("Linking %s failed", self._account.channel.label)
                 message = "Linking failed with an internal error. Look at 'clawtrio logs'."
-        self._report(Progress(connected=connected, pending=False, message=message))
+        self._report(LoginStatus(connected=connected, pending=False, message=message))
 
     async def _show(self, code: LoginCode) -> None:
         picture = await trio.to_thread.run_sync(_as_data_url, code.text)
         message = f"{code.directions}, and scan this code."
-        self._report(Progress(connected=False, pending=True, message=message, qr_data_url=picture))
+        self._report(LoginStatus(connected=False, pending=True, message=message, qr_data_url=picture))
 
-    def _report(self, progress: Progress) -> None:
+    def _report(self, progress: LoginStatus) -> None:
         self.progress = progress
         self._changed.set()
         self._changed = trio.Event()
 
-    async def wait(self, seconds: float, is_enough: Callable[[Progress], object]) -> Progress:
+    async def wait(self, seconds: float, is_enough: Callable[[LoginStatus], object]) -> LoginStatus:
         with trio.move_on_after(seconds):
             while self.progress.pending and not is_enough(self.progress):
                 await self._changed.wait()

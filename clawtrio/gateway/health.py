@@ -44,16 +44,16 @@ class ChannelState(AccountState, frozen=True, kw_only=True):
     accounts: dict[str, AccountState]
 
 
-class Recent(Shape, frozen=True, kw_only=True):
+class RecentSession(Shape, frozen=True, kw_only=True):
     key: str
     updated_at: int
     age: int
 
 
-class Sessions(Shape, frozen=True, kw_only=True):
+class SessionSummary(Shape, frozen=True, kw_only=True):
     path: str
     count: int
-    recent: list[Recent]
+    recent: list[RecentSession]
 
 
 class AgentHealth(Shape, frozen=True, kw_only=True):
@@ -61,10 +61,10 @@ class AgentHealth(Shape, frozen=True, kw_only=True):
     name: str
     is_default: bool
     heartbeat: Summary
-    sessions: Sessions
+    sessions: SessionSummary
 
 
-class Health(Shape, frozen=True, kw_only=True):
+class GatewayHealth(Shape, frozen=True, kw_only=True):
     # That the gateway answers. Each account has a state of its own.
     ok: bool
     ts: int
@@ -75,7 +75,7 @@ class Health(Shape, frozen=True, kw_only=True):
     heartbeat_seconds: int
     default_agent_id: str
     agents: list[AgentHealth]
-    sessions: Sessions
+    sessions: SessionSummary
     # Why the saved config is not the one in use.
     config_problem: str | None = None
     # Why the journal or a transcript cannot be written.
@@ -121,14 +121,15 @@ def recent_sessions(
     }
 
 
-async def health_of(gateway: Gateway) -> Health:
+async def gateway_health(gateway: Gateway) -> GatewayHealth:
     snapshot, began = gateway.snapshot, now_ms()
     stored = await gateway.queue.read(recent_sessions, snapshot.agents, RECENT_SESSIONS)
     now, agents = now_ms(), []
     for agent in snapshot.agents.values():
         count, newest = stored[agent.id]
         recent = [
-            Recent(key=key, updated_at=entry.updated_at, age=now - entry.updated_at) for key, entry in newest
+            RecentSession(key=key, updated_at=entry.updated_at, age=now - entry.updated_at)
+            for key, entry in newest
         ]
         agents.append(
             AgentHealth(
@@ -136,11 +137,11 @@ async def health_of(gateway: Gateway) -> Health:
                 name=agent.name,
                 is_default=agent.is_default,
                 heartbeat=describe(snapshot.config, agent.id),
-                sessions=Sessions(path=agent.sessions_file_setting, count=count, recent=recent),
+                sessions=SessionSummary(path=agent.sessions_file_setting, count=count, recent=recent),
             )
         )
     channels = channel_states(gateway)
-    return Health(
+    return GatewayHealth(
         ok=True,
         ts=now,
         duration_ms=max(0, now - began),

@@ -21,14 +21,14 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-GOODBYE_SECONDS = 1
+SHUTDOWN_SECONDS = 1
 
 
 class _AddressNotUp(UserError):
     """At boot, DHCP or a VPN may bring it later, so a service manager should try again."""
 
 
-class Listening(msgspec.Struct, frozen=True):
+class ListenOptions(msgspec.Struct, frozen=True):
     """Choices from the command line, which outrank the config's."""
 
     port: int | None = None
@@ -37,12 +37,12 @@ class Listening(msgspec.Struct, frozen=True):
 
 
 async def listen(
-    gateway: Gateway, chosen: Listening, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
+    gateway: Gateway, options: ListenOptions, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
 ) -> None:
     """Serve until cancelled, then tell the clients."""
     config = gateway.config
     try:
-        secret, sockets = await trio.to_thread.run_sync(_prepare, config, chosen)
+        secret, sockets = await trio.to_thread.run_sync(_prepare, config, options)
     except _AddressNotUp:
         raise
     except UserError as error:
@@ -74,9 +74,9 @@ async def listen(
             task_status.started()
             await trio.serve_listeners(serve, listeners, handler_nursery=handlers)
         finally:
-            with trio.move_on_after(GOODBYE_SECONDS, shield=True), contextlib.suppress(OSError):
+            with trio.move_on_after(SHUTDOWN_SECONDS, shield=True), contextlib.suppress(OSError):
                 if server:
-                    await server.api.peers.shut_down()
+                    await server.api.connections.shut_down()
                 await trio.Path(port_path(config)).unlink()
             handlers.cancel_scope.cancel()
 
@@ -89,11 +89,11 @@ async def _shielded_nursery(*, task_status: trio.TaskStatus[trio.Nursery]) -> No
         await trio.sleep_forever()
 
 
-def _prepare(config: Config, chosen: Listening) -> tuple[Secret, list[socket.socket]]:
-    secret = chosen.secret or ensure_secret(config)
-    port = configured_port(config) if chosen.port is None else chosen.port
+def _prepare(config: Config, options: ListenOptions) -> tuple[Secret, list[socket.socket]]:
+    secret = options.secret or ensure_secret(config)
+    port = configured_port(config) if options.port is None else options.port
     sockets = []
-    for host in _hosts(chosen.bind or config.gateway.bind, config.gateway.custom_bind_host):
+    for host in _hosts(options.bind or config.gateway.bind, config.gateway.custom_bind_host):
         family = socket.AF_INET6 if ":" in host else socket.AF_INET
         try:
             sockets.append(socket.create_server((host, port), family=family))
@@ -103,13 +103,13 @@ def _prepare(config: Config, chosen: Listening) -> tuple[Secret, list[socket.soc
                     f"Cannot listen on {host}: this machine does not have that address now. "
                     "Bring up its network or VPN, or check gateway.customBindHost."
                 ) from None
-            cure = (
+            hint = (
                 "Stop what uses it, such as Clawdbot, or choose another with gateway.port or --port"
                 if error.errno == errno.EADDRINUSE
                 else "Check gateway.bind and gateway.port"
             )
             reason = str(error.strerror).partition(" (")[0]
-            raise UserError(f"Cannot listen on {host}, port {port}: {reason}. {cure}.") from None
+            raise UserError(f"Cannot listen on {host}, port {port}: {reason}. {hint}.") from None
         port = sockets[-1].getsockname()[1]
     port_path(config).write_text(f"{port}\n")
     return secret, sockets

@@ -9,7 +9,7 @@ MAX_BYTES = 256 * 1024
 MAX_LINE_CHARS = 8000
 
 
-class Line(msgspec.Struct, frozen=True):
+class LogLine(msgspec.Struct, frozen=True):
     # Offsets in all that was ever logged.
     start: int
     end: int
@@ -19,10 +19,10 @@ class Line(msgspec.Struct, frozen=True):
     text: str
 
 
-class Logbook(logging.Handler):
+class LogBuffer(logging.Handler):
     def __init__(self) -> None:
         super().__init__()
-        self._lines: deque[Line] = deque()
+        self._lines: deque[LogLine] = deque()
 
     def emit(self, record: logging.LogRecord) -> None:
         try:
@@ -34,15 +34,15 @@ class Logbook(logging.Handler):
         # The rest of a line weighs about this much, in memory and on the wire.
         end = start + len(encoded) + 200
         self._lines.append(
-            Line(start, end, int(record.created * 1000), record.levelname, record.name, encoded.decode())
+            LogLine(start, end, int(record.created * 1000), record.levelname, record.name, encoded.decode())
         )
         while end - self._lines[0].start > MAX_BYTES:
             self._lines.popleft()
 
-    def lines(self) -> list[Line]:
+    def lines(self) -> list[LogLine]:
         assert self.lock
         with self.lock:
             return list(self._lines)
 
 
-LOGBOOK = Logbook()
+LOG_BUFFER = LogBuffer()

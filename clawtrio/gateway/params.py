@@ -34,7 +34,7 @@ def thinking_level(value: str | None) -> str | None:
     return one_of("thinking", value, LEVELS["think"]) if value else None
 
 
-def images_of(contents: list[str]) -> tuple[Image, ...]:
+def decode_images(contents: list[str]) -> tuple[Image, ...]:
     """Each is base64, or a data URL. The bytes decide the type, whatever the client calls them."""
     if len(contents) > MAX_IMAGES:
         raise UserError(f"There are too many attachments. Send at most {MAX_IMAGES}.")

@@ -14,7 +14,7 @@ from clawtrio.config import Config
 from clawtrio.config.paths import expand_home
 from clawtrio.errors import UserError
 from clawtrio.gateway.nodes.commands import APPROVALS_GET, APPROVALS_SET
-from clawtrio.gateway.nodes.wire import Ran, Run, SetApprovals
+from clawtrio.gateway.nodes.wire import SetApprovalsParams, SystemRunParams, SystemRunResult
 from clawtrio.node.gate import permitted
 from clawtrio.protocol import MAX_FRAME_BYTES, decode
 from clawtrio.tools.exec.approvals_file import ApprovalsFile
@@ -43,17 +43,17 @@ class CommandRunner:
     async def run(self, command: str, params: str) -> object:
         """Raises UserError, ToolError, OSError or DecodeError."""
         if command == "system.run":
-            return await self._run_command(decode(params, Run))
+            return await self._run_command(decode(params, SystemRunParams))
         if command == "system.which":
             return {"bins": await trio.to_thread.run_sync(_which, decode(params, _Which).bins)}
         if command == APPROVALS_GET:
             return await self._approvals.read()
         if command == APPROVALS_SET:
-            change = decode(params, SetApprovals)
+            change = decode(params, SetApprovalsParams)
             return await self._approvals.write(change.file, change.base_hash)
         raise UserError("command not supported")
 
-    async def _run_command(self, run: Run) -> Ran:
+    async def _run_command(self, run: SystemRunParams) -> SystemRunResult:
         home = self._config.paths.home
         cwd = str(Path(home, expand_home((run.cwd or "").strip(), home)))
         asked = run.raw_command or shlex.join(run.command)
@@ -76,7 +76,7 @@ class CommandRunner:
             nursery.cancel_scope.deadline = trio.current_time() + (0 if exit_code is None else DRAIN_SECONDS)
         # The command itself is not logged, since it may hold a secret.
         log.info("Ran a command for agent %r: exit code %s", run.agent_id or "main", exit_code)
-        return Ran(
+        return SystemRunResult(
             exit_code=exit_code, timed_out=exit_code is None, success=exit_code == 0, stdout=tail.text()
         )
 

@@ -11,10 +11,10 @@ from msgspec.structs import replace
 
 from clawtrio import __version__, jsonio
 from clawtrio.errors import UserError, first_cause
-from clawtrio.gateway.auth.connect import Auth, ClientInfo, Connect
+from clawtrio.gateway.auth.connect import ClientInfo, ConnectAuth, ConnectParams
 from clawtrio.gateway.auth.signature import prove
 from clawtrio.gateway.nodes.commands import ALLOWLIST_CAP
-from clawtrio.gateway.nodes.wire import Invocation, NodeError, Result
+from clawtrio.gateway.nodes.wire import InvokeRequest, InvokeResult, NodeError
 from clawtrio.net.errors import HttpError
 from clawtrio.net.websocket import WebSocket
 from clawtrio.node.commands import COMMANDS, CommandRunner
@@ -64,10 +64,10 @@ class Connection:
         self._runner = runner
         self._running: dict[str, trio.CancelScope] = {}
 
-    async def log_in(self, name: str, credentials: Credentials, auth: Auth) -> str:
+    async def log_in(self, name: str, credentials: Credentials, auth: ConnectAuth) -> str:
         """The node's id. Raises Rejected."""
         nonce = ((await self._receive()).payload or {}).get("nonce")
-        connect = Connect(
+        connect = ConnectParams(
             min_protocol=PROTOCOL,
             max_protocol=PROTOCOL,
             client=ClientInfo(
@@ -95,7 +95,7 @@ class Connection:
             while True:
                 frame = await self._receive()
                 if frame.event == "node.invoke.request":
-                    request = msgspec.convert(frame.payload, Invocation)
+                    request = msgspec.convert(frame.payload, InvokeRequest)
                     if len(self._running) >= MAX_RUNNING:
                         await self._send_error(
                             request, f"{MAX_RUNNING} commands are running on this node. Wait."
@@ -110,7 +110,7 @@ class Connection:
         if scope := self._running.get(request_id):
             scope.cancel()
 
-    async def _answer(self, request: Invocation) -> None:
+    async def _answer(self, request: InvokeRequest) -> None:
         try:
             with self._running[request.id] as scope:
                 payload = await self._runner.run(request.command, request.params_json or "{}")
@@ -122,7 +122,7 @@ class Connection:
         if scope.cancelled_caught:
             return
         encoded = jsonio.encode(payload).decode()
-        result = Result(id=request.id, node_id=request.node_id, ok=True, payload_json=encoded)
+        result = InvokeResult(id=request.id, node_id=request.node_id, ok=True, payload_json=encoded)
         if len(jsonio.encode(result)) > MAX_FRAME_BYTES - 1024:
             await self._send_error(
                 request, f"The result is over {MAX_FRAME_BYTES >> 10} KiB, too large to send."
@@ -130,10 +130,10 @@ class Connection:
         else:
             await self._request("node.invoke.result", result)
 
-    async def _send_error(self, request: Invocation, message: str) -> None:
+    async def _send_error(self, request: InvokeRequest, message: str) -> None:
         error = NodeError(code="UNAVAILABLE", message=message[:2000])
         await self._request(
-            "node.invoke.result", Result(id=request.id, node_id=request.node_id, ok=False, error=error)
+            "node.invoke.result", InvokeResult(id=request.id, node_id=request.node_id, ok=False, error=error)
         )
 
     async def _request(self, method: str, params: object) -> None:

@@ -8,7 +8,7 @@ import trio
 from clawtrio.config import Config, normalise_agent_id
 from clawtrio.errors import UserError
 from clawtrio.gateway.nodes.commands import NEEDS_APPROVAL
-from clawtrio.gateway.nodes.wire import Run
+from clawtrio.gateway.nodes.wire import SystemRunParams
 from clawtrio.tools.exec.allowlist import FILTERS, Allowlist
 from clawtrio.tools.exec.approvals_file import ApprovalsFile, Ask, Security
 from clawtrio.tools.exec.gate import INERT_VARIABLES
@@ -16,7 +16,7 @@ from clawtrio.tools.host import harmless_environment
 from clawtrio.tools.policy import agent_tools
 
 
-async def permitted(config: Config, file: ApprovalsFile, run: Run, cwd: str) -> str:
+async def permitted(config: Config, file: ApprovalsFile, run: SystemRunParams, cwd: str) -> str:
     """The shell text to run. A refusal is a UserError, in the words that gateways look for."""
     agent_id = normalise_agent_id(run.agent_id or "main")
     own, common, rules = agent_tools(config, agent_id).exec, config.tools.exec, await file.rules_for(agent_id)

@@ -8,7 +8,7 @@ import trio
 
 from clawtrio.config import Config
 from clawtrio.errors import CannotStart
-from clawtrio.gateway.auth.connect import Auth
+from clawtrio.gateway.auth.connect import ConnectAuth
 from clawtrio.gateway.nodes.selection import ID_CHARS
 from clawtrio.net.backoff import backoff
 from clawtrio.net.errors import HttpError
@@ -69,7 +69,7 @@ class NodeHost:
     async def _connect_and_serve(self, http: HttpClient) -> None:
         token = await trio.to_thread.run_sync(self._credentials.token)
         # The gateway takes the token or the secret, so a stale token costs no failed attempt.
-        auth = Auth(token=token or self._secret, password=self._secret)
+        auth = ConnectAuth(token=token or self._secret, password=self._secret)
         async with open_websocket(http, self._url) as socket:
             connection = Connection(socket, self._runner)
             node_id = await connection.log_in(self._name, self._credentials, auth)

@@ -47,10 +47,10 @@ def api(gateway):
 
 @pytest.fixture
 async def rig(tmp_path, nursery, monkeypatch):
-    async def health_of(gateway):
+    async def gateway_health(gateway):
         return {}
 
     # The journal's thread would not keep up with the mock clock.
     for module in ("server.websocket", "api"):
-        monkeypatch.setattr(f"clawtrio.gateway.{module}.health_of", health_of)
+        monkeypatch.setattr(f"clawtrio.gateway.{module}.gateway_health", gateway_health)
     return Rig(tmp_path, nursery)

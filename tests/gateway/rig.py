@@ -12,7 +12,7 @@ from trio_websocket import ConnectionClosed, wrap_client_stream
 from clawtrio.app import Core, make_gateway
 from clawtrio.config import Paths, config_from_dict
 from clawtrio.gateway.api import Api
-from clawtrio.gateway.auth.connect import Connect
+from clawtrio.gateway.auth.connect import ConnectParams
 from clawtrio.gateway.auth.secret import Secret
 from clawtrio.gateway.auth.sign_in_codes import SignInCodes
 from clawtrio.gateway.auth.signature import prove
@@ -78,7 +78,9 @@ class Rig:
         params = {**connect_params({"token": TOKEN}), **overrides}
         nonce = (await caller.next_event("connect.challenge"))["nonce"]
         if identity:
-            params["device"] = msgspec.to_builtins(prove(msgspec.convert(params, Connect), nonce, identity))
+            params["device"] = msgspec.to_builtins(
+                prove(msgspec.convert(params, ConnectParams), nonce, identity)
+            )
             caller.id = params["device"]["id"]
         caller.hello = await caller.call("connect", params)
         return caller

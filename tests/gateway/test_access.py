@@ -6,7 +6,7 @@ import stat
 import pytest
 
 from clawtrio.errors import UserError
-from clawtrio.gateway.auth.client_address import Source, refusal, source_of
+from clawtrio.gateway.auth.client_address import ClientAddress, client_address, site_refusal
 from clawtrio.protocol import ApiError
 from tests.gateway.kit import BEARER, TOKEN, config_for, fresh, turn
 from tests.support.api import Api
@@ -154,22 +154,22 @@ def test_a_page_elsewhere_gets_no_socket(gateway):
 )
 def test_hosts_and_origins(host, origin, allowed):
     headers = {"host": host} | ({"origin": origin} if origin else {})
-    assert (refusal(headers, ["https://Pi.example.net/"]) is None) == allowed
+    assert (site_refusal(headers, ["https://Pi.example.net/"]) is None) == allowed
 
 
 @pytest.mark.parametrize(
     ("address", "headers", "expected"),
     [
-        ("127.0.0.1", {}, Source("127.0.0.1", True)),
-        ("127.0.0.1", {"host": "pi.example.net"}, Source("127.0.0.1", False)),
-        ("127.0.0.1", {"x-forwarded-for": "192.0.2.1"}, Source("127.0.0.1", False)),
-        ("192.0.2.9", {"x-forwarded-for": "127.0.0.1, 192.0.2.1"}, Source("192.0.2.1", False)),
-        ("192.0.2.9", {"x-real-ip": "127.0.0.1"}, Source("127.0.0.1", False)),
-        ("192.0.2.1", {}, Source("192.0.2.1", False)),
+        ("127.0.0.1", {}, ClientAddress("127.0.0.1", True)),
+        ("127.0.0.1", {"host": "pi.example.net"}, ClientAddress("127.0.0.1", False)),
+        ("127.0.0.1", {"x-forwarded-for": "192.0.2.1"}, ClientAddress("127.0.0.1", False)),
+        ("192.0.2.9", {"x-forwarded-for": "127.0.0.1, 192.0.2.1"}, ClientAddress("192.0.2.1", False)),
+        ("192.0.2.9", {"x-real-ip": "127.0.0.1"}, ClientAddress("127.0.0.1", False)),
+        ("192.0.2.1", {}, ClientAddress("192.0.2.1", False)),
     ],
 )
 def test_only_this_machine_is_local(address, headers, expected):
-    assert source_of(address, {"host": "localhost", **headers}, ["192.0.2.9"]) == expected
+    assert client_address(address, {"host": "localhost", **headers}, ["192.0.2.9"]) == expected
 
 
 def test_the_generated_secret_and_clawdbots_tokens_last(tmp_path, model):

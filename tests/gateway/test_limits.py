@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from trio_websocket import ConnectionClosed
 
-from clawtrio.gateway.auth.client_address import Source
-from clawtrio.gateway.auth.rate_limit import Logins
-from clawtrio.gateway.log_buffer import Logbook
+from clawtrio.gateway.auth.client_address import ClientAddress
+from clawtrio.gateway.auth.rate_limit import AuthRateLimiter
+from clawtrio.gateway.log_buffer import LogBuffer
 from clawtrio.protocol import decode
 from tests.gateway.kit import TOKEN
 from tests.gateway.rig import LOCAL, REMOTE, pass_time
@@ -71,11 +71,11 @@ async def test_a_slow_client_skips_deltas_then_is_dropped_and_holds_up_nobody(ri
     for droppable, peers in ((True, 2), (False, 1)):
         began = trio.current_time()
         for number in range(50):
-            rig.api.peers.broadcast("chat", [number, "x" * 50_000], droppable=droppable)
+            rig.api.connections.broadcast("chat", [number, "x" * 50_000], droppable=droppable)
             assert json.loads(await reader.get_message())["payload"][0] == number
         assert trio.current_time() == began
         await trio.sleep(6)
-        assert len(rig.api.peers) == peers
+        assert len(rig.api.connections) == peers
 
 
 @pytest.mark.limit("API: Unsent data for one client")
@@ -85,8 +85,8 @@ async def test_how_much_may_wait_for_a_client(rig, mock_clock):
     async def delivered(count, droppable):
         """Of a burst of events, each a little under 16 KiB as a frame."""
         for _ in range(count):
-            rig.api.peers.broadcast("chat", "x" * (16 * KIB - 100), droppable=droppable)
-        rig.api.peers.broadcast("chat", "end")
+            rig.api.connections.broadcast("chat", "x" * (16 * KIB - 100), droppable=droppable)
+        rig.api.connections.broadcast("chat", "end")
         arrived = 0
         while json.loads(await client.get_message())["payload"] != "end":
             arrived += 1
@@ -149,7 +149,7 @@ async def test_devices_that_are_paired(rig, mock_clock, tmp_path):
 
 @pytest.mark.limit("API: The log in memory")
 def test_the_log_keeps_the_start_of_its_latest_lines():
-    book, lines = Logbook(), [str(number).ljust(8000, "x") for number in range(320)]
+    book, lines = LogBuffer(), [str(number).ljust(8000, "x") for number in range(320)]
     for number, line in enumerate(lines):
         book.handle(logging.makeLogRecord({"msg": line + "!" * (number % 2)}))
     # With what a line weighs besides its text, 31 fit in 256 KiB.
@@ -158,13 +158,13 @@ def test_the_log_keeps_the_start_of_its_latest_lines():
 
 async def test_text_that_is_not_unicode_is_still_sent(rig):
     client = await rig.client()
-    rig.api.peers.broadcast("chat", {"text": "caf\udce9"})
+    rig.api.connections.broadcast("chat", {"text": "caf\udce9"})
     assert json.loads(await client.get_message())["payload"] == {"text": "caf?"}
 
 
 @pytest.mark.limit("API: Wrong secrets")
 async def test_a_lockout_ends(autojump_clock):
-    logins, source = Logins(), Source("192.0.2.1", False)
+    logins, source = AuthRateLimiter(), ClientAddress("192.0.2.1", False)
     for _ in range(10):
         assert logins.wait_seconds(source) == 0
         logins.failed(source)
@@ -174,12 +174,12 @@ async def test_a_lockout_ends(autojump_clock):
 
 
 def test_bad_frames_are_answered_and_a_huge_one_closes(api):
-    api.link.send_text("not json")
-    api.link.send({"type": "req", "id": "x"})
+    api.socket.send_text("not json")
+    api.socket.send({"type": "req", "id": "x"})
     assert "`method`" in api.frame("x")["error"]["message"]
-    api.link.send_text('{"type":"req","id":"y","method":"health","params":' + "[" * 100 + "]" * 100 + "}")
+    api.socket.send_text('{"type":"req","id":"y","method":"health","params":' + "[" * 100 + "]" * 100 + "}")
     assert "nested more than 64" in api.frame("y")["error"]["message"]
-    api.link.send({"type": "req", "id": "z", "method": "health", "params": None})
+    api.socket.send({"type": "req", "id": "z", "method": "health", "params": None})
     assert api.frame("z")["ok"]
     api.request("health", {"probe": "x" * 2**19})
     assert api.closed()[0] == 1009

@@ -7,7 +7,7 @@ import pytest
 import trio
 import trio.testing
 
-from clawtrio.gateway.nodes.idempotency import Repeats
+from clawtrio.gateway.nodes.idempotency import IdempotencyCache
 from clawtrio.protocol import ApiError
 from tests.gateway.nodes.kit import invocation
 from tests.gateway.rig import pass_time
@@ -76,44 +76,44 @@ async def test_a_key_runs_again_after_five_minutes(api, node, mock_clock):
     assert (await api.response(request))["payload"]["payload"] == "second"
 
 
-async def outcome(repeats, key, value):
+async def outcome(cache, key, value):
     async def call():
         await trio.lowlevel.checkpoint()
         return value
 
-    return json.loads(await repeats.once(key, call))
+    return json.loads(await cache.once(key, call))
 
 
 @pytest.mark.limit("Nodes: Outcomes kept for repeated keys")
 async def test_the_number_of_outcomes(mock_clock):
-    repeats = Repeats()
+    cache = IdempotencyCache()
     for key in range(1001):
-        await outcome(repeats, key, "first")
-    assert [await outcome(repeats, key, "second") for key in (1, 0)] == ["first", "second"]
+        await outcome(cache, key, "first")
+    assert [await outcome(cache, key, "second") for key in (1, 0)] == ["first", "second"]
 
 
 @pytest.mark.limit("Nodes: Outcomes kept for repeated keys")
 async def test_the_size_of_outcomes(mock_clock):
     # In JSON it has its two quotes too.
-    repeats, half = Repeats(), "a" * (MIB - 2)
+    cache, half = IdempotencyCache(), "a" * (MIB - 2)
     for key, value in (("old", half), ("new", half), ("huge", half * 3)):
-        assert await outcome(repeats, key, value) == value
-    assert await outcome(repeats, "old", None) == half
-    await outcome(repeats, "one byte", 1)
-    assert await outcome(repeats, "new", None) == half
+        assert await outcome(cache, key, value) == value
+    assert await outcome(cache, "old", None) == half
+    await outcome(cache, "one byte", 1)
+    assert await outcome(cache, "new", None) == half
     for key in ("old", "huge"):
         with pytest.raises(ApiError, match="has run, and its result is no longer kept"):
-            await outcome(repeats, key, None)
+            await outcome(cache, key, None)
 
 
 @pytest.mark.limit("Nodes: Outcomes kept for repeated keys")
 async def test_large_outcomes_reach_their_callers_and_are_then_let_go(mock_clock):
-    repeats, film, sizes = Repeats(), "a" * 3 * MIB, []
+    cache, film, sizes = IdempotencyCache(), "a" * 3 * MIB, []
 
     async def record(key):
         for _ in range(key):
             await trio.lowlevel.checkpoint()
-        sizes.append(len(await outcome(repeats, key, film)))
+        sizes.append(len(await outcome(cache, key, film)))
 
     tracemalloc.start()
     try:

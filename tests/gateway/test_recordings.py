@@ -4,7 +4,7 @@ import jsonschema
 import msgspec
 import pytest
 
-from clawtrio.gateway.auth.connect import Connect
+from clawtrio.gateway.auth.connect import ConnectParams
 from clawtrio.gateway.auth.signature import verifies
 from clawtrio.gateway.methods.table import SCOPES
 from tests.gateway.kit import recording
@@ -74,7 +74,7 @@ def test_the_recorded_conversation(gateway, api):
             frame = line["frame"]
             if frame["type"] == "req" and frame["method"] in SCOPES.keys() - {"config.get"}:
                 methods[frame["id"]] = frame["method"]
-                api.link.send(frame)
+                api.socket.send(frame)
             elif frame["type"] == "res" and frame["id"] in methods:
                 ours, method = api.frame(frame["id"]), methods[frame["id"]]
                 assert ours["ok"] == frame["ok"], (name, method, ours)
@@ -127,7 +127,7 @@ def test_recorded_signatures_verify(name):
     sent = next(
         line["frame"]["params"] for line in recording(name) if line["frame"].get("method") == "connect"
     )
-    connect = msgspec.convert(sent, Connect)
+    connect = msgspec.convert(sent, ConnectParams)
     assert verifies(connect, connect.device)
     assert not verifies(msgspec.structs.replace(connect, scopes=("operator.write",)), connect.device)
 
@@ -140,7 +140,7 @@ def test_recorded_refusals(gateway, number):
         for line in frames:
             frame = line["frame"]
             if line["dir"] == "c2s":
-                api.link.send_text(frame["text"]) if frame.get("type") == "raw" else api.link.send(frame)
+                api.socket.send_text(frame["text"]) if frame.get("type") == "raw" else api.socket.send(frame)
             elif frame["type"] == "res":
                 assert api.frame(frame["id"]) == frame
         assert api.closed() == (frames[-1]["frame"]["code"], frames[-1]["frame"]["reason"])

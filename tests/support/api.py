@@ -7,10 +7,10 @@ import time
 import msgspec
 import pytest
 
-from clawtrio.gateway.auth.connect import Connect
+from clawtrio.gateway.auth.connect import ConnectParams
 from clawtrio.gateway.auth.signature import prove
 from clawtrio.gateway.client import Client, connect_params
-from clawtrio.gateway.client.json_socket import Closed, Link
+from clawtrio.gateway.client.json_socket import Closed, JsonSocket
 from clawtrio.protocol import ApiError
 
 
@@ -18,7 +18,7 @@ class Api(Client):
     """A blocking client that keeps every event, and loses no response to a request that overlaps."""
 
     def __init__(self, port, headers=None):
-        super().__init__(Link(f"ws://127.0.0.1:{port}", 30, headers))
+        super().__init__(JsonSocket(f"ws://127.0.0.1:{port}", 30, headers))
         self.frames = []
         self._early = []
         self.nonce = self.receive()["payload"]["nonce"]
@@ -28,7 +28,7 @@ class Api(Client):
         params = {**connect_params({"token": token}), **overrides}
         if identity:
             params["device"] = msgspec.to_builtins(
-                prove(msgspec.convert(params, Connect), self.nonce, identity)
+                prove(msgspec.convert(params, ConnectParams), self.nonce, identity)
             )
         return params
 
@@ -81,7 +81,7 @@ class Api(Client):
         return self
 
     def __exit__(self, *_):
-        self.link.close()
+        self.socket.close()
 
 
 def fetch(port, method, path, body=None, headers=None):

@@ -12,28 +12,30 @@ _PRIVATE_SUFFIXES = (".localhost", ".local", ".lan", ".internal", ".home.arpa")
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::\d{1,5})?")
 
 
-class Source(msgspec.Struct, frozen=True):
-    address: str
+class ClientAddress(msgspec.Struct, frozen=True):
+    ip: str
     # On this machine, and not through a proxy.
     local: bool
 
 
-def source_of(address: str, headers: Mapping[str, str], trusted_proxies: Collection[str]) -> Source:
+def client_address(ip: str, headers: Mapping[str, str], trusted_proxies: Collection[str]) -> ClientAddress:
     forwarded = any(name in headers for name in _FORWARDING)
-    if forwarded and address in trusted_proxies:
+    if forwarded and ip in trusted_proxies:
         # The last entry is the one that the proxy wrote; the client chose those before it.
         named = (headers.get("x-forwarded-for") or headers.get("x-real-ip", "")).rpartition(",")[2].strip()
-        return Source(named if _ip(named) else address, local=False)
+        return ClientAddress(named if _parse_ip(named) else ip, local=False)
     host = _host(headers.get("host", ""))
-    return Source(address, not forwarded and _is_loopback(address) and _is_loopback(host))
+    return ClientAddress(ip, not forwarded and _is_loopback(ip) and _is_loopback(host))
 
 
-def refusal(headers: Mapping[str, str], allowed_hosts: Collection[str]) -> str | None:
+def site_refusal(headers: Mapping[str, str], allowed_hosts: Collection[str]) -> str | None:
     """Why the Host or the Origin is not ours, if one is not."""
     allowed = {_host(entry.rpartition("://")[2].rstrip("/")) for entry in allowed_hosts} - {""}
     authority = headers.get("host", "")
     host = _host(authority)
-    if not (host and (host in allowed or _ip(host) or "." not in host or host.endswith(_PRIVATE_SUFFIXES))):
+    if not (
+        host and (host in allowed or _parse_ip(host) or "." not in host or host.endswith(_PRIVATE_SUFFIXES))
+    ):
         return "This Host is not allowed. If the name is yours, add it to gateway.allowedHosts."
     if (origin := headers.get("origin")) is not None:
         scheme, _, page = origin.lower().partition("://")
@@ -47,7 +49,7 @@ def _host(authority: str) -> str:
     return found[1] or found[2] if found else ""
 
 
-def _ip(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
+def _parse_ip(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
     try:
         return ipaddress.ip_address(text)
     except ValueError:
@@ -55,4 +57,4 @@ def _ip(text: str) -> ipaddress.IPv4Address | ipaddress.IPv6Address | None:
 
 
 def _is_loopback(host: str) -> bool:
-    return host == "localhost" or bool((address := _ip(host)) and address.is_loopback)
+    return host == "localhost" or bool((ip := _parse_ip(host)) and ip.is_loopback)

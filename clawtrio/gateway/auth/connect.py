@@ -23,7 +23,7 @@ class ClientInfo(Params, frozen=True, kw_only=True):
     model_identifier: Name | None = None
 
 
-class Auth(Params, frozen=True, kw_only=True):
+class ConnectAuth(Params, frozen=True, kw_only=True):
     token: str | None = None
     password: str | None = None
 
@@ -39,13 +39,13 @@ class DeviceProof(Params, frozen=True, kw_only=True):
     nonce: Name | None = None
 
 
-class Connect(Params, frozen=True, kw_only=True):
+class ConnectParams(Params, frozen=True, kw_only=True):
     min_protocol: int
     max_protocol: int
     client: ClientInfo
     role: Name = "operator"
     scopes: Names = ()
-    auth: Auth = Auth()
+    auth: ConnectAuth = ConnectAuth()
     device: DeviceProof | None = None
     caps: Names = ()
     commands: Names = ()

@@ -14,11 +14,11 @@ import trio
 from msgspec.structs import replace
 
 from clawtrio.clock import now_ms
-from clawtrio.gateway.auth.client_address import Source
-from clawtrio.gateway.auth.connect import Connect, DeviceProof
+from clawtrio.gateway.auth.client_address import ClientAddress
+from clawtrio.gateway.auth.connect import ConnectParams, DeviceProof
 from clawtrio.gateway.auth.paired_file import Entries, read_paired, write_paired
-from clawtrio.gateway.auth.scopes import entitlements
-from clawtrio.gateway.auth.signature import raw_key, to_text
+from clawtrio.gateway.auth.scopes import effective_scopes
+from clawtrio.gateway.auth.signature import raw_key, to_base64url
 from clawtrio.protocol import ApiError, Shape
 
 REQUEST_SECONDS = 300
@@ -26,7 +26,7 @@ MAX_REQUESTS = 64
 MAX_DEVICES = 1000
 
 
-class Token(Shape, frozen=True, kw_only=True):
+class DeviceToken(Shape, frozen=True, kw_only=True):
     # None where it is shown.
     token: str | None = None
     role: str
@@ -37,12 +37,12 @@ class Token(Shape, frozen=True, kw_only=True):
     last_used_at_ms: int | None = None
 
     def covers(self, scopes: Sequence[str]) -> bool:
-        return not self.revoked_at_ms and entitlements(self.role, scopes) <= entitlements(
+        return not self.revoked_at_ms and effective_scopes(self.role, scopes) <= effective_scopes(
             self.role, self.scopes
         )
 
 
-class About(Shape, frozen=True, kw_only=True):
+class DeviceInfo(Shape, frozen=True, kw_only=True):
     device_id: str
     public_key: str
     display_name: str | None = None
@@ -55,21 +55,21 @@ class About(Shape, frozen=True, kw_only=True):
     remote_ip: str | None = None
 
 
-class PairingRequest(About, frozen=True, kw_only=True):
+class DeviceRequest(DeviceInfo, frozen=True, kw_only=True):
     request_id: str
     silent: bool
     is_repair: bool
     ts: int
 
 
-class Device(About, frozen=True, kw_only=True):
+class Device(DeviceInfo, frozen=True, kw_only=True):
     created_at_ms: int
     approved_at_ms: int
-    tokens: dict[str, Token] = {}  # noqa: RUF012
+    tokens: dict[str, DeviceToken] = {}  # noqa: RUF012
 
 
-def about(some: About) -> dict[str, Any]:
-    return {name: getattr(some, name) for name in About.__struct_fields__}
+def info_fields(device: DeviceInfo) -> dict[str, Any]:
+    return {name: getattr(device, name) for name in DeviceInfo.__struct_fields__}
 
 
 class Devices:
@@ -78,7 +78,7 @@ class Devices:
         self._path = state_dir / "devices" / "paired.json"
         self._paired: dict[str, Device] | None = None
         self._stored: Entries = {}
-        self._requests: dict[str, tuple[float, PairingRequest]] = {}
+        self._requests: dict[str, tuple[float, DeviceRequest]] = {}
         self._lock = trio.Lock()
 
     async def paired(self) -> dict[str, Device]:
@@ -88,20 +88,22 @@ class Devices:
                     self._paired = await trio.to_thread.run_sync(self._read)
         return self._paired
 
-    def token(self, device_id: str, role: str) -> Token | None:
+    def token(self, device_id: str, role: str) -> DeviceToken | None:
         device = (self._paired or {}).get(device_id)
         return device.tokens.get(role) if device else None
 
-    def requests(self) -> list[PairingRequest]:
+    def requests(self) -> list[DeviceRequest]:
         now = trio.current_time()
-        self._requests = {key: held for key, held in self._requests.items() if held[0] > now}
+        self._requests = {key: pending for key, pending in self._requests.items() if pending[0] > now}
         return [request for _, request in self._requests.values()]
 
-    def describe(self, connect: Connect, device: DeviceProof, source: Source) -> PairingRequest:
-        return PairingRequest(
+    def new_request(
+        self, connect: ConnectParams, device: DeviceProof, address: ClientAddress
+    ) -> DeviceRequest:
+        return DeviceRequest(
             request_id=str(uuid.uuid4()),
             device_id=device.id,
-            public_key=to_text(raw_key(device.public_key)),
+            public_key=to_base64url(raw_key(device.public_key)),
             display_name=connect.client.display_name,
             platform=connect.client.platform,
             client_id=connect.client.id,
@@ -109,16 +111,16 @@ class Devices:
             role=connect.role,
             roles=(connect.role,),
             scopes=connect.granted_scopes,
-            remote_ip=source.address,
-            silent=source.local,
+            remote_ip=address.ip,
+            silent=address.local,
             is_repair=device.id in (self._paired or {}),
             ts=now_ms(),
         )
 
-    def ask(self, request: PairingRequest) -> PairingRequest:
+    def add_request(self, request: DeviceRequest) -> DeviceRequest:
         """A request never changes, so an approval grants exactly what was listed."""
         for other in self.requests():
-            if about(other) == about(request):
+            if info_fields(other) == info_fields(request):
                 return other
         if len(self._requests) >= MAX_REQUESTS:
             raise ApiError("too many devices are waiting to be paired; try again later", "UNAVAILABLE")
@@ -126,19 +128,19 @@ class Devices:
         self._broadcast("device.pair.requested", request)
         return request
 
-    def resolve(self, request: PairingRequest, decision: str) -> None:
+    def resolve(self, request: DeviceRequest, decision: str) -> None:
         self._requests.pop(request.request_id, None)
-        news = {"requestId": request.request_id, "deviceId": request.device_id, "decision": decision}
-        self._broadcast("device.pair.resolved", {**news, "ts": now_ms()})
+        payload = {"requestId": request.request_id, "deviceId": request.device_id, "decision": decision}
+        self._broadcast("device.pair.resolved", {**payload, "ts": now_ms()})
 
-    async def approve(self, request: PairingRequest) -> Device:
+    async def approve(self, request: DeviceRequest) -> Device:
         paired = await self.paired()
         async with self._lock:
             old, now = paired.get(request.device_id), now_ms()
             if not old and len(paired) >= MAX_DEVICES:
                 raise ApiError("too many paired devices; run 'clawtrio devices remove'", "UNAVAILABLE")
             device = Device(
-                **about(request), created_at_ms=old.created_at_ms if old else now, approved_at_ms=now
+                **info_fields(request), created_at_ms=old.created_at_ms if old else now, approved_at_ms=now
             )
             if old:
                 device = replace(device, roles=old.roles, scopes=old.scopes, tokens=old.tokens)
@@ -146,15 +148,15 @@ class Devices:
             await self._save(device.device_id, device)
         return device
 
-    async def rotate(self, device_id: str, role: str, scopes: Sequence[str]) -> Token:
+    async def rotate(self, device_id: str, role: str, scopes: Sequence[str]) -> DeviceToken:
         async with self._lock:
-            device = _with_new_token(self._holder(device_id, role), role, scopes)
+            device = _with_new_token(self._device_with_token(device_id, role), role, scopes)
             await self._save(device_id, device)
         return device.tokens[role]
 
     async def revoke(self, device_id: str, role: str) -> int:
         async with self._lock:
-            device, now = self._holder(device_id, role), now_ms()
+            device, now = self._device_with_token(device_id, role), now_ms()
             tokens = {**device.tokens, role: replace(device.tokens[role], revoked_at_ms=now)}
             await self._save(device_id, replace(device, tokens=tokens))
         return now
@@ -163,7 +165,7 @@ class Devices:
         async with self._lock:
             await self._save(device_id, None)
 
-    def _holder(self, device_id: str, role: str) -> Device:
+    def _device_with_token(self, device_id: str, role: str) -> Device:
         if not (self._paired and self.token(device_id, role)):
             raise ApiError("unknown deviceId/role. 'clawtrio devices list' shows them.")
         return self._paired[device_id]
@@ -188,7 +190,7 @@ class Devices:
 
 def _with_new_token(device: Device, role: str, scopes: Sequence[str]) -> Device:
     old, now = device.tokens.get(role), now_ms()
-    token = Token(
+    token = DeviceToken(
         token=os.urandom(16).hex(),
         role=role,
         scopes=tuple(sorted(set(scopes))),

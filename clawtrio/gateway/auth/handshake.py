@@ -8,10 +8,10 @@ import trio
 from clawtrio import jsonio
 from clawtrio.clock import now_ms
 from clawtrio.gateway.auth import signature
-from clawtrio.gateway.auth.client_address import Source
-from clawtrio.gateway.auth.connect import Connect, DeviceProof
-from clawtrio.gateway.auth.devices import Devices, PairingRequest, Token
-from clawtrio.gateway.auth.rate_limit import Logins
+from clawtrio.gateway.auth.client_address import ClientAddress
+from clawtrio.gateway.auth.connect import ConnectParams, DeviceProof
+from clawtrio.gateway.auth.devices import DeviceRequest, Devices, DeviceToken
+from clawtrio.gateway.auth.rate_limit import AuthRateLimiter
 from clawtrio.gateway.auth.secret import Secret, same_secret
 from clawtrio.gateway.auth.sign_in_codes import CODE_MINUTES, SignInCodes
 from clawtrio.protocol import PROTOCOL, ApiError, Request
@@ -28,11 +28,11 @@ class WrongProtocol(ApiError):
     pass
 
 
-def read_connect(request: Request) -> Connect:
+def read_connect(request: Request) -> ConnectParams:
     if request.method != "connect":
         raise ApiError("invalid handshake: first request must be connect")
     try:
-        connect = jsonio.decode(request.params, Connect)
+        connect = jsonio.decode(request.params, ConnectParams)
     except msgspec.DecodeError as error:
         raise ApiError(f"invalid connect params: {error}") from None
     if not connect.min_protocol <= PROTOCOL <= connect.max_protocol:
@@ -46,50 +46,59 @@ class Authenticator:
     """Decides whether a client gets in: by the shared secret, as a paired device, or as a browser."""
 
     def __init__(
-        self, snapshots: Snapshots, secret: Secret, devices: Devices, codes: SignInCodes, logins: Logins
+        self,
+        snapshots: Snapshots,
+        secret: Secret,
+        devices: Devices,
+        codes: SignInCodes,
+        rate_limiter: AuthRateLimiter,
     ) -> None:
         self._snapshots = snapshots
         self._secret = secret
         self._devices = devices
         self._codes = codes
-        self._logins = logins
+        self._rate_limiter = rate_limiter
 
-    async def admit(self, connect: Connect, source: Source, nonce: str) -> Token | None:
+    async def admit(self, connect: ConnectParams, address: ClientAddress, nonce: str) -> DeviceToken | None:
         """Raises ApiError. A client with a device gets its token."""
         if not (device := connect.device):
             if browser_id := connect.device_id:
-                return await self._admit_browser(connect, browser_id, source)
+                return await self._admit_browser(connect, browser_id, address)
             if connect.client.id == CONTROL_UI:
                 raise ApiError("control ui requires HTTPS or localhost (secure context)")
-            if connect.role == "node" or not (source.local and (connect.auth.token or connect.auth.password)):
+            if connect.role == "node" or not (
+                address.local and (connect.auth.token or connect.auth.password)
+            ):
                 raise ApiError("device identity required", "NOT_PAIRED")
-            self._check_secret(connect, source)
+            self._check_secret(connect, address)
             return None
 
-        await _check_proof(connect, device, source, nonce)
+        await _check_proof(connect, device, address, nonce)
         await self._devices.paired()
-        held = self._devices.token(device.id, connect.role)
-        if held and not held.covers(connect.granted_scopes):
-            held = None
-        if held and same_secret(connect.auth.token, held.token):
-            return held
-        self._check_secret(connect, source)
-        if held:
-            return held
-        request = self._devices.describe(connect, device, source)
-        if source.local:
+        token = self._devices.token(device.id, connect.role)
+        if token and not token.covers(connect.granted_scopes):
+            token = None
+        if token and same_secret(connect.auth.token, token.token):
+            return token
+        self._check_secret(connect, address)
+        if token:
+            return token
+        request = self._devices.new_request(connect, device, address)
+        if address.local:
             return (await self._devices.approve(request)).tokens[connect.role]
-        waiting = self._devices.ask(request)
-        if waiting is request:
+        pending = self._devices.add_request(request)
+        if pending is request:
             log.warning(
                 "A device at %s asks to be paired as %s. To let it in: clawtrio devices approve %s",
-                source.address,
+                address.ip,
                 connect.role,
                 request.request_id,
             )
-        raise ApiError("pairing required", "NOT_PAIRED", details={"requestId": waiting.request_id})
+        raise ApiError("pairing required", "NOT_PAIRED", details={"requestId": pending.request_id})
 
-    async def _admit_browser(self, connect: Connect, device_id: str, source: Source) -> Token:
+    async def _admit_browser(
+        self, connect: ConnectParams, device_id: str, address: ClientAddress
+    ) -> DeviceToken:
         """A one-time code, in `auth.password`, pairs a browser. From then on it sends its `auth.token`.
 
         A browser signs nothing, because a page on a plain-HTTP home network has no WebCrypto.
@@ -97,18 +106,18 @@ class Authenticator:
         if not self._snapshots.current.config.gateway.control_ui.enabled:
             raise ApiError("The dashboard is off. Set gateway.controlUi.enabled to true.", "UNAVAILABLE")
         await self._devices.paired()
-        held, code = self._devices.token(device_id, connect.role), connect.auth.password
-        if held and held.covers(connect.granted_scopes) and same_secret(connect.auth.token, held.token):
+        token, code = self._devices.token(device_id, connect.role), connect.auth.password
+        if token and token.covers(connect.granted_scopes) and same_secret(connect.auth.token, token.token):
             # A link that was opened is spent, even by a browser that did not need it.
             self._codes.redeem(code or "")
-            return held
-        if seconds := self._logins.wait_seconds(source, _DASHBOARD_REALM):
+            return token
+        if seconds := self._rate_limiter.wait_seconds(address, _DASHBOARD_REALM):
             raise ApiError(f"Too many wrong codes. Wait {seconds} s.", retry_after_ms=seconds * 1000)
         if not (code and self._codes.redeem(code)):
-            self._logins.failed(source, _DASHBOARD_REALM)
+            self._rate_limiter.failed(address, _DASHBOARD_REALM)
             used = f"This code is wrong, used, older than {CODE_MINUTES} minutes, or from before a restart."
             raise ApiError(used if code else "This browser has been signed out.", "NOT_PAIRED")
-        request = PairingRequest(
+        request = DeviceRequest(
             request_id="",
             device_id=device_id,
             public_key="",
@@ -118,37 +127,39 @@ class Authenticator:
             client_mode=connect.client.mode,
             role=connect.role,
             scopes=connect.granted_scopes,
-            remote_ip=source.address,
+            remote_ip=address.ip,
             silent=True,
-            is_repair=held is not None,
+            is_repair=token is not None,
             ts=now_ms(),
         )
         device = await self._devices.approve(request)
-        log.info("A browser at %s has signed in to the dashboard", source.address)
+        log.info("A browser at %s has signed in to the dashboard", address.ip)
         return device.tokens[connect.role]
 
-    def _check_secret(self, connect: Connect, source: Source) -> None:
+    def _check_secret(self, connect: ConnectParams, address: ClientAddress) -> None:
         secret = self._secret
-        if seconds := self._logins.wait_seconds(source):
+        if seconds := self._rate_limiter.wait_seconds(address):
             raise ApiError(
                 f"unauthorized: too many failed logins (wait {seconds} s)", retry_after_ms=seconds * 1000
             )
         given = [each for each in (connect.auth.token, connect.auth.password) if each]
         if not any(same_secret(each, secret.value) for each in given):
             if given:
-                self._logins.failed(source)
+                self._rate_limiter.failed(address)
             problem = "mismatch" if given else "missing"
             raise ApiError(
                 f"unauthorized: gateway {secret.mode} {problem} (provide gateway auth {secret.mode})"
             )
 
 
-async def _check_proof(connect: Connect, device: DeviceProof, source: Source, nonce: str) -> None:
+async def _check_proof(
+    connect: ConnectParams, device: DeviceProof, address: ClientAddress, nonce: str
+) -> None:
     if device.id != signature.device_id(signature.raw_key(device.public_key)):
         raise ApiError("device identity mismatch")
     if abs(now_ms() - device.signed_at) > MAX_SKEW_MS:
         raise ApiError("device signature expired")
-    if not (device.nonce or source.local):
+    if not (device.nonce or address.local):
         raise ApiError("device nonce required")
     if device.nonce not in (None, nonce):
         raise ApiError("device nonce mismatch")

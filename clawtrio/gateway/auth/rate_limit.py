@@ -5,32 +5,32 @@ import math
 
 import trio
 
-from clawtrio.gateway.auth.client_address import Source
+from clawtrio.gateway.auth.client_address import ClientAddress
 
 log = logging.getLogger(__name__)
 
 MAX_FAILURES = 10
 WINDOW_SECONDS = 60
-MAX_SOURCES = 1024
+MAX_ADDRESSES = 1024
 
 
-class Logins:
+class AuthRateLimiter:
     """Counts by source and realm, so a wrong webhook token or a proxy's clients lock nobody else out."""
 
     def __init__(self) -> None:
         self.failures_total = 0
-        self._failures: dict[tuple[str, Source], list[float]] = {}
+        self._failures: dict[tuple[str, ClientAddress], list[float]] = {}
 
-    def wait_seconds(self, source: Source, realm: str = "gateway") -> int:
-        times = self._failures.get((realm, source), [])
+    def wait_seconds(self, address: ClientAddress, realm: str = "gateway") -> int:
+        times = self._failures.get((realm, address), [])
         if len(times) < MAX_FAILURES:
             return 0
         return max(0, math.ceil(times[0] + WINDOW_SECONDS - trio.current_time()))
 
-    def failed(self, source: Source, realm: str = "gateway") -> None:
+    def failed(self, address: ClientAddress, realm: str = "gateway") -> None:
         self.failures_total += 1
-        earlier = self._failures.pop((realm, source), [])
-        self._failures[realm, source] = [*earlier, trio.current_time()][-MAX_FAILURES:]
-        if len(self._failures) > MAX_SOURCES:
+        earlier = self._failures.pop((realm, address), [])
+        self._failures[realm, address] = [*earlier, trio.current_time()][-MAX_FAILURES:]
+        if len(self._failures) > MAX_ADDRESSES:
             del self._failures[next(iter(self._failures))]
-        log.warning("%s gave a wrong %s secret", source.address, realm)
+        log.warning("%s gave a wrong %s secret", address.ip, realm)

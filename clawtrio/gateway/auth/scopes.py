@@ -32,9 +32,9 @@ EVENTS: Final = {
 }
 
 
-def entitlements(role: str, scopes: Collection[str]) -> frozenset[str]:
+def effective_scopes(role: str, scopes: Collection[str]) -> frozenset[str]:
     """The scopes with all that they imply."""
     if role == "node":
         return frozenset({ANYONE, NODE})
-    held = OPERATOR if ADMIN in scopes else OPERATOR.intersection(scopes)
-    return held | {ANYONE} | ({READ} if WRITE in held else set())
+    granted = OPERATOR if ADMIN in scopes else OPERATOR.intersection(scopes)
+    return granted | {ANYONE} | ({READ} if WRITE in granted else set())

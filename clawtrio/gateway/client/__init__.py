@@ -14,7 +14,7 @@ from clawtrio.config import Config, required
 from clawtrio.errors import UserError
 from clawtrio.gateway.addresses import configured_port, port_path
 from clawtrio.gateway.auth.secret import find_secret
-from clawtrio.gateway.client.json_socket import Link, NotRunning
+from clawtrio.gateway.client.json_socket import JsonSocket, NotRunning
 from clawtrio.protocol import PROTOCOL, ApiError
 
 __all__ = ["Client", "NotRunning", "call", "connect"]
@@ -23,8 +23,8 @@ DEFAULT_SECONDS = 30
 
 
 class Client:
-    def __init__(self, link: Link) -> None:
-        self.link = link
+    def __init__(self, socket: JsonSocket) -> None:
+        self.socket = socket
         # Gets the name and the payload of each event that arrives while a response is awaited.
         self.on_event: Callable[[str, Any], None] = lambda name, payload: None
         self.hello: Any = None
@@ -36,7 +36,7 @@ class Client:
 
     def request(self, method: str, params: object = None) -> str:
         request_id = next(self._ids)
-        self.link.send({"type": "req", "id": request_id, "method": method, "params": params or {}})
+        self.socket.send({"type": "req", "id": request_id, "method": method, "params": params or {}})
         return request_id
 
     def response(self, request_id: str, *, timeout: float | None = DEFAULT_SECONDS) -> Any:
@@ -59,7 +59,7 @@ class Client:
         return frame.get("payload")
 
     def receive(self, timeout: float | None = DEFAULT_SECONDS) -> Any:
-        frame = self.link.receive(timeout)
+        frame = self.socket.receive(timeout)
         if frame.get("type") == "event":
             self.on_event(frame["event"], frame.get("payload"))
         return frame
@@ -82,16 +82,18 @@ def connect(
 ) -> Iterator[Client]:
     """To this state directory's gateway, or the remote one of the config. Raises NotRunning."""
     remote = config.gateway.remote
-    given = token or config.environment.get("CLAWDBOT_GATEWAY_TOKEN", "").strip()
+    shared_secret = token or config.environment.get("CLAWDBOT_GATEWAY_TOKEN", "").strip()
     if url is None and config.gateway.mode == "remote":
         if not remote.url:
             raise UserError("gateway.mode is 'remote', but gateway.remote.url is not set. Set it.")
         url = required(remote.url)
-        given = given or required(remote.token or remote.password or "")
-    with contextlib.closing(Link(url or f"ws://127.0.0.1:{_local_port(config)}", DEFAULT_SECONDS)) as link:
-        client = Client(link)
+        shared_secret = shared_secret or required(remote.token or remote.password or "")
+    with contextlib.closing(
+        JsonSocket(url or f"ws://127.0.0.1:{_local_port(config)}", DEFAULT_SECONDS)
+    ) as socket:
+        client = Client(socket)
         nonce = client.receive().get("payload", {}).get("nonce")
-        auth = {"token": given}
+        auth = {"token": shared_secret}
         # Either may be the right one. This machine's own goes to no other address.
         if url is None and not token and (secret := find_secret(config)):
             auth["password"] = secret.value
@@ -101,7 +103,7 @@ def connect(
         try:
             client.hello = client.call("connect", params)
         except ApiError as error:
-            raise _explained(error) from None
+            raise _with_hint(error) from None
         yield client
 
 
@@ -113,21 +115,23 @@ def call(
 
 
 def _prove(config: Config, params: dict[str, Any], nonce: str) -> object:
-    from clawtrio.gateway.auth.connect import Connect
+    from clawtrio.gateway.auth.connect import ConnectParams
     from clawtrio.gateway.auth.signature import prove
 
-    return prove(msgspec.convert(params, Connect), nonce, config.paths.state_dir / "identity" / "device.json")
+    return prove(
+        msgspec.convert(params, ConnectParams), nonce, config.paths.state_dir / "identity" / "device.json"
+    )
 
 
-def _explained(error: ApiError) -> ApiError:
+def _with_hint(error: ApiError) -> ApiError:
     failure = error.failure
     if failure.message == "pairing required":
-        cure = f"On the gateway's machine, run: clawtrio devices approve {failure.details['requestId']}"
+        hint = f"On the gateway's machine, run: clawtrio devices approve {failure.details['requestId']}"
     elif failure.message.startswith(("unauthorized: gateway", "device identity required")):
-        cure = "Put its secret in CLAWDBOT_GATEWAY_TOKEN or, if gateway.auth has changed, restart it."
+        hint = "Put its secret in CLAWDBOT_GATEWAY_TOKEN or, if gateway.auth has changed, restart it."
     else:
         return error
-    return ApiError(f"{failure.message.partition(' (')[0]}. {cure}", failure.code, details=failure.details)
+    return ApiError(f"{failure.message.partition(' (')[0]}. {hint}", failure.code, details=failure.details)
 
 
 def _local_port(config: Config) -> int:

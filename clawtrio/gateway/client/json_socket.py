@@ -27,7 +27,7 @@ class Closed(UserError):
         self.code, self.reason = code, reason
 
 
-class Link:
+class JsonSocket:
     def __init__(self, url: str, timeout: float, headers: dict[str, str] | None = None) -> None:
         try:
             parts = urlsplit(url.strip())
@@ -35,7 +35,7 @@ class Link:
             port = parts.port or (443 if secure else 80)
         except (KeyError, ValueError):
             raise UserError("The gateway's URL is not valid. Write it as ws://HOST:PORT.") from None
-        self.where = parts.netloc.rpartition("@")[2]
+        self.address = parts.netloc.rpartition("@")[2]
         try:
             self._socket = socket.create_connection((parts.hostname or "", port), timeout)
             self._socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
@@ -46,14 +46,14 @@ class Link:
                 self._socket = context.wrap_socket(self._socket, server_hostname=parts.hostname)
         except OSError as error:
             raise NotRunning(
-                f"No gateway answers at {self.where}: {error.strerror or error}. "
+                f"No gateway answers at {self.address}: {error.strerror or error}. "
                 "Start it with 'clawtrio gateway'."
             ) from None
         self._protocol = wsproto.WSConnection(wsproto.ConnectionType.CLIENT)
         self._pieces: list[str] = []
         self._characters = 0
         extra = [(name.encode(), value.encode()) for name, value in (headers or {}).items()]
-        self._send(events.Request(self.where, parts.path or "/", extra_headers=extra))
+        self._send(events.Request(self.address, parts.path or "/", extra_headers=extra))
         try:
             self._next_message(timeout)
         except UserError:
@@ -71,10 +71,10 @@ class Link:
         try:
             return jsonio.loads_object(self._next_message(timeout))
         except msgspec.DecodeError:
-            raise self._stranger() from None
+            raise self._not_a_gateway() from None
 
-    def _stranger(self) -> UserError:
-        return UserError(f"What answers at {self.where} is not a gateway. Check gateway.port.")
+    def _not_a_gateway(self) -> UserError:
+        return UserError(f"What answers at {self.address} is not a gateway. Check gateway.port.")
 
     def _next_message(self, timeout: float | None) -> str:
         """The server's acceptance comes first, as an empty one."""
@@ -86,11 +86,13 @@ class Link:
                     raise Closed(1006)
                 self._protocol.receive_data(data)
         except TimeoutError:
-            raise UserError(f"The gateway at {self.where} did not answer in time. Look at its log.") from None
+            raise UserError(
+                f"The gateway at {self.address} did not answer in time. Look at its log."
+            ) from None
         except ConnectionError:
             raise Closed(1006) from None
         except ProtocolError:
-            raise self._stranger() from None
+            raise self._not_a_gateway() from None
         return text
 
     def _take_message(self) -> str | None:
@@ -113,8 +115,8 @@ class Link:
                         self._send(event.response())
                     raise Closed(event.code, event.reason or "")
                 case events.RejectData():
-                    said = event.data.decode(errors="replace").strip()[:200]
-                    raise UserError(f"{self.where} refused a WebSocket. {said}")
+                    body = event.data.decode(errors="replace").strip()[:200]
+                    raise UserError(f"{self.address} refused a WebSocket. {body}")
         return None
 
     def _send(self, event: events.Event) -> None:

@@ -11,9 +11,9 @@ import trio
 
 from clawtrio import jsonio
 from clawtrio.clock import now_ms
-from clawtrio.gateway.auth.client_address import Source
-from clawtrio.gateway.auth.connect import Connect
-from clawtrio.gateway.auth.scopes import EVENTS, entitlements
+from clawtrio.gateway.auth.client_address import ClientAddress
+from clawtrio.gateway.auth.connect import ConnectParams
+from clawtrio.gateway.auth.scopes import EVENTS, effective_scopes
 from clawtrio.protocol import MAX_FRAME_BYTES, MAX_NODE_FRAME_BYTES, Event, Response
 
 if TYPE_CHECKING:
@@ -28,18 +28,18 @@ def _weight(frame: bytes) -> int:
     return min(len(frame), MAX_BUFFERED_BYTES // 4)
 
 
-class Peer:
-    def __init__(self, connect: Connect, source: Source) -> None:
+class ClientConnection:
+    def __init__(self, connect: ConnectParams, address: ClientAddress) -> None:
         self.id = str(uuid.uuid4())
-        self.connect = connect
-        self.source = source
+        self.declared = connect
+        self.address = address
         self.role = connect.role
         self.device_id = connect.device_id
-        self.entitlements = entitlements(connect.role, connect.granted_scopes)
+        self.effective_scopes = effective_scopes(connect.role, connect.granted_scopes)
         self.max_frame_bytes = MAX_NODE_FRAME_BYTES if connect.role == "node" else MAX_FRAME_BYTES
         self.connected_at = now_ms()
-        self.left = trio.Event()
-        self._on_leaving: list[Callable[[], None]] = []
+        self.closed = trio.Event()
+        self._on_close: list[Callable[[], None]] = []
         self._queue: deque[bytes] = deque()
         self._buffered = 0
         self._seq = 0
@@ -59,7 +59,7 @@ class Peer:
             self.send(Event(event=event, payload=payload, seq=self._seq, state_version=versions))
 
     def send(self, frame: Response | Event) -> None:
-        if self._closing or self.left.is_set():
+        if self._closing or self.closed.is_set():
             return
         if self._buffered > MAX_BUFFERED_BYTES:
             self._queue.clear()
@@ -94,55 +94,55 @@ class Peer:
             await socket.aclose(*self._closing)
 
     @contextlib.contextmanager
-    def on_leaving(self, callback: Callable[[], None]) -> Iterator[None]:
-        if self.left.is_set():
+    def on_close(self, callback: Callable[[], None]) -> Iterator[None]:
+        if self.closed.is_set():
             callback()
-        self._on_leaving.append(callback)
+        self._on_close.append(callback)
         try:
             yield
         finally:
-            self._on_leaving.remove(callback)
+            self._on_close.remove(callback)
 
-    def leave(self) -> None:
-        self.left.set()
+    def mark_closed(self) -> None:
+        self.closed.set()
         self._queue.clear()
-        for callback in self._on_leaving:
+        for callback in self._on_close:
             callback()
 
 
-class Peers:
+class Connections:
     """The clients that have completed the handshake, oldest first."""
 
     def __init__(self) -> None:
-        self._open: list[Peer] = []
+        self._open: list[ClientConnection] = []
 
-    def __iter__(self) -> Iterator[Peer]:
+    def __iter__(self) -> Iterator[ClientConnection]:
         return iter(self._open)
 
     def __len__(self) -> int:
         return len(self._open)
 
-    def add(self, peer: Peer) -> None:
-        self._open.append(peer)
+    def add(self, connection: ClientConnection) -> None:
+        self._open.append(connection)
 
-    def remove(self, peer: Peer) -> None:
-        self._open.remove(peer)
+    def remove(self, connection: ClientConnection) -> None:
+        self._open.remove(connection)
 
     def broadcast(
         self, event: str, payload: object, *, droppable: bool = False, versions: dict[str, int] | None = None
     ) -> None:
         """Queue an event for every client whose scopes allow it. A slow client skips a droppable one."""
         scope = EVENTS[event]
-        if recipients := [peer for peer in self._open if scope in peer.entitlements]:
+        if recipients := [connection for connection in self._open if scope in connection.effective_scopes]:
             encoded = msgspec.Raw(jsonio.encode(payload))
-            for peer in recipients:
-                peer.emit(event, encoded, droppable=droppable, versions=versions)
+            for connection in recipients:
+                connection.emit(event, encoded, droppable=droppable, versions=versions)
 
     async def shut_down(self) -> None:
         """Tell every client that the gateway is stopping, and wait until they are gone."""
         self.broadcast("shutdown", {"reason": "gateway stopping", "restartExpectedMs": None})
         remaining = list(self._open)
-        for peer in remaining:
-            peer.close(1012, "service restart")
-        for peer in remaining:
-            await peer.left.wait()
+        for connection in remaining:
+            connection.close(1012, "service restart")
+        for connection in remaining:
+            await connection.closed.wait()

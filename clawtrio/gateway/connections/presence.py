@@ -9,15 +9,15 @@ import trio
 
 from clawtrio import __version__
 from clawtrio.clock import now_ms
-from clawtrio.gateway.connections.connection import Peer, Peers
-from clawtrio.gateway.connections.relay import Relay
+from clawtrio.gateway.connections.connection import ClientConnection, Connections
+from clawtrio.gateway.connections.relay import RunRelay
 from clawtrio.journal.database import StorageError
 from clawtrio.protocol import Shape
 
 TICK_SECONDS = 30
 
 
-class Present(Shape, frozen=True, kw_only=True):
+class PresenceEntry(Shape, frozen=True, kw_only=True):
     host: str
     ip: str | None = None
     version: str
@@ -36,18 +36,22 @@ class Present(Shape, frozen=True, kw_only=True):
 
 class Presence:
     def __init__(
-        self, peers: Peers, relay: Relay, health: Callable[[], Awaitable[object]], nursery: trio.Nursery
+        self,
+        connections: Connections,
+        relay: RunRelay,
+        health: Callable[[], Awaitable[object]],
+        nursery: trio.Nursery,
     ) -> None:
         self.versions = {"presence": 0, "health": 0}
-        self._peers = peers
+        self._connections = connections
         self._relay = relay
         self._health = health
         self._nursery = nursery
-        self._while_occupied = contextlib.ExitStack()
+        self._while_connected = contextlib.ExitStack()
 
-    def entries(self, *joining: Peer) -> list[Present]:
+    def entries(self, *joining: ClientConnection) -> list[PresenceEntry]:
         host = platform.node()
-        own = Present(
+        own = PresenceEntry(
             host=host,
             version=__version__,
             platform=f"{platform.system().lower()} {platform.release()}",
@@ -58,50 +62,53 @@ class Presence:
             text=f"Gateway: {host}, clawtrio {__version__}",
             ts=now_ms(),
         )
-        return [own, *(_present(peer) for peer in (*self._peers, *joining) if _is_listed(peer))]
+        return [
+            own,
+            *(_entry(connection) for connection in (*self._connections, *joining) if _is_listed(connection)),
+        ]
 
-    def join(self, peer: Peer) -> None:
-        if not self._peers:
-            self._while_occupied.enter_context(self._relay.relaying())
+    def join(self, connection: ClientConnection) -> None:
+        if not self._connections:
+            self._while_connected.enter_context(self._relay.relaying())
             ticking = trio.CancelScope()
-            self._while_occupied.callback(ticking.cancel)
+            self._while_connected.callback(ticking.cancel)
             self._nursery.start_soon(self._tick, ticking)
-        if _is_listed(peer):
-            self._announce("presence", {"presence": self.entries(peer)})
-        self._peers.add(peer)
+        if _is_listed(connection):
+            self._broadcast_state("presence", {"presence": self.entries(connection)})
+        self._connections.add(connection)
 
-    def leave(self, peer: Peer) -> None:
-        self._peers.remove(peer)
-        peer.leave()
-        if not self._peers:
-            self._while_occupied.close()
-        elif _is_listed(peer):
-            self._announce("presence", {"presence": self.entries()})
+    def leave(self, connection: ClientConnection) -> None:
+        self._connections.remove(connection)
+        connection.mark_closed()
+        if not self._connections:
+            self._while_connected.close()
+        elif _is_listed(connection):
+            self._broadcast_state("presence", {"presence": self.entries()})
 
-    def _announce(self, event: str, payload: object) -> None:
+    def _broadcast_state(self, event: str, payload: object) -> None:
         self.versions[event] += 1
-        self._peers.broadcast(event, payload, droppable=True, versions=self.versions)
+        self._connections.broadcast(event, payload, droppable=True, versions=self.versions)
 
     async def _tick(self, scope: trio.CancelScope) -> None:
         with scope:
             for count in itertools.count(1):
                 await trio.sleep(TICK_SECONDS)
-                self._peers.broadcast("tick", {"ts": now_ms()}, droppable=True)
+                self._connections.broadcast("tick", {"ts": now_ms()}, droppable=True)
                 if count % 2 == 0:
                     with contextlib.suppress(StorageError):
-                        self._announce("health", await self._health())
+                        self._broadcast_state("health", await self._health())
 
 
-def _is_listed(peer: Peer) -> bool:
-    return peer.connect.client.mode != "cli"
+def _is_listed(connection: ClientConnection) -> bool:
+    return connection.declared.client.mode != "cli"
 
 
-def _present(peer: Peer) -> Present:
-    client = peer.connect.client
+def _entry(connection: ClientConnection) -> PresenceEntry:
+    client = connection.declared.client
     host = client.display_name or client.id
-    return Present(
+    return PresenceEntry(
         host=host,
-        ip=None if peer.source.local else peer.source.address,
+        ip=None if connection.address.local else connection.address.ip,
         version=client.version,
         platform=client.platform,
         device_family=client.device_family,
@@ -109,9 +116,9 @@ def _present(peer: Peer) -> Present:
         mode=client.mode,
         reason="connect",
         text=f"Client: {host}, mode {client.mode}",
-        ts=peer.connected_at,
-        device_id=peer.device_id,
-        instance_id=client.instance_id or peer.device_id,
-        roles=(peer.role,),
-        scopes=peer.connect.granted_scopes,
+        ts=connection.connected_at,
+        device_id=connection.device_id,
+        instance_id=client.instance_id or connection.device_id,
+        roles=(connection.role,),
+        scopes=connection.declared.granted_scopes,
     )

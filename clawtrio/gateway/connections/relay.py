@@ -10,7 +10,7 @@ from clawtrio.agent.reply import preview_text
 from clawtrio.clock import now_ms
 from clawtrio.conversation import Text
 from clawtrio.gateway.auth.scopes import READ
-from clawtrio.gateway.connections.connection import Peers
+from clawtrio.gateway.connections.connection import Connections
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.runtime.queue.events import (
     Event,
@@ -25,7 +25,7 @@ from clawtrio.runtime.queue.events import (
 
 # Each event holds the whole text so far, so one for each token would cost the square of its length.
 DELTA_SECONDS = 0.15
-MAX_SPELLINGS = 1000
+MAX_GIVEN_KEYS = 1000
 # Keeps a client's idempotency key from ever naming a chat message or a job.
 RUN_PREFIX = "api:"
 
@@ -34,39 +34,39 @@ def reply_message(text: str, **more: object) -> dict[str, object]:
     return {"role": "assistant", "content": [Text(text)], "timestamp": now_ms(), **more}
 
 
-class _Run:
+class _RunState:
     def __init__(self, run_id: str, session_key: str) -> None:
         self.names = {"runId": run_id, "sessionKey": session_key}
         self.seq = 0
         self.parts: list[str] = []
-        self.shown = ""
-        self.shown_at = -math.inf
+        self.sent = ""
+        self.sent_at = -math.inf
         self.flush_is_due = False
 
 
-class Relay:
-    def __init__(self, events: Events, peers: Peers, nursery: trio.Nursery) -> None:
+class RunRelay:
+    def __init__(self, events: Events, connections: Connections, nursery: trio.Nursery) -> None:
         self._events = events
-        self._peers = peers
+        self._connections = connections
         self._nursery = nursery
-        self._runs: dict[str, _Run] = {}
-        self._spellings: dict[str, str] = {}
+        self._runs: dict[str, _RunState] = {}
+        self._given_keys: dict[str, str] = {}
 
-    def spell(self, work_id: str, session_key: str) -> None:
+    def remember_key(self, work_id: str, session_key: str) -> None:
         """A client knows its events by the session key as it wrote it."""
-        self._spellings.setdefault(work_id, session_key)
-        if len(self._spellings) > MAX_SPELLINGS:
-            del self._spellings[next(iter(self._spellings))]
+        self._given_keys.setdefault(work_id, session_key)
+        if len(self._given_keys) > MAX_GIVEN_KEYS:
+            del self._given_keys[next(iter(self._given_keys))]
 
     @contextlib.contextmanager
     def relaying(self) -> Iterator[None]:
         try:
-            with self._events.listening(self._hear):
+            with self._events.listening(self._on_event):
                 yield
         finally:
             self._runs.clear()
 
-    def _hear(self, event: Event) -> None:
+    def _on_event(self, event: Event) -> None:
         work = event.work
         if work.origin == "heartbeat":
             return
@@ -74,52 +74,52 @@ class Relay:
         match event:
             case Started():
                 run = self._runs[work.id] = self._new_run(work)
-                self._step(run, "lifecycle", {"phase": "start", "startedAt": now_ms()})
+                self._emit_agent(run, "lifecycle", {"phase": "start", "startedAt": now_ms()})
             case Streamed(restart=True):
                 # A turn that was under way when the first client came is followed from its next step.
                 run = run or self._runs.setdefault(work.id, self._new_run(work))
                 self._flush(run)
-                run.parts, run.shown = [], ""
+                run.parts, run.sent = [], ""
             case Streamed() if run:
                 run.parts.append(event.delta)
                 self._flush_soon(run)
             case Waiting() if run:
-                self._step(run, "progress", {"text": event.progress}, droppable=True)
+                self._emit_agent(run, "progress", {"text": event.progress}, droppable=True)
             case ToolUsed(verbose=True) | ToolOutput(verbose=True) if run:
                 self._flush(run)
-                self._step(run, "tool", _tool_data(event), droppable=isinstance(event, ToolOutput))
+                self._emit_agent(run, "tool", _tool_data(event), droppable=isinstance(event, ToolOutput))
             case ToolUsed() | ToolOutput() if run:
                 self._flush(run)
-                self._tell_tool_watchers(run, event)
+                self._emit_tool_to_subscribers(run, event)
             case Finished() if run or work.origin == "api":
                 self._finish(work, event.outcome)
 
-    def _new_run(self, work: Work) -> _Run:
-        return _Run(work.id.removeprefix(RUN_PREFIX), self._spellings.get(work.id, work.session_key))
+    def _new_run(self, work: Work) -> _RunState:
+        return _RunState(work.id.removeprefix(RUN_PREFIX), self._given_keys.get(work.id, work.session_key))
 
-    def _flush_soon(self, run: _Run) -> None:
+    def _flush_soon(self, run: _RunState) -> None:
         async def later() -> None:
-            await trio.sleep_until(run.shown_at + DELTA_SECONDS)
+            await trio.sleep_until(run.sent_at + DELTA_SECONDS)
             run.flush_is_due = False
             self._flush(run)
 
         if run.flush_is_due:
             return
-        if trio.current_time() >= run.shown_at + DELTA_SECONDS:
+        if trio.current_time() >= run.sent_at + DELTA_SECONDS:
             self._flush(run)
         else:
             run.flush_is_due = True
             self._nursery.start_soon(later)
 
-    def _flush(self, run: _Run) -> None:
+    def _flush(self, run: _RunState) -> None:
         if not run.parts:
             return
-        text, run.shown_at = preview_text("".join(run.parts)), trio.current_time()
-        if text and text != run.shown:
-            data = {"text": text, "delta": text.removeprefix(run.shown)}
-            run.shown = text
-            self._step(run, "assistant", data, droppable=True)
-            self._chat(run, "delta", message=reply_message(text))
+        text, run.sent_at = preview_text("".join(run.parts)), trio.current_time()
+        if text and text != run.sent:
+            data = {"text": text, "delta": text.removeprefix(run.sent)}
+            run.sent = text
+            self._emit_agent(run, "assistant", data, droppable=True)
+            self._emit_chat(run, "delta", message=reply_message(text))
 
     def _finish(self, work: Work, outcome: Outcome) -> None:
         if run := self._runs.pop(work.id, None):
@@ -128,38 +128,38 @@ class Relay:
             ending = (
                 {"phase": "error", "error": outcome.text} if outcome.status == "error" else {"phase": "end"}
             )
-            self._step(run, "lifecycle", {**ending, "endedAt": outcome.ended_at or now_ms()})
+            self._emit_agent(run, "lifecycle", {**ending, "endedAt": outcome.ended_at or now_ms()})
         else:
             run = self._new_run(work)
             run.seq = 1
-        self._spellings.pop(work.id, None)
+        self._given_keys.pop(work.id, None)
         if outcome.status == "stopped":
-            self._chat(run, "aborted", stopReason="rpc")
+            self._emit_chat(run, "aborted", stopReason="rpc")
         elif outcome.status == "error":
-            self._chat(run, "error", errorMessage=outcome.text)
+            self._emit_chat(run, "error", errorMessage=outcome.text)
         elif work.command:
-            self._chat(run, "final", message=reply_message(outcome.text, stopReason="injected"))
+            self._emit_chat(run, "final", message=reply_message(outcome.text, stopReason="injected"))
         elif outcome.text:
-            self._chat(run, "final", message=reply_message(outcome.text))
+            self._emit_chat(run, "final", message=reply_message(outcome.text))
         else:
-            self._chat(run, "final")
+            self._emit_chat(run, "final")
 
-    def _step(self, run: _Run, stream: str, data: object, *, droppable: bool = False) -> None:
+    def _emit_agent(self, run: _RunState, stream: str, data: object, *, droppable: bool = False) -> None:
         run.seq += 1
         payload = {**run.names, "seq": run.seq, "stream": stream, "ts": now_ms(), "data": data}
-        self._peers.broadcast("agent", payload, droppable=droppable)
+        self._connections.broadcast("agent", payload, droppable=droppable)
 
-    def _tell_tool_watchers(self, run: _Run, event: ToolUsed | ToolOutput) -> None:
+    def _emit_tool_to_subscribers(self, run: _RunState, event: ToolUsed | ToolOutput) -> None:
         """It takes no new `seq`, or the other clients would see a gap."""
         payload = {**run.names, "seq": run.seq, "stream": "tool", "ts": now_ms(), "data": _tool_data(event)}
-        wish = "tool-updates" if isinstance(event, ToolOutput) else "tool-events"
-        for peer in self._peers:
-            if wish in peer.connect.caps and READ in peer.entitlements:
-                peer.emit("agent", payload, droppable=True)
+        capability = "tool-updates" if isinstance(event, ToolOutput) else "tool-events"
+        for connection in self._connections:
+            if capability in connection.declared.caps and READ in connection.effective_scopes:
+                connection.emit("agent", payload, droppable=True)
 
-    def _chat(self, run: _Run, state: str, **more: object) -> None:
+    def _emit_chat(self, run: _RunState, state: str, **more: object) -> None:
         payload = {**run.names, "seq": run.seq, "state": state, **more}
-        self._peers.broadcast("chat", payload, droppable=state == "delta")
+        self._connections.broadcast("chat", payload, droppable=state == "delta")
 
 
 def _tool_data(event: ToolUsed | ToolOutput) -> dict[str, object]:

@@ -8,7 +8,7 @@ from clawtrio.automation.cron import Cron, Overview
 from clawtrio.automation.heartbeats import Beat
 from clawtrio.automation.jobs import Change, Job, WakeMode
 from clawtrio.errors import UserError
-from clawtrio.gateway.api import Call
+from clawtrio.gateway.api import ApiCall
 from clawtrio.protocol import Name, Ok, Params, Shape
 
 
@@ -88,31 +88,31 @@ class HeartbeatSwitch(Ok, frozen=True, kw_only=True):
     enabled: bool
 
 
-def _cron(call: Call) -> Cron:
+def _cron(call: ApiCall) -> Cron:
     return call.gateway.automation.cron
 
 
-async def cron_list(call: Call, params: CronListParams) -> CronJobs:
+async def cron_list(call: ApiCall, params: CronListParams) -> CronJobs:
     return CronJobs(jobs=[job for job in await _cron(call).jobs() if job.enabled or params.include_disabled])
 
 
-async def cron_status(call: Call, params: Params) -> Overview:
+async def cron_status(call: ApiCall, params: Params) -> Overview:
     return await _cron(call).overview()
 
 
-async def cron_add(call: Call, params: CronAddParams) -> Job:
+async def cron_add(call: ApiCall, params: CronAddParams) -> Job:
     return await _cron(call).add(msgspec.to_builtins(params))
 
 
-async def cron_update(call: Call, params: CronUpdateParams) -> Job:
+async def cron_update(call: ApiCall, params: CronUpdateParams) -> Job:
     return await _cron(call).update(params.chosen, params.patch)
 
 
-async def cron_remove(call: Call, params: CronJobParams) -> CronRemoved:
+async def cron_remove(call: ApiCall, params: CronJobParams) -> CronRemoved:
     return CronRemoved(ok=True, removed=await _cron(call).remove(params.chosen))
 
 
-async def cron_run(call: Call, params: CronRunParams) -> CronRan:
+async def cron_run(call: ApiCall, params: CronRunParams) -> CronRan:
     if not (run := await _cron(call).run_now(params.chosen, force=params.mode == "force")):
         return CronRan(ok=True, ran=False, reason="not-due")
     with call.while_connected():
@@ -120,26 +120,26 @@ async def cron_run(call: Call, params: CronRunParams) -> CronRan:
     return CronRan(ok=True, ran=True)
 
 
-async def cron_runs(call: Call, params: CronRunsParams) -> CronRuns:
+async def cron_runs(call: ApiCall, params: CronRunsParams) -> CronRuns:
     return CronRuns(entries=await _cron(call).runs(params.chosen, params.limit))
 
 
-async def wake(call: Call, params: WakeParams) -> Ok:
+async def wake(call: ApiCall, params: WakeParams) -> Ok:
     await call.gateway.automation.wake(params.text, now=params.mode == "now")
     return Ok(ok=True)
 
 
-async def system_event(call: Call, params: SystemEventParams) -> Ok:
+async def system_event(call: ApiCall, params: SystemEventParams) -> Ok:
     # The original's apps send such a line every few minutes, only to say that they are there.
     if not params.text.startswith("Node:"):
         await call.gateway.automation.note(params.text)
     return Ok(ok=True)
 
 
-async def set_heartbeats(call: Call, params: HeartbeatSwitchParams) -> HeartbeatSwitch:
+async def set_heartbeats(call: ApiCall, params: HeartbeatSwitchParams) -> HeartbeatSwitch:
     call.gateway.automation.heartbeats.switch(params.enabled)
     return HeartbeatSwitch(ok=True, enabled=params.enabled)
 
 
-async def last_heartbeat(call: Call, params: Params) -> Beat | None:
+async def last_heartbeat(call: ApiCall, params: Params) -> Beat | None:
     return call.gateway.automation.heartbeats.last

@@ -6,7 +6,7 @@ import trio
 
 from clawtrio.config import default_agent_id
 from clawtrio.conversation import ModelInfo
-from clawtrio.gateway.api import Call
+from clawtrio.gateway.api import ApiCall
 from clawtrio.gateway.params import resolve_key
 from clawtrio.ports import ModelError
 from clawtrio.protocol import Params, Shape
@@ -16,11 +16,11 @@ from clawtrio.session_key import SessionKey
 from clawtrio.tools.skills import status as skills
 
 
-class OfAgent(Params, frozen=True, kw_only=True):
+class AgentParams(Params, frozen=True, kw_only=True):
     agent_id: str | None = None
 
 
-class OfSession(OfAgent, frozen=True, kw_only=True):
+class AgentIdentityParams(AgentParams, frozen=True, kw_only=True):
     session_key: str | None = None
 
 
@@ -56,13 +56,13 @@ class ModelList(Shape, frozen=True, kw_only=True):
     models: list[ListedModel]
 
 
-class Defaults(Shape, frozen=True, kw_only=True):
+class ModelDefaults(Shape, frozen=True, kw_only=True):
     model_provider: str | None
     model: str | None
     context_tokens: int | None
 
 
-async def agents_list(call: Call, params: Params) -> AgentList:
+async def agents_list(call: ApiCall, params: Params) -> AgentList:
     agents = []
     for agent in call.snapshot.agents.values():
         identity = agent.entry.identity
@@ -74,14 +74,14 @@ async def agents_list(call: Call, params: Params) -> AgentList:
     )
 
 
-async def agent_identity_get(call: Call, params: OfSession) -> AgentIdentity:
+async def agent_identity_get(call: ApiCall, params: AgentIdentityParams) -> AgentIdentity:
     agent_id = resolve_key(call.config, params.session_key or "main", params.agent_id).agent_id
     identity = call.snapshot.agents[agent_id].entry.identity
     name = identity.name or "Assistant"
     return AgentIdentity(agent_id=agent_id, name=name, avatar=identity.avatar or identity.emoji or name[0])
 
 
-async def models_list(call: Call, params: OfAgent) -> ModelList:
+async def models_list(call: ApiCall, params: AgentParams) -> ModelList:
     agent_id = resolve_key(call.config, "main", params.agent_id).agent_id
     return ModelList(
         models=[
@@ -98,16 +98,16 @@ async def models_list(call: Call, params: OfAgent) -> ModelList:
     )
 
 
-async def skills_status(call: Call, params: OfAgent) -> skills.SkillsStatus:
+async def skills_status(call: ApiCall, params: AgentParams) -> skills.SkillsStatus:
     agent_id = resolve_key(call.config, "main", params.agent_id).agent_id
     return await trio.to_thread.run_sync(skills.skills_status, call.config, agent_id)
 
 
-async def model_defaults(snapshot: Snapshot, agent_id: str) -> Defaults:
+async def model_defaults(snapshot: Snapshot, agent_id: str) -> ModelDefaults:
     for info in await _available(snapshot, agent_id):
         window = snapshot.config.agents.defaults.context_tokens or info.context_window
-        return Defaults(model_provider=info.provider, model=info.id, context_tokens=window)
-    return Defaults(model_provider=None, model=None, context_tokens=None)
+        return ModelDefaults(model_provider=info.provider, model=info.id, context_tokens=window)
+    return ModelDefaults(model_provider=None, model=None, context_tokens=None)
 
 
 async def _available(snapshot: Snapshot, agent_id: str) -> list[ModelInfo]:

@@ -8,12 +8,12 @@ from clawtrio.channels.login import (
 )
 from clawtrio.config.channel_accounts import DEFAULT_ACCOUNT
 from clawtrio.errors import UserError
-from clawtrio.gateway.api import Call
-from clawtrio.gateway.channel_logins import LoginAccount, Progress
+from clawtrio.gateway.api import ApiCall
+from clawtrio.gateway.channel_logins import LoginAccount, LoginStatus
 from clawtrio.protocol import Milliseconds, Name, Params, Shape
 
 
-class StartParams(Params, frozen=True, kw_only=True):
+class LoginStartParams(Params, frozen=True, kw_only=True):
     account_id: str | None = None
     # Log out first.
     force: bool = False
@@ -23,7 +23,7 @@ class StartParams(Params, frozen=True, kw_only=True):
     channel: Name | None = None
 
 
-class WaitParams(Params, frozen=True, kw_only=True):
+class LoginWaitParams(Params, frozen=True, kw_only=True):
     account_id: str | None = None
     timeout_ms: Milliseconds = 120_000
     # The code on the caller's screen. If given, the wait also ends when another replaces it.
@@ -36,7 +36,7 @@ class LogoutParams(Params, frozen=True, kw_only=True):
     account_id: str | None = None
 
 
-class LoggedOut(Shape, frozen=True, kw_only=True):
+class LogoutResult(Shape, frozen=True, kw_only=True):
     channel: str
     account_id: str
     cleared: bool
@@ -44,7 +44,7 @@ class LoggedOut(Shape, frozen=True, kw_only=True):
     message: str
 
 
-def _named_account(call: Call, params: StartParams | WaitParams | LogoutParams) -> LoginAccount:
+def _named_account(call: ApiCall, params: LoginStartParams | LoginWaitParams | LogoutParams) -> LoginAccount:
     """Unlike the commands, the API takes only the default account and those in the config."""
     channel = login_channel(params.channel)
     account_id = choose_account(call.config, channel, (params.account_id or "").strip() or None)
@@ -55,7 +55,7 @@ def _named_account(call: Call, params: StartParams | WaitParams | LogoutParams) 
     return LoginAccount(channel, account_id, open_login(call.config, channel, account_id))
 
 
-async def web_login_start(call: Call, params: StartParams) -> Progress:
+async def web_login_start(call: ApiCall, params: LoginStartParams) -> LoginStatus:
     account, logins = _named_account(call, params), call.api.channel_logins
     if params.force:
         await logins.unlink(account)
@@ -64,10 +64,10 @@ async def web_login_start(call: Call, params: StartParams) -> Progress:
         return await attempt.wait(params.timeout_ms / 1000, lambda now: now.qr_data_url)
 
 
-async def web_login_wait(call: Call, params: WaitParams) -> Progress:
+async def web_login_wait(call: ApiCall, params: LoginWaitParams) -> LoginStatus:
     attempt = call.api.channel_logins.latest(_named_account(call, params))
     if not attempt:
-        return Progress(connected=False, pending=False, message="No login is under way. Start one first.")
+        return LoginStatus(connected=False, pending=False, message="No login is under way. Start one first.")
     shown = params.current_qr_data_url
     with call.while_connected():
         return await attempt.wait(
@@ -75,10 +75,10 @@ async def web_login_wait(call: Call, params: WaitParams) -> Progress:
         )
 
 
-async def channels_logout(call: Call, params: LogoutParams) -> LoggedOut:
+async def channels_logout(call: ApiCall, params: LogoutParams) -> LogoutResult:
     account = _named_account(call, params)
     outcome = await call.api.channel_logins.unlink(account)
-    return LoggedOut(
+    return LogoutResult(
         channel=account.channel.name,
         account_id=account.id,
         cleared=outcome.was_linked,

@@ -21,30 +21,30 @@ from clawtrio.config.editing.spans import has_comment
 from clawtrio.config.reader import INCLUDE, parse
 from clawtrio.config.tree import Source
 from clawtrio.errors import CannotStart, UserError
-from clawtrio.gateway.api import Call
+from clawtrio.gateway.api import ApiCall
 from clawtrio.protocol import ApiError, Milliseconds, Params, Shape
 
 log = logging.getLogger(__name__)
 
 
-class WriteParams(Params, frozen=True, kw_only=True):
+class ConfigWriteParams(Params, frozen=True, kw_only=True):
     raw: str
     base_hash: str | None = None
 
 
-class ApplyParams(WriteParams, frozen=True, kw_only=True):
+class ConfigApplyParams(ConfigWriteParams, frozen=True, kw_only=True):
     # These three time and announce Clawdbot's restart. Nothing restarts here.
     session_key: str | None = None
     note: str | None = None
     restart_delay_ms: Milliseconds | None = None
 
 
-class Issue(Shape, frozen=True, kw_only=True):
+class ConfigIssue(Shape, frozen=True, kw_only=True):
     path: str
     message: str
 
 
-class Stored(Shape, frozen=True, kw_only=True):
+class StoredConfig(Shape, frozen=True, kw_only=True):
     path: str
     exists: bool
     # None where the file does not parse, since its secrets cannot then be found.
@@ -54,19 +54,19 @@ class Stored(Shape, frozen=True, kw_only=True):
     valid: bool
     config: Any
     hash: str
-    issues: list[Issue]
-    warnings: list[Issue]
-    legacy_issues: list[Issue]
+    issues: list[ConfigIssue]
+    warnings: list[ConfigIssue]
+    legacy_issues: list[ConfigIssue]
 
 
-class Described(Shape, frozen=True, kw_only=True):
+class ConfigSchema(Shape, frozen=True, kw_only=True):
     schema: dict[str, Any]
     ui_hints: dict[str, Any]
     version: str
     generated_at: str
 
 
-class Written(Shape, frozen=True, kw_only=True):
+class WrittenConfig(Shape, frozen=True, kw_only=True):
     ok: bool
     path: str
     config: Any
@@ -75,30 +75,30 @@ class Written(Shape, frozen=True, kw_only=True):
     needs_restart: list[str]
 
 
-async def config_get(call: Call, params: Params) -> Stored:
-    return await trio.to_thread.run_sync(_stored)
+async def config_get(call: ApiCall, params: Params) -> StoredConfig:
+    return await trio.to_thread.run_sync(_read)
 
 
-async def config_schema(call: Call, params: Params) -> Described:
+async def config_schema(call: ApiCall, params: Params) -> ConfigSchema:
     schema = await trio.to_thread.run_sync(json_schema)
-    return Described(
+    return ConfigSchema(
         schema=schema, ui_hints={}, version=__version__, generated_at=datetime.now(UTC).isoformat()
     )
 
 
-async def config_set(call: Call, params: WriteParams) -> Written:
+async def config_set(call: ApiCall, params: ConfigWriteParams) -> WrittenConfig:
     return await _write(call, params, _replace)
 
 
-async def config_apply(call: Call, params: ApplyParams) -> Written:
+async def config_apply(call: ApiCall, params: ConfigApplyParams) -> WrittenConfig:
     return await _write(call, params, _replace)
 
 
-async def config_patch(call: Call, params: ApplyParams) -> Written:
+async def config_patch(call: ApiCall, params: ConfigApplyParams) -> WrittenConfig:
     return await _write(call, params, _patch)
 
 
-def _stored() -> Stored:
+def _read() -> StoredConfig:
     draft = Draft()
     raw, parsed, values, issues, warnings = None, {}, {}, [], []
     try:
@@ -108,7 +108,7 @@ def _stored() -> Stored:
         warnings = list(map(_issue, draft.check().warnings))
     except ConfigError as error:
         issues = list(map(_issue, error.problems))
-    return Stored(
+    return StoredConfig(
         path=str(draft.file),
         exists=draft.exists,
         raw=raw,
@@ -131,8 +131,10 @@ def _without_secrets(draft: Draft) -> tuple[str, list[str]]:
     return hide_in_comments(redact_text(source), secrets_in(values))
 
 
-async def _write(call: Call, params: WriteParams, change: Callable[[Draft, Source], None]) -> Written:
-    def write() -> Written:
+async def _write(
+    call: ApiCall, params: ConfigWriteParams, change: Callable[[Draft, Source], None]
+) -> WrittenConfig:
+    def write() -> WrittenConfig:
         draft = Draft()
         if draft.exists and (given := (params.base_hash or "").strip()) != draft.hash:
             problem = "config changed since last load" if given else "config base hash required"
@@ -150,7 +152,7 @@ async def _write(call: Call, params: WriteParams, change: Callable[[Draft, Sourc
             raise ApiError(
                 f"{draft.file} cannot be written: {error.strerror or error}", "UNAVAILABLE"
             ) from None
-        return Written(
+        return WrittenConfig(
             ok=True,
             path=str(draft.file),
             config=redact(draft.values),
@@ -167,7 +169,7 @@ async def _write(call: Call, params: WriteParams, change: Callable[[Draft, Sourc
     return written
 
 
-def _check_budgets(call: Call, config: Config) -> None:
+def _check_budgets(call: ApiCall, config: Config) -> None:
     """From a thread. A cap that cannot be kept would stop the next start."""
     try:
         trio.from_thread.run(call.snapshot.successor, config)
@@ -209,6 +211,8 @@ def _merged(base: Any, patch: Any) -> Any:
     return merged
 
 
-def _issue(problem: str) -> Issue:
+def _issue(problem: str) -> ConfigIssue:
     located = re.fullmatch(r".*?:\d+: (\S+): (.*)", problem, re.DOTALL)
-    return Issue(path=located[1], message=located[2]) if located else Issue(path="", message=problem)
+    return (
+        ConfigIssue(path=located[1], message=located[2]) if located else ConfigIssue(path="", message=problem)
+    )

@@ -1,7 +1,7 @@
 """`dashboard.code`: what `clawtrio dashboard` makes a link of."""
 
 from clawtrio.errors import UserError
-from clawtrio.gateway.api import Call
+from clawtrio.gateway.api import ApiCall
 from clawtrio.gateway.auth.sign_in_codes import CODE_MINUTES
 from clawtrio.protocol import Params, Shape
 
@@ -14,7 +14,7 @@ class SignInCode(Shape, frozen=True, kw_only=True):
     port: int
 
 
-async def dashboard_code(call: Call, params: Params) -> SignInCode:
+async def dashboard_code(call: ApiCall, params: Params) -> SignInCode:
     if not call.config.gateway.control_ui.enabled:
         raise UserError("The dashboard is off. Run: clawtrio config set gateway.controlUi.enabled true")
     code = call.api.sign_in_codes.issue()

@@ -4,54 +4,54 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from clawtrio.gateway.api import Call
+from clawtrio.gateway.api import ApiCall
 from clawtrio.gateway.auth.connect import Names
-from clawtrio.gateway.auth.devices import About, Device, Devices, PairingRequest, Token, about
-from clawtrio.gateway.auth.scopes import OPERATOR, entitlements
+from clawtrio.gateway.auth.devices import Device, DeviceInfo, DeviceRequest, Devices, DeviceToken, info_fields
+from clawtrio.gateway.auth.scopes import OPERATOR, effective_scopes
 from clawtrio.protocol import ApiError, Name, Params, Shape
 
 
-class ByRequest(Params, frozen=True, kw_only=True):
+class RequestIdParams(Params, frozen=True, kw_only=True):
     request_id: Name
 
 
-class ByDevice(Params, frozen=True, kw_only=True):
+class DeviceParams(Params, frozen=True, kw_only=True):
     device_id: Name
 
 
-class ByToken(ByDevice, frozen=True, kw_only=True):
+class TokenParams(DeviceParams, frozen=True, kw_only=True):
     role: Name
 
 
-class Rotate(ByToken, frozen=True, kw_only=True):
+class RotateParams(TokenParams, frozen=True, kw_only=True):
     scopes: Names | None = None
 
 
-class ShownDevice(About, frozen=True, kw_only=True):
+class ListedDevice(DeviceInfo, frozen=True, kw_only=True):
     created_at_ms: int
     approved_at_ms: int
-    tokens: list[Token]
+    tokens: list[DeviceToken]
 
 
 class DeviceList(Shape, frozen=True, kw_only=True):
-    pending: list[PairingRequest]
-    paired: list[ShownDevice]
+    pending: list[DeviceRequest]
+    paired: list[ListedDevice]
 
 
-class Approved(Shape, frozen=True, kw_only=True):
+class DeviceApproved(Shape, frozen=True, kw_only=True):
     request_id: str
-    device: ShownDevice
+    device: ListedDevice
 
 
-class Removed(Shape, frozen=True, kw_only=True):
+class DeviceRemoved(Shape, frozen=True, kw_only=True):
     device_id: str
 
 
-class Rejected(Removed, frozen=True, kw_only=True):
+class DeviceRejected(DeviceRemoved, frozen=True, kw_only=True):
     request_id: str
 
 
-class Rotated(Shape, frozen=True, kw_only=True):
+class TokenRotated(Shape, frozen=True, kw_only=True):
     device_id: str
     role: str
     token: str | None
@@ -59,50 +59,50 @@ class Rotated(Shape, frozen=True, kw_only=True):
     rotated_at_ms: int | None
 
 
-class Revoked(Shape, frozen=True, kw_only=True):
+class TokenRevoked(Shape, frozen=True, kw_only=True):
     device_id: str
     role: str
     revoked_at_ms: int
 
 
-async def device_pair_list(call: Call, params: Params) -> DeviceList:
+async def device_pair_list(call: ApiCall, params: Params) -> DeviceList:
     devices = call.api.devices
     paired = sorted((await devices.paired()).values(), key=lambda device: -device.approved_at_ms)
-    return DeviceList(pending=devices.requests()[::-1], paired=list(map(_shown, paired)))
+    return DeviceList(pending=devices.requests()[::-1], paired=list(map(_listed, paired)))
 
 
-async def device_pair_approve(call: Call, params: ByRequest) -> Approved:
-    devices, request = _request(call, params)
-    _must_hold(call, request.role, request.scopes)
+async def device_pair_approve(call: ApiCall, params: RequestIdParams) -> DeviceApproved:
+    devices, request = _pending_request(call, params)
+    _require_scopes(call, request.role, request.scopes)
     device = await devices.approve(request)
     devices.resolve(request, "approved")
-    return Approved(request_id=request.request_id, device=_shown(device))
+    return DeviceApproved(request_id=request.request_id, device=_listed(device))
 
 
-async def device_pair_reject(call: Call, params: ByRequest) -> Rejected:
-    devices, request = _request(call, params)
+async def device_pair_reject(call: ApiCall, params: RequestIdParams) -> DeviceRejected:
+    devices, request = _pending_request(call, params)
     devices.resolve(request, "rejected")
-    return Rejected(request_id=request.request_id, device_id=request.device_id)
+    return DeviceRejected(request_id=request.request_id, device_id=request.device_id)
 
 
-async def device_pair_remove(call: Call, params: ByDevice) -> Removed:
+async def device_pair_remove(call: ApiCall, params: DeviceParams) -> DeviceRemoved:
     devices = call.api.devices
     if params.device_id not in await devices.paired():
         raise ApiError("unknown deviceId. 'clawtrio devices list' shows them.")
     await devices.remove(params.device_id)
-    _hang_up(call, params.device_id, None)
-    return Removed(device_id=params.device_id)
+    _disconnect(call, params.device_id, None)
+    return DeviceRemoved(device_id=params.device_id)
 
 
-async def device_token_rotate(call: Call, params: Rotate) -> Rotated:
+async def device_token_rotate(call: ApiCall, params: RotateParams) -> TokenRotated:
     devices = call.api.devices
     await devices.paired()
     old = devices.token(params.device_id, params.role)
     scopes = params.scopes or (old.scopes if old else ())
-    _must_hold(call, params.role, scopes)
+    _require_scopes(call, params.role, scopes)
     new = await devices.rotate(params.device_id, params.role, scopes)
-    _hang_up(call, params.device_id, params.role)
-    return Rotated(
+    _disconnect(call, params.device_id, params.role)
+    return TokenRotated(
         device_id=params.device_id,
         role=new.role,
         token=new.token,
@@ -111,15 +111,15 @@ async def device_token_rotate(call: Call, params: Rotate) -> Rotated:
     )
 
 
-async def device_token_revoke(call: Call, params: ByToken) -> Revoked:
+async def device_token_revoke(call: ApiCall, params: TokenParams) -> TokenRevoked:
     devices = call.api.devices
     await devices.paired()
     revoked_at = await devices.revoke(params.device_id, params.role)
-    _hang_up(call, params.device_id, params.role)
-    return Revoked(device_id=params.device_id, role=params.role, revoked_at_ms=revoked_at)
+    _disconnect(call, params.device_id, params.role)
+    return TokenRevoked(device_id=params.device_id, role=params.role, revoked_at_ms=revoked_at)
 
 
-def _request(call: Call, params: ByRequest) -> tuple[Devices, PairingRequest]:
+def _pending_request(call: ApiCall, params: RequestIdParams) -> tuple[Devices, DeviceRequest]:
     devices = call.api.devices
     for request in devices.requests():
         if request.request_id == params.request_id:
@@ -127,24 +127,24 @@ def _request(call: Call, params: ByRequest) -> tuple[Devices, PairingRequest]:
     raise ApiError("unknown requestId. A request lapses after 5 minutes; connect again to make a new one.")
 
 
-def _must_hold(call: Call, role: str, scopes: Sequence[str]) -> None:
-    if lacking := (entitlements(role, scopes) & OPERATOR) - call.peer.entitlements:
+def _require_scopes(call: ApiCall, role: str, scopes: Sequence[str]) -> None:
+    if lacking := (effective_scopes(role, scopes) & OPERATOR) - call.connection.effective_scopes:
         raise ApiError(f"missing scope: {min(lacking)}")
 
 
-def _hang_up(call: Call, device_id: str, role: str | None) -> None:
+def _disconnect(call: ApiCall, device_id: str, role: str | None) -> None:
     # A task, so that a caller who revokes its own token is first sent the response.
     async def close() -> None:
-        for peer in call.api.peers:
-            if peer.device_id == device_id and role in (None, peer.role):
-                peer.close(1008, "device token revoked")
+        for connection in call.api.connections:
+            if connection.device_id == device_id and role in (None, connection.role):
+                connection.close(1008, "device token revoked")
 
     call.api.nursery.start_soon(close)
 
 
-def _shown(device: Device) -> ShownDevice:
-    return ShownDevice(
-        **about(device),
+def _listed(device: Device) -> ListedDevice:
+    return ListedDevice(
+        **info_fields(device),
         created_at_ms=device.created_at_ms,
         approved_at_ms=device.approved_at_ms,
         tokens=[replace(token, token=None) for token in device.tokens.values()],

@@ -5,7 +5,7 @@ import logging
 import msgspec
 
 from clawtrio.errors import UserError, first_cause
-from clawtrio.gateway.api import Call
+from clawtrio.gateway.api import ApiCall
 from clawtrio.gateway.auth.scopes import ADMIN, NODE
 from clawtrio.gateway.methods.table import SCOPES, load
 from clawtrio.journal.database import StorageError
@@ -17,9 +17,9 @@ _NULL = msgspec.Raw(b"null")
 _NO_PARAMS = msgspec.Raw(b"{}")
 
 
-async def dispatch(call: Call, request: Request) -> None:
+async def dispatch(call: ApiCall, request: Request) -> None:
     try:
-        call.peer.respond(request.id, await _answer(call, request))
+        call.connection.respond(request.id, await _handle(call, request))
     except Exception as raised:
         error = first_cause(raised)
         if isinstance(error, StorageError):
@@ -30,15 +30,15 @@ async def dispatch(call: Call, request: Request) -> None:
             error = ApiError(f"{request.method} failed. 'clawtrio logs' shows why.", "UNAVAILABLE")
         elif not isinstance(error, ApiError):
             error = ApiError(str(error))
-        call.peer.send(Response(id=request.id, ok=False, payload=error.payload, error=error.failure))
+        call.connection.send(Response(id=request.id, ok=False, payload=error.payload, error=error.failure))
 
 
-async def _answer(call: Call, request: Request) -> object:
-    name, peer = request.method, call.peer
-    need = SCOPES.get(name, ADMIN)
-    if need not in peer.entitlements:
-        wrong_role = need == NODE or peer.role == "node"
-        raise ApiError(f"unauthorized role: {peer.role}" if wrong_role else f"missing scope: {need}")
+async def _handle(call: ApiCall, request: Request) -> object:
+    name, connection = request.method, call.connection
+    scope = SCOPES.get(name, ADMIN)
+    if scope not in connection.effective_scopes:
+        wrong_role = scope == NODE or connection.role == "node"
+        raise ApiError(f"unauthorized role: {connection.role}" if wrong_role else f"missing scope: {scope}")
     if name == "connect":
         raise ApiError("connect is only valid as the first request")
     if name not in SCOPES:

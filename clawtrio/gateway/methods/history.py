@@ -20,7 +20,7 @@ from clawtrio.conversation import (
 )
 from clawtrio.errors import UserError
 from clawtrio.files import write_atomic
-from clawtrio.gateway.api import Call
+from clawtrio.gateway.api import ApiCall
 from clawtrio.gateway.connections.relay import reply_message
 from clawtrio.gateway.methods.transcripts import archive_name, newest_first, transcript_path
 from clawtrio.gateway.params import resolve_key
@@ -33,41 +33,41 @@ from clawtrio.sessions.transcript import Entry, without_images
 MAX_HISTORY_BYTES = 6 * 2**20
 
 
-class History(Params, frozen=True, kw_only=True):
+class HistoryParams(Params, frozen=True, kw_only=True):
     session_key: Name
     limit: Annotated[int, msgspec.Meta(ge=1, le=1000)] = 200
 
 
-class Inject(Params, frozen=True, kw_only=True):
+class InjectParams(Params, frozen=True, kw_only=True):
     session_key: Name
     message: Annotated[str, msgspec.Meta(min_length=1)]
     label: Annotated[str, msgspec.Meta(max_length=100)] | None = None
 
 
-class Preview(Params, frozen=True, kw_only=True):
+class PreviewParams(Params, frozen=True, kw_only=True):
     keys: Annotated[tuple[Name, ...], msgspec.Meta(max_length=64)]
     limit: Annotated[int, msgspec.Meta(ge=1, le=50)] = 12
     max_chars: Annotated[int, msgspec.Meta(ge=1, le=2000)] = 240
 
 
-class Compact(Params, frozen=True, kw_only=True):
+class CompactParams(Params, frozen=True, kw_only=True):
     key: Name
     max_lines: Annotated[int, msgspec.Meta(ge=1, le=100_000)] = 400
 
 
-class Messages(Shape, frozen=True, kw_only=True):
+class ChatHistory(Shape, frozen=True, kw_only=True):
     session_key: str
     session_id: str | None = None
     messages: list[Message]
     thinking_level: str
 
 
-class Injected(Shape, frozen=True, kw_only=True):
+class InjectResult(Shape, frozen=True, kw_only=True):
     ok: bool
     message_id: str
 
 
-class Item(Shape, frozen=True, kw_only=True):
+class PreviewItem(Shape, frozen=True, kw_only=True):
     role: str
     text: str
 
@@ -75,7 +75,7 @@ class Item(Shape, frozen=True, kw_only=True):
 class SessionPreview(Shape, frozen=True, kw_only=True):
     key: str
     status: Literal["ok", "empty", "missing"]
-    items: list[Item]
+    items: list[PreviewItem]
 
 
 class Previews(Shape, frozen=True, kw_only=True):
@@ -83,7 +83,7 @@ class Previews(Shape, frozen=True, kw_only=True):
     previews: list[SessionPreview]
 
 
-class Compacted(Shape, frozen=True, kw_only=True):
+class CompactResult(Shape, frozen=True, kw_only=True):
     ok: bool
     key: str
     compacted: bool
@@ -91,11 +91,11 @@ class Compacted(Shape, frozen=True, kw_only=True):
     kept: int
 
 
-async def chat_history(call: Call, params: History) -> Messages:
+async def chat_history(call: ApiCall, params: HistoryParams) -> ChatHistory:
     default = call.config.agents.defaults.thinking_default or "off"
     if not (session := await _find(call, params.session_key)):
-        return Messages(session_key=params.session_key, messages=[], thinking_level=default)
-    return Messages(
+        return ChatHistory(session_key=params.session_key, messages=[], thinking_level=default)
+    return ChatHistory(
         session_key=params.session_key,
         session_id=session.entry.session_id,
         messages=await trio.to_thread.run_sync(_within_limit, _path(session), params.limit),
@@ -103,7 +103,7 @@ async def chat_history(call: Call, params: History) -> Messages:
     )
 
 
-async def chat_inject(call: Call, params: Inject) -> Injected:
+async def chat_inject(call: ApiCall, params: InjectParams) -> InjectResult:
     session = await _find_idle(call, params.session_key)
     text = f"[{params.label}]\n\n{params.message}" if params.label else params.message
     entry = Entry(AssistantMessage((Text(text),), "", "gateway", "injected", Usage(), "stop", now_ms()))
@@ -111,11 +111,11 @@ async def chat_inject(call: Call, params: Inject) -> Injected:
     await transcript.append(entry)
     names = {"runId": f"inject-{entry.id}", "sessionKey": params.session_key}
     message = reply_message(text, stopReason="injected")
-    call.api.peers.broadcast("chat", {**names, "seq": 0, "state": "final", "message": message})
-    return Injected(ok=True, message_id=entry.id)
+    call.api.connections.broadcast("chat", {**names, "seq": 0, "state": "final", "message": message})
+    return InjectResult(ok=True, message_id=entry.id)
 
 
-async def sessions_preview(call: Call, params: Preview) -> Previews:
+async def sessions_preview(call: ApiCall, params: PreviewParams) -> Previews:
     previews = []
     for key in params.keys:
         try:
@@ -129,7 +129,7 @@ async def sessions_preview(call: Call, params: Preview) -> Previews:
     return Previews(ts=now_ms(), previews=previews)
 
 
-async def sessions_compact(call: Call, params: Compact) -> Compacted:
+async def sessions_compact(call: ApiCall, params: CompactParams) -> CompactResult:
     session = await _find_idle(call, params.key)
     archived, kept = await trio.to_thread.run_sync(_keep_last, _path(session), params.max_lines)
     if archived:
@@ -137,17 +137,19 @@ async def sessions_compact(call: Call, params: Compact) -> Compacted:
         await call.gateway.queue.transact(
             Transaction.change_entry, session.key.agent_id, session.key.text, {"total_tokens": None}
         )
-    return Compacted(ok=True, key=session.key.text, compacted=bool(archived), archived=archived, kept=kept)
+    return CompactResult(
+        ok=True, key=session.key.text, compacted=bool(archived), archived=archived, kept=kept
+    )
 
 
-async def _find(call: Call, given_key: str) -> Session | None:
+async def _find(call: ApiCall, given_key: str) -> Session | None:
     snapshot = call.snapshot
     key = resolve_key(snapshot.config, given_key)
     entry = await call.gateway.queue.read(session_index.get, key.agent_id, key.text)
     return Session(snapshot, key, entry) if entry else None
 
 
-async def _find_idle(call: Call, given_key: str) -> Session:
+async def _find_idle(call: ApiCall, given_key: str) -> Session:
     if not (session := await _find(call, given_key)):
         raise UserError(f"session not found: {given_key}")
     if (lane := call.gateway.lanes.of(session.key.text)) and lane.running:
@@ -160,29 +162,29 @@ def _path(session: Session) -> Path:
 
 
 def _within_limit(path: Path, limit: int) -> list[Message]:
-    kept, room = [], MAX_HISTORY_BYTES
+    kept, bytes_left = [], MAX_HISTORY_BYTES
     for message in newest_first(path, limit):
-        if (size := len(jsonio.encode(message))) > room // 2:
+        if (size := len(jsonio.encode(message))) > bytes_left // 2:
             message = without_images(message)
             size = len(jsonio.encode(message))
-        if (room := room - size) < 0:
+        if (bytes_left := bytes_left - size) < 0:
             break
         kept.append(message)
     return kept[::-1]
 
 
-def _items(path: Path, params: Preview) -> list[Item]:
+def _items(path: Path, params: PreviewParams) -> list[PreviewItem]:
     return [_item(message, params.max_chars) for message in newest_first(path, params.limit)][::-1]
 
 
-def _item(message: Message, max_chars: int) -> Item:
+def _item(message: Message, max_chars: int) -> PreviewItem:
     text = text_of(message)
     if isinstance(message, AssistantMessage) and not text and message.tool_calls:
-        return Item(
+        return PreviewItem(
             role="tool", text=f"call {', '.join(each.name for each in message.tool_calls)}"[:max_chars]
         )
     role = "tool" if isinstance(message, ToolResultMessage) else str(message.__struct_config__.tag)
-    return Item(role=role, text=text[:max_chars])
+    return PreviewItem(role=role, text=text[:max_chars])
 
 
 def _keep_last(path: Path, max_lines: int) -> tuple[str | None, int]:

@@ -7,7 +7,7 @@ import msgspec
 from clawtrio.budget import report as spending
 from clawtrio.config import normalise_agent_id
 from clawtrio.errors import UserError
-from clawtrio.gateway.api import Call
+from clawtrio.gateway.api import ApiCall
 from clawtrio.journal import parked, why
 from clawtrio.journal.trace import Trace
 from clawtrio.protocol import Params
@@ -41,27 +41,27 @@ class QueueParams(Params, frozen=True):
         return self.ids or None
 
 
-class Changed(msgspec.Struct, frozen=True):
+class ChangedIds(msgspec.Struct, frozen=True):
     ids: list[str]
 
 
-async def usage_report(call: Call, params: UsageParams) -> spending.Report:
+async def usage_report(call: ApiCall, params: UsageParams) -> spending.Report:
     agent_id = normalise_agent_id(params.agent_id) if params.agent_id else None
     return await call.gateway.queue.read(spending.report, call.config, date.today(), params.days, agent_id)
 
 
-async def why_list(call: Call, params: WhyParams) -> Traces:
+async def why_list(call: ApiCall, params: WhyParams) -> Traces:
     filters = (params.sender, params.chat, params.channel, params.agent_id)
     return Traces(await call.gateway.queue.read(why.traces, params.limit, *filters))
 
 
-async def queue_list(call: Call, params: Params) -> parked.Overview:
+async def queue_list(call: ApiCall, params: Params) -> parked.Overview:
     return await call.gateway.queue.read(parked.overview)
 
 
-async def queue_retry(call: Call, params: QueueParams) -> Changed:
-    return Changed(await call.gateway.queue.transact(Transaction.retry, params.chosen()))
+async def queue_retry(call: ApiCall, params: QueueParams) -> ChangedIds:
+    return ChangedIds(await call.gateway.queue.transact(Transaction.retry, params.chosen()))
 
 
-async def queue_drop(call: Call, params: QueueParams) -> Changed:
-    return Changed(await call.gateway.queue.transact(Transaction.drop, params.chosen()))
+async def queue_drop(call: ApiCall, params: QueueParams) -> ChangedIds:
+    return ChangedIds(await call.gateway.queue.transact(Transaction.drop, params.chosen()))

@@ -9,8 +9,8 @@ from clawtrio import jsonio
 from clawtrio.clock import iso
 from clawtrio.config import Config
 from clawtrio.config.editing.secrets import secrets_in
-from clawtrio.gateway.api import Call
-from clawtrio.gateway.log_buffer import LOGBOOK, Line
+from clawtrio.gateway.api import ApiCall
+from clawtrio.gateway.log_buffer import LOG_BUFFER, LogLine
 from clawtrio.protocol import Params, Shape
 
 # Hiding a shorter value would hide ordinary words.
@@ -18,7 +18,7 @@ MIN_SECRET_CHARS = 8
 _LEVELS = {"WARNING": "WARN", "CRITICAL": "FATAL"}
 
 
-class Tail(Params, frozen=True, kw_only=True):
+class TailParams(Params, frozen=True, kw_only=True):
     cursor: Annotated[int, msgspec.Meta(ge=0)] | None = None
     limit: Annotated[int, msgspec.Meta(ge=1, le=5000)] = 500
     max_bytes: Annotated[int, msgspec.Meta(ge=1, le=1_000_000)] = 250_000
@@ -33,12 +33,12 @@ class LogLines(Shape, frozen=True, kw_only=True):
     reset: bool
 
 
-async def logs_tail(call: Call, params: Tail) -> LogLines:
-    held = LOGBOOK.lines()
-    size = held[-1].end if held else 0
+async def logs_tail(call: ApiCall, params: TailParams) -> LogLines:
+    buffered = LOG_BUFFER.lines()
+    size = buffered[-1].end if buffered else 0
     reset = (params.cursor or 0) > size
     cursor = 0 if reset else params.cursor or 0
-    lines = [line for line in held if line.start >= max(cursor, size - params.max_bytes)][-params.limit :]
+    lines = [line for line in buffered if line.start >= max(cursor, size - params.max_bytes)][-params.limit :]
     known = {call.api.secret.value, *_secrets_of(call.config)} if lines else set()
     # The longest first, or hiding one would leave the rest of another that holds it.
     secrets = sorted((each for each in known if len(each) >= MIN_SECRET_CHARS), key=len, reverse=True)
@@ -58,7 +58,7 @@ def _secrets_of(config: Config) -> Iterator[str]:
     return secrets_in(msgspec.to_builtins(sections, enc_hook=str))
 
 
-def _as_json(line: Line, secrets: list[str]) -> str:
+def _as_json(line: LogLine, secrets: list[str]) -> str:
     text, time = line.text, iso(line.at_ms)
     for secret in secrets:
         text = text.replace(secret, "<hidden>")

@@ -9,33 +9,33 @@ from msgspec.structs import asdict
 
 from clawtrio.clock import now_ms
 from clawtrio.config import Config, agent_ids
-from clawtrio.gateway.api import Call
+from clawtrio.gateway.api import ApiCall
 from clawtrio.gateway.auth.scopes import ADMIN
-from clawtrio.gateway.methods.node_events import hear
+from clawtrio.gateway.methods.node_events import handle_event
 from clawtrio.gateway.nodes.commands import APPROVALS_GET, APPROVALS_SET
 from clawtrio.gateway.nodes.invoker import TIMEOUT_SECONDS
-from clawtrio.gateway.nodes.selection import Node
-from clawtrio.gateway.nodes.wire import Result
+from clawtrio.gateway.nodes.selection import NodeInfo
+from clawtrio.gateway.nodes.wire import InvokeResult
 from clawtrio.protocol import ApiError, Milliseconds, Name, Ok, Params, Shape, decode
 from clawtrio.tools.skills.survey import survey
 
 
-class ByNode(Params, frozen=True, kw_only=True):
+class NodeParams(Params, frozen=True, kw_only=True):
     node_id: Name
 
 
-class Invoke(ByNode, frozen=True, kw_only=True):
+class InvokeParams(NodeParams, frozen=True, kw_only=True):
     command: Name
     idempotency_key: Name
     params: Any = None
     timeout_ms: Milliseconds | None = None
 
 
-class NodeName(ByNode, frozen=True, kw_only=True):
+class NodeName(NodeParams, frozen=True, kw_only=True):
     display_name: Name
 
 
-class NodeEvent(Params, frozen=True, kw_only=True):
+class NodeEventParams(Params, frozen=True, kw_only=True):
     event: Name
     payload: Any = None
     payload_json: str | None = msgspec.field(default=None, name="payloadJSON")
@@ -43,27 +43,27 @@ class NodeEvent(Params, frozen=True, kw_only=True):
 
 class NodeList(Shape, frozen=True, kw_only=True):
     ts: int
-    nodes: list[Node]
+    nodes: list[NodeInfo]
 
 
 class PairedNodes(Shape, frozen=True, kw_only=True):
     # Always empty: a node waits to be paired as a device, in `device.pair.list`.
     pending: tuple[()]
-    paired: list[Node]
+    paired: list[NodeInfo]
 
 
-class DescribedNode(Node, frozen=True, kw_only=True):
+class DescribedNode(NodeInfo, frozen=True, kw_only=True):
     ts: int
 
 
-class Invoked(Ok, frozen=True, kw_only=True):
+class InvokeResponse(Ok, frozen=True, kw_only=True):
     node_id: str
     command: str
     payload: Any
     payload_json: str = msgspec.field(name="payloadJSON")
 
 
-class ResultTaken(Ok, frozen=True, kw_only=True):
+class ResultAccepted(Ok, frozen=True, kw_only=True):
     ignored: bool = False
 
 
@@ -71,23 +71,23 @@ class SkillBins(Shape, frozen=True, kw_only=True):
     bins: list[str]
 
 
-async def node_list(call: Call, params: Params) -> NodeList:
+async def node_list(call: ApiCall, params: Params) -> NodeList:
     return NodeList(ts=now_ms(), nodes=await call.api.nodes.registry.all())
 
 
-async def node_describe(call: Call, params: ByNode) -> DescribedNode:
+async def node_describe(call: ApiCall, params: NodeParams) -> DescribedNode:
     for node in await call.api.nodes.registry.all():
         if node.node_id == params.node_id.strip():
             return DescribedNode(**asdict(node), ts=now_ms())
     raise ApiError("unknown nodeId. 'clawtrio nodes' lists them.")
 
 
-async def node_pair_list(call: Call, params: Params) -> PairedNodes:
+async def node_pair_list(call: ApiCall, params: Params) -> PairedNodes:
     """`node.list` in the shape that Clawdbot's `nodes list` and `nodes pending` ask for."""
     return PairedNodes(pending=(), paired=await call.api.nodes.registry.all())
 
 
-async def node_rename(call: Call, params: NodeName) -> NodeName:
+async def node_rename(call: ApiCall, params: NodeName) -> NodeName:
     if not (name := params.display_name.strip()):
         raise ApiError("displayName is blank. Give a name.")
     if all(node.node_id != params.node_id for node in await call.api.nodes.registry.all()):
@@ -96,10 +96,10 @@ async def node_rename(call: Call, params: NodeName) -> NodeName:
     return NodeName(node_id=params.node_id, display_name=name)
 
 
-async def node_invoke(call: Call, params: Invoke) -> Invoked:
+async def node_invoke(call: ApiCall, params: InvokeParams) -> InvokeResponse:
     nodes, command = call.api.nodes, params.command.strip()
     # Whoever may rewrite a node's approvals needs nobody's approval.
-    if command in (APPROVALS_GET, APPROVALS_SET) and ADMIN not in call.peer.entitlements:
+    if command in (APPROVALS_GET, APPROVALS_SET) and ADMIN not in call.connection.effective_scopes:
         raise ApiError(f"missing scope: {ADMIN}")
     node = nodes.registry.connection(params.node_id)
     nodes.invoker.check(node, command)
@@ -107,15 +107,15 @@ async def node_invoke(call: Call, params: Invoke) -> Invoked:
     async def invoke() -> object:
         given = params.params
         if command == "system.run":
-            given = nodes.grants.vouch(call.peer, node, given)
+            given = nodes.run_approvals.apply(call.connection, node, given)
         seconds = params.timeout_ms / 1000 if params.timeout_ms else TIMEOUT_SECONDS
         return await nodes.invoker.invoke(node, command, given, seconds, params.idempotency_key)
 
-    key = call.peer.device_id, node.device_id, command, params.idempotency_key
+    key = call.connection.device_id, node.device_id, command, params.idempotency_key
     # A command that has gone, as after Ctrl-C, never returns for its result. Any other client may.
-    with call.while_connected() if call.peer.connect.client.mode == "cli" else nullcontext():
-        encoded = await nodes.repeats.once(key, invoke)
-    return Invoked(
+    with call.while_connected() if call.connection.declared.client.mode == "cli" else nullcontext():
+        encoded = await nodes.idempotency.once(key, invoke)
+    return InvokeResponse(
         ok=True,
         node_id=params.node_id,
         command=command,
@@ -124,22 +124,22 @@ async def node_invoke(call: Call, params: Invoke) -> Invoked:
     )
 
 
-async def node_invoke_result(call: Call, params: Result) -> ResultTaken:
-    if params.node_id != call.peer.device_id:
+async def node_invoke_result(call: ApiCall, params: InvokeResult) -> ResultAccepted:
+    if params.node_id != call.connection.device_id:
         raise ApiError("nodeId mismatch")
-    return ResultTaken(ok=True, ignored=not call.api.nodes.invoker.deliver(call.peer, params))
+    return ResultAccepted(ok=True, ignored=not call.api.nodes.invoker.deliver(call.connection, params))
 
 
-async def node_event(call: Call, params: NodeEvent) -> Ok:
+async def node_event(call: ApiCall, params: NodeEventParams) -> Ok:
     try:
         payload = decode(params.payload_json, object) if params.payload_json else params.payload
     except msgspec.DecodeError as error:
         raise ApiError(f"invalid node.event params: payloadJSON: {error}") from None
-    await hear(call, params.event, payload)
+    await handle_event(call, params.event, payload)
     return Ok(ok=True)
 
 
-async def skills_bins(call: Call, params: Params) -> SkillBins:
+async def skills_bins(call: ApiCall, params: Params) -> SkillBins:
     return SkillBins(bins=await trio.to_thread.run_sync(_skill_programs, call.config))
 
 

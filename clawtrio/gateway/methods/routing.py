@@ -7,7 +7,7 @@ import trio
 from clawtrio.config import default_agent_id
 from clawtrio.config.checks import advice
 from clawtrio.errors import UserError
-from clawtrio.gateway.api import Call
+from clawtrio.gateway.api import ApiCall
 from clawtrio.gateway.auth.connect import Names
 from clawtrio.protocol import Name, Params, Shape
 from clawtrio.routing import rules_of, trim
@@ -50,7 +50,7 @@ class Bindings(Shape, frozen=True, kw_only=True):
     notes: list[str]
 
 
-async def routing_list(call: Call, params: Params) -> Bindings:
+async def routing_list(call: ApiCall, params: Params) -> Bindings:
     snapshot = call.snapshot
     return Bindings(
         default_agent_id=default_agent_id(snapshot.config),
@@ -70,7 +70,7 @@ async def routing_list(call: Call, params: Params) -> Bindings:
     )
 
 
-async def routing_explain(call: Call, params: ExplainParams) -> Explanation:
+async def routing_explain(call: ApiCall, params: ExplainParams) -> Explanation:
     peer = params.peer
     if not trim(params.channel) or (peer and not trim(peer.id)):
         raise UserError("The channel and the peer's id must not be blank.")

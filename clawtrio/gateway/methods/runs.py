@@ -11,11 +11,11 @@ import trio
 
 from clawtrio.clock import now_ms
 from clawtrio.errors import UserError
-from clawtrio.gateway.api import Call
+from clawtrio.gateway.api import ApiCall
 from clawtrio.gateway.auth.scopes import APPROVALS
 from clawtrio.gateway.connections.relay import RUN_PREFIX
 from clawtrio.gateway.methods.sessions import find_session
-from clawtrio.gateway.params import images_of, resolve_key, thinking_level
+from clawtrio.gateway.params import decode_images, resolve_key, thinking_level
 from clawtrio.journal import inbox, session_index
 from clawtrio.journal.records import Options, Outcome, Work
 from clawtrio.messages import Address, Rights
@@ -24,24 +24,24 @@ from clawtrio.runtime.turn.commands.parse import interpret
 from clawtrio.session_key import SessionKey
 
 
-class Attachment(msgspec.Struct, frozen=True):
+class ImageAttachment(msgspec.Struct, frozen=True):
     content: str
 
 
-class Message(Params, frozen=True, kw_only=True):
+class MessageParams(Params, frozen=True, kw_only=True):
     message: str
     idempotency_key: Name
     thinking: str | None = None
     deliver: bool = False
-    attachments: tuple[Attachment, ...] = ()
+    attachments: tuple[ImageAttachment, ...] = ()
 
 
-class ChatSend(Message, frozen=True, kw_only=True):
+class ChatSendParams(MessageParams, frozen=True, kw_only=True):
     session_key: Name
     timeout_ms: Milliseconds | None = None
 
 
-class AgentRun(Message, frozen=True, kw_only=True):
+class AgentRunParams(MessageParams, frozen=True, kw_only=True):
     agent_id: str | None = None
     session_key: str | None = None
     session_id: str | None = None
@@ -63,12 +63,12 @@ class AgentRun(Message, frozen=True, kw_only=True):
     group_space: str | None = None
 
 
-class Wait(Params, frozen=True, kw_only=True):
+class WaitParams(Params, frozen=True, kw_only=True):
     run_id: Name
     timeout_ms: Milliseconds = 30_000
 
 
-class Abort(Params, frozen=True, kw_only=True):
+class AbortParams(Params, frozen=True, kw_only=True):
     session_key: Name
     run_id: Name | None = None
 
@@ -82,7 +82,7 @@ class RunState(Shape, frozen=True, kw_only=True):
     error: str | None = None
 
 
-class Payload(Shape, frozen=True, kw_only=True):
+class ReplyPayload(Shape, frozen=True, kw_only=True):
     text: str
     media_url: str | None
     media_urls: tuple[str, ...] = ()
@@ -101,25 +101,25 @@ class RunMeta(Shape, frozen=True, kw_only=True):
     aborted: bool
 
 
-class RunResult(Shape, frozen=True, kw_only=True):
-    payloads: list[Payload]
+class AgentResult(Shape, frozen=True, kw_only=True):
+    payloads: list[ReplyPayload]
     meta: RunMeta
 
 
-class Completed(Shape, frozen=True, kw_only=True):
+class CompletedRun(Shape, frozen=True, kw_only=True):
     run_id: str
     status: Literal["ok"]
     summary: str
-    result: RunResult
+    result: AgentResult
 
 
-class Aborted(Shape, frozen=True, kw_only=True):
+class AbortResult(Shape, frozen=True, kw_only=True):
     ok: bool
     aborted: bool
     run_ids: list[str]
 
 
-async def agent(call: Call, params: AgentRun) -> Completed:
+async def agent(call: ApiCall, params: AgentRunParams) -> CompletedRun:
     run_id = params.idempotency_key
     known, outcome = await call.gateway.queue.read(_look_up, RUN_PREFIX + run_id)
     if not outcome:
@@ -131,7 +131,7 @@ async def agent(call: Call, params: AgentRun) -> Completed:
     return completed(run_id, outcome)
 
 
-async def chat_send(call: Call, params: ChatSend) -> RunState:
+async def chat_send(call: ApiCall, params: ChatSendParams) -> RunState:
     run_id = params.idempotency_key
     known, outcome = await call.gateway.queue.read(_look_up, RUN_PREFIX + run_id)
     if outcome:
@@ -142,12 +142,12 @@ async def chat_send(call: Call, params: ChatSend) -> RunState:
         options = Options(thinking=thinking_level(params.thinking), timeout_seconds=seconds)
         to = await _last_chat(call, key) if params.deliver else None
         work = _work(call, params, key, options, to)
-        call.api.relay.spell(work.id, params.session_key)
+        call.api.relay.remember_key(work.id, params.session_key)
         known = not await call.gateway.queue.submit(work)
     return RunState(run_id=run_id, status="in_flight" if known else "started")
 
 
-async def agent_wait(call: Call, params: Wait) -> RunState:
+async def agent_wait(call: ApiCall, params: WaitParams) -> RunState:
     # A webhook's run has no prefix.
     is_bare, _ = await call.gateway.queue.read(_look_up, params.run_id)
     work_id = params.run_id if is_bare else RUN_PREFIX + params.run_id
@@ -156,19 +156,19 @@ async def agent_wait(call: Call, params: Wait) -> RunState:
     return RunState(run_id=params.run_id, status="timeout")
 
 
-async def chat_abort(call: Call, params: Abort) -> Aborted:
+async def chat_abort(call: ApiCall, params: AbortParams) -> AbortResult:
     key = resolve_key(call.config, params.session_key).text
     if params.run_id:
         stopped = await call.gateway.queue.stop(key, only=RUN_PREFIX + params.run_id)
         stopped = stopped or await call.gateway.queue.stop(key, only=params.run_id)
     else:
         stopped = await call.gateway.queue.stop(key)
-    return Aborted(
+    return AbortResult(
         ok=True, aborted=bool(stopped), run_ids=[work.id.removeprefix(RUN_PREFIX) for work in stopped]
     )
 
 
-def completed(run_id: str, outcome: Outcome) -> Completed:
+def completed(run_id: str, outcome: Outcome) -> CompletedRun:
     """Raises ApiError for a run that failed."""
     if outcome.status == "error":
         payload = {"runId": run_id, "status": "error", "summary": outcome.text}
@@ -190,9 +190,13 @@ def completed(run_id: str, outcome: Outcome) -> Completed:
         ),
         aborted=stopped,
     )
-    said = Payload(text=outcome.text, media_url=next(iter(outcome.media), None), media_urls=outcome.media)
-    result = RunResult(payloads=[said] if outcome.text or outcome.media else [], meta=meta)
-    return Completed(run_id=run_id, status="ok", summary="aborted" if stopped else "completed", result=result)
+    reply = ReplyPayload(
+        text=outcome.text, media_url=next(iter(outcome.media), None), media_urls=outcome.media
+    )
+    result = AgentResult(payloads=[reply] if outcome.text or outcome.media else [], meta=meta)
+    return CompletedRun(
+        run_id=run_id, status="ok", summary="aborted" if stopped else "completed", result=result
+    )
 
 
 def _look_up(db: Connection, work_id: str) -> tuple[bool, Outcome | None]:
@@ -211,11 +215,11 @@ def _ended(run_id: str, outcome: Outcome) -> RunState:
     )
 
 
-async def _agent_work(call: Call, params: AgentRun) -> Work:
-    spelling = params.session_key
-    if params.session_id and not spelling:
-        spelling = await find_session(call, "sessionId", params.session_id, params.agent_id)
-    key = resolve_key(call.config, spelling or "main", params.agent_id)
+async def _agent_work(call: ApiCall, params: AgentRunParams) -> Work:
+    given_key = params.session_key
+    if params.session_id and not given_key:
+        given_key = await find_session(call, "sessionId", params.session_id, params.agent_id)
+    key = resolve_key(call.config, given_key or "main", params.agent_id)
     to = None
     if params.deliver:
         channel = params.reply_channel or params.channel
@@ -233,17 +237,19 @@ async def _agent_work(call: Call, params: AgentRun) -> Work:
         spawned_by=params.spawned_by,
     )
     work = _work(call, params, key, options, to)
-    call.api.relay.spell(work.id, spelling or key.text)
+    call.api.relay.remember_key(work.id, given_key or key.text)
     return work
 
 
-async def _last_chat(call: Call, key: SessionKey) -> Address | None:
+async def _last_chat(call: ApiCall, key: SessionKey) -> Address | None:
     entry = await call.gateway.queue.read(session_index.get, key.agent_id, key.text)
     to = entry.last_address if entry else None
     return to if to and (to.channel, to.account_id) in call.snapshot.accounts else None
 
 
-def _work(call: Call, params: Message, key: SessionKey, options: Options, to: Address | None) -> Work:
+def _work(
+    call: ApiCall, params: MessageParams, key: SessionKey, options: Options, to: Address | None
+) -> Work:
     if not (params.message.strip() or params.attachments):
         raise UserError("The message is empty. Give text or an attachment.")
     work = Work(
@@ -252,12 +258,12 @@ def _work(call: Call, params: Message, key: SessionKey, options: Options, to: Ad
         key.text,
         "api",
         params.message,
-        images=images_of([attachment.content for attachment in params.attachments]),
+        images=decode_images([attachment.content for attachment in params.attachments]),
         reply_to=to,
         rights=Rights(owner=True),
         options=options,
     )
-    work = interpret(call.config, work, bare_words=isinstance(params, ChatSend))
-    if work.command and work.command.name == "approve" and APPROVALS not in call.peer.entitlements:
+    work = interpret(call.config, work, bare_words=isinstance(params, ChatSendParams))
+    if work.command and work.command.name == "approve" and APPROVALS not in call.connection.effective_scopes:
         raise ApiError(f"missing scope: {APPROVALS}")
     return work

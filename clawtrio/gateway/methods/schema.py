@@ -4,14 +4,14 @@ from typing import Any
 
 import msgspec
 
-from clawtrio.gateway.auth.connect import Connect
+from clawtrio.gateway.auth.connect import ConnectParams
 from clawtrio.gateway.auth.scopes import EVENTS
 from clawtrio.gateway.methods.table import SCOPES, load
 from clawtrio.protocol import PROTOCOL, Event, Request, Response
 
 
 def api_schema() -> dict[str, Any]:
-    frames = {"request": Request, "response": Response, "event": Event, "connect": Connect}
+    frames = {"request": Request, "response": Response, "event": Event, "connect": ConnectParams}
     kinds = [*frames.values(), *(kind for name in SCOPES for kind in (load(name).params, load(name).result))]
     schemas, definitions = msgspec.json.schema_components(kinds)
     in_order = iter(schemas)

@@ -8,7 +8,7 @@ from clawtrio.clock import now_ms
 from clawtrio.config import CHANNELS
 from clawtrio.conversation import ModelInfo
 from clawtrio.errors import UserError
-from clawtrio.gateway.api import Call
+from clawtrio.gateway.api import ApiCall
 from clawtrio.gateway.params import resolve_key
 from clawtrio.journal import inbox
 from clawtrio.journal.records import Delivery, Outcome
@@ -27,7 +27,7 @@ WAIT_SECONDS = 8
 _NO_MODEL = ModelInfo("", "", "", 0, 0)
 
 
-class Send(Params, frozen=True, kw_only=True):
+class SendParams(Params, frozen=True, kw_only=True):
     to: Name
     message: str = ""
     idempotency_key: Name
@@ -42,7 +42,7 @@ class Send(Params, frozen=True, kw_only=True):
     gif_playback: bool = False
 
 
-class Sent(Shape, frozen=True, kw_only=True):
+class SendResult(Shape, frozen=True, kw_only=True):
     run_id: str
     # The service's; while the message is queued, the outbox's.
     message_id: str
@@ -51,7 +51,7 @@ class Sent(Shape, frozen=True, kw_only=True):
     status: Literal["sent", "queued"]
 
 
-async def send(call: Call, params: Send) -> Sent:
+async def send(call: ApiCall, params: SendParams) -> SendResult:
     queue, run_id = call.gateway.queue, params.idempotency_key
     if params.channel and params.channel.strip().lower() not in CHANNELS:
         raise ApiError(f"unsupported channel: {params.channel}")
@@ -79,7 +79,7 @@ async def send(call: Call, params: Send) -> Sent:
     if result and result.status == "error":
         raise ApiError(result.text, "UNAVAILABLE")
     latest = result or await queue.outcome(queued_id)
-    return Sent(
+    return SendResult(
         run_id=run_id,
         message_id=latest.text,
         channel=to.channel,
@@ -88,7 +88,7 @@ async def send(call: Call, params: Send) -> Sent:
     )
 
 
-async def _files(call: Call, caller: Caller, sources: list[str], to: Address) -> list[OutboundFile]:
+async def _files(call: ApiCall, caller: Caller, sources: list[str], to: Address) -> list[OutboundFile]:
     if len(sources) > MAX_FILES:
         raise UserError(f"There are too many files. Send at most {MAX_FILES} at once.")
     if not sources:

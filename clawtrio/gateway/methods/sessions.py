@@ -13,9 +13,14 @@ from clawtrio.clock import now_ms
 from clawtrio.config import Agent
 from clawtrio.conversation import ToolResultMessage, text_of
 from clawtrio.errors import UserError
-from clawtrio.gateway.api import Call
-from clawtrio.gateway.methods.catalog import Defaults, model_defaults
-from clawtrio.gateway.methods.transcripts import archive_name, first_words, newest_first, transcript_path
+from clawtrio.gateway.api import ApiCall
+from clawtrio.gateway.methods.catalog import ModelDefaults, model_defaults
+from clawtrio.gateway.methods.transcripts import (
+    archive_name,
+    newest_first,
+    title_from_first_message,
+    transcript_path,
+)
 from clawtrio.gateway.params import one_of, resolve_key
 from clawtrio.journal import session_index
 from clawtrio.ports import ModelError
@@ -47,13 +52,13 @@ _CHOICES = {
 }
 _KEPT_BY_RESET = (*_CHOICES, "provider_override", "model_override", "model", "context_tokens")
 
-Change = str | UnsetType | None
-Positive = Annotated[int, msgspec.Meta(ge=1, le=2**31)]
+_Change = str | UnsetType | None
+_Positive = Annotated[int, msgspec.Meta(ge=1, le=2**31)]
 
 
-class Listing(Params, frozen=True, kw_only=True):
-    limit: Positive | None = None
-    active_minutes: Positive | None = None
+class SessionListParams(Params, frozen=True, kw_only=True):
+    limit: _Positive | None = None
+    active_minutes: _Positive | None = None
     agent_id: str | None = None
     label: str | None = None
     spawned_by: str | None = None
@@ -64,7 +69,7 @@ class Listing(Params, frozen=True, kw_only=True):
     include_last_message: bool = False
 
 
-class Resolve(Params, frozen=True, kw_only=True):
+class ResolveParams(Params, frozen=True, kw_only=True):
     key: str | None = None
     session_id: str | None = None
     label: str | None = None
@@ -74,28 +79,28 @@ class Resolve(Params, frozen=True, kw_only=True):
     include_unknown: bool = False
 
 
-class ByKey(Params, frozen=True, kw_only=True):
+class KeyParams(Params, frozen=True, kw_only=True):
     key: Name
 
 
-class Patch(ByKey, frozen=True, kw_only=True):
-    label: Change = UNSET
-    model: Change = UNSET
-    spawned_by: Change = UNSET
-    thinking_level: Change = UNSET
-    verbose_level: Change = UNSET
-    reasoning_level: Change = UNSET
-    elevated_level: Change = UNSET
-    response_usage: Change = UNSET
-    send_policy: Change = UNSET
-    group_activation: Change = UNSET
-    exec_host: Change = UNSET
-    exec_security: Change = UNSET
-    exec_ask: Change = UNSET
-    exec_node: Change = UNSET
+class PatchParams(KeyParams, frozen=True, kw_only=True):
+    label: _Change = UNSET
+    model: _Change = UNSET
+    spawned_by: _Change = UNSET
+    thinking_level: _Change = UNSET
+    verbose_level: _Change = UNSET
+    reasoning_level: _Change = UNSET
+    elevated_level: _Change = UNSET
+    response_usage: _Change = UNSET
+    send_policy: _Change = UNSET
+    group_activation: _Change = UNSET
+    exec_host: _Change = UNSET
+    exec_security: _Change = UNSET
+    exec_ask: _Change = UNSET
+    exec_node: _Change = UNSET
 
 
-class Delete(ByKey, frozen=True, kw_only=True):
+class DeleteParams(KeyParams, frozen=True, kw_only=True):
     delete_transcript: bool = True
 
 
@@ -103,27 +108,27 @@ class SessionList(Shape, frozen=True, kw_only=True):
     ts: int
     path: str
     count: int
-    defaults: Defaults
+    defaults: ModelDefaults
     # Each is a SessionEntry with its `key` and `kind`.
     sessions: list[dict[str, Any]]
 
 
-class Resolved(Shape, frozen=True, kw_only=True):
+class ResolvedKey(Shape, frozen=True, kw_only=True):
     ok: bool
     key: str
 
 
-class Changed(Resolved, frozen=True, kw_only=True):
+class ChangedSession(ResolvedKey, frozen=True, kw_only=True):
     path: str
     entry: SessionEntry
 
 
-class Deleted(Resolved, frozen=True, kw_only=True):
+class DeletedSession(ResolvedKey, frozen=True, kw_only=True):
     deleted: bool
     archived: list[str]
 
 
-async def sessions_list(call: Call, params: Listing) -> SessionList:
+async def sessions_list(call: ApiCall, params: SessionListParams) -> SessionList:
     agents = _agents(call, params.agent_id)
     defaults = await model_defaults(call.snapshot, next(iter(agents)))
     found = await call.gateway.queue.read(_matching, agents, params)
@@ -135,16 +140,16 @@ async def sessions_list(call: Call, params: Listing) -> SessionList:
     return SessionList(ts=now_ms(), path=path, count=len(rows), defaults=defaults, sessions=rows)
 
 
-async def sessions_resolve(call: Call, params: Resolve) -> Resolved:
+async def sessions_resolve(call: ApiCall, params: ResolveParams) -> ResolvedKey:
     given = {"key": params.key, "sessionId": params.session_id, "label": params.label}
     named = [(field, value.strip()) for field, value in given.items() if value and value.strip()]
     if len(named) != 1:
         raise UserError("Give exactly one of key, sessionId and label.")
-    return Resolved(ok=True, key=await find_session(call, *named[0], params.agent_id, params.spawned_by))
+    return ResolvedKey(ok=True, key=await find_session(call, *named[0], params.agent_id, params.spawned_by))
 
 
 async def find_session(
-    call: Call, field: str, value: str, agent_id: str | None, spawned_by: str | None = None
+    call: ApiCall, field: str, value: str, agent_id: str | None, spawned_by: str | None = None
 ) -> str:
     wanted = canonical_key(call.config, value, agent_id) if field == "key" else value
 
@@ -163,11 +168,13 @@ async def find_session(
     return keys[0]
 
 
-async def sessions_patch(call: Call, params: Patch) -> Changed:
+async def sessions_patch(call: ApiCall, params: PatchParams) -> ChangedSession:
     snapshot = call.snapshot
     key = resolve_key(call.config, params.key)
     changes: dict[str, str | None] = {}
-    for field, wire_name in zip(Patch.__struct_fields__, Patch.__struct_encode_fields__, strict=True):
+    for field, wire_name in zip(
+        PatchParams.__struct_fields__, PatchParams.__struct_encode_fields__, strict=True
+    ):
         if field == "key" or (value := getattr(params, field)) is UNSET:
             continue
         if value is not None and field in _CHOICES:
@@ -185,18 +192,20 @@ async def sessions_patch(call: Call, params: Patch) -> Changed:
             raise UserError(str(error)) from None
         changes |= session.model_fields
     entry = await call.gateway.queue.transact(_patch, key, changes)
-    return Changed(
+    return ChangedSession(
         ok=True, key=key.text, path=snapshot.agents[key.agent_id].sessions_file_setting, entry=entry
     )
 
 
-async def sessions_reset(call: Call, params: ByKey) -> Changed:
+async def sessions_reset(call: ApiCall, params: KeyParams) -> ChangedSession:
     key = resolve_key(call.config, params.key)
     path = call.snapshot.agents[key.agent_id].sessions_file_setting
-    return Changed(ok=True, key=key.text, path=path, entry=await call.gateway.queue.transact(_reset, key))
+    return ChangedSession(
+        ok=True, key=key.text, path=path, entry=await call.gateway.queue.transact(_reset, key)
+    )
 
 
-async def sessions_delete(call: Call, params: Delete) -> Deleted:
+async def sessions_delete(call: ApiCall, params: DeleteParams) -> DeletedSession:
     key = resolve_key(call.config, params.key)
     agent = call.snapshot.agents[key.agent_id]
     if key.text == canonical_key(call.config, "main"):
@@ -209,10 +218,10 @@ async def sessions_delete(call: Call, params: Delete) -> Deleted:
         call.gateway.transcripts.forget(path)
         if await trio.Path(path).exists():
             archived.append(str(await trio.Path(path).rename(archive_name(path, "deleted"))))
-    return Deleted(ok=True, key=key.text, deleted=entry is not None, archived=archived)
+    return DeletedSession(ok=True, key=key.text, deleted=entry is not None, archived=archived)
 
 
-def _agents(call: Call, agent_id: str | None) -> dict[str, Agent]:
+def _agents(call: ApiCall, agent_id: str | None) -> dict[str, Agent]:
     agents = call.snapshot.agents
     if not agent_id:
         return agents
@@ -221,7 +230,7 @@ def _agents(call: Call, agent_id: str | None) -> dict[str, Agent]:
 
 
 def _matching(
-    db: Connection, agent_ids: Iterable[str], params: Listing
+    db: Connection, agent_ids: Iterable[str], params: SessionListParams
 ) -> list[tuple[str, str, SessionEntry]]:
     since = now_ms() - params.active_minutes * 60_000 if params.active_minutes else 0
     limit, search = min(params.limit or MAX_LISTED, MAX_LISTED), (params.search or "").strip().casefold()
@@ -243,7 +252,7 @@ def _matching(
     return sorted(found, key=lambda each: -each[2].updated_at)[:limit]
 
 
-def _row(agent: Agent, key: str, entry: SessionEntry, params: Listing) -> dict[str, Any]:
+def _row(agent: Agent, key: str, entry: SessionEntry, params: SessionListParams) -> dict[str, Any]:
     path = transcript_path(agent, key, entry)
     row = {"key": key, "kind": SessionKey.parse(key).listed_kind, **msgspec.to_builtins(entry)}
     if name := entry.display_name or entry.label:
@@ -254,10 +263,12 @@ def _row(agent: Agent, key: str, entry: SessionEntry, params: Listing) -> dict[s
             "modelProvider": entry.provider_override or entry.model_provider,
         }
     if params.include_derived_titles:
-        row["derivedTitle"] = entry.display_name or entry.subject or first_words(path) or entry.session_id[:8]
+        row["derivedTitle"] = (
+            entry.display_name or entry.subject or title_from_first_message(path) or entry.session_id[:8]
+        )
     if params.include_last_message:
-        said = (text_of(each) for each in newest_first(path, 10) if not isinstance(each, ToolResultMessage))
-        if last := next(filter(None, said), None):
+        texts = (text_of(each) for each in newest_first(path, 10) if not isinstance(each, ToolResultMessage))
+        if last := next(filter(None, texts), None):
             row["lastMessagePreview"] = last[:MAX_PREVIEW_CHARS]
     return row
 

@@ -8,17 +8,17 @@ from clawtrio.automation.heartbeat_plan import describe
 from clawtrio.clock import now_ms
 from clawtrio.config import default_agent_id
 from clawtrio.config.channel_type import RouteField, channel_type, channel_types
-from clawtrio.gateway.api import Call
-from clawtrio.gateway.connections.presence import Present
+from clawtrio.gateway.api import ApiCall
+from clawtrio.gateway.connections.presence import PresenceEntry
 from clawtrio.gateway.health import (
     AccountState,
     ChannelState,
-    Health,
+    GatewayHealth,
     channel_states,
-    health_of,
+    gateway_health,
     recent_sessions,
 )
-from clawtrio.gateway.methods.catalog import Defaults, model_defaults
+from clawtrio.gateway.methods.catalog import ModelDefaults, model_defaults
 from clawtrio.journal import inbox, outbox
 from clawtrio.journal.records import CONTEXT
 from clawtrio.protocol import Milliseconds, Params, Shape
@@ -29,7 +29,7 @@ from clawtrio.sessions.entry import SessionEntry
 RECENT_SESSIONS = 10
 
 
-class Probing(Params, frozen=True, kw_only=True):
+class ProbeParams(Params, frozen=True, kw_only=True):
     # The accounts' live connections are the probe, so these two change nothing.
     probe: bool = False
     timeout_ms: Milliseconds | None = None
@@ -62,12 +62,12 @@ class AgentSessions(Shape, frozen=True, kw_only=True):
 class AllSessions(Shape, frozen=True, kw_only=True):
     paths: list[str]
     count: int
-    defaults: Defaults
+    defaults: ModelDefaults
     recent: list[SessionStatus]
     by_agent: list[AgentSessions]
 
 
-class Backlog(Shape, frozen=True, kw_only=True):
+class QueueStatus(Shape, frozen=True, kw_only=True):
     running: list[str]
     messages_waiting: int
     messages_parked: int
@@ -75,14 +75,14 @@ class Backlog(Shape, frozen=True, kw_only=True):
     replies_parked: int
 
 
-class Status(Shape, frozen=True, kw_only=True):
+class GatewayStatus(Shape, frozen=True, kw_only=True):
     version: str
     uptime_ms: int
     heartbeat: dict[str, Any]
     channel_summary: list[str]
     queued_system_events: list[str]
     sessions: AllSessions
-    queue: Backlog
+    queue: QueueStatus
 
 
 class SupportedChannel(Shape, frozen=True, kw_only=True):
@@ -108,15 +108,15 @@ class ChannelsStatus(Shape, frozen=True, kw_only=True):
     channel_types: list[SupportedChannel]
 
 
-async def health(call: Call, params: Probing) -> Health:
-    return await health_of(call.gateway)
+async def health(call: ApiCall, params: ProbeParams) -> GatewayHealth:
+    return await gateway_health(call.gateway)
 
 
-async def system_presence(call: Call, params: Params) -> list[Present]:
+async def system_presence(call: ApiCall, params: Params) -> list[PresenceEntry]:
     return call.api.presence.entries()
 
 
-async def channels_status(call: Call, params: Probing) -> ChannelsStatus:
+async def channels_status(call: ApiCall, params: ProbeParams) -> ChannelsStatus:
     channels = channel_states(call.gateway)
     labels = {channel: channel_type(channel).label for channel in channels}
     return ChannelsStatus(
@@ -143,11 +143,13 @@ async def channels_status(call: Call, params: Probing) -> ChannelsStatus:
     )
 
 
-async def status(call: Call, params: Params) -> Status:
+async def status(call: ApiCall, params: Params) -> GatewayStatus:
     config, agents = call.config, call.snapshot.agents
     defaults = await model_defaults(call.snapshot, default_agent_id(config))
     stored = await call.gateway.queue.read(recent_sessions, agents, RECENT_SESSIONS)
-    messages, replies, asides = await call.gateway.queue.read(_owed, canonical_key(config, "main"))
+    messages, replies, system_events = await call.gateway.queue.read(
+        _queue_counts, canonical_key(config, "main")
+    )
     by_agent = [
         AgentSessions(
             agent_id=agent_id,
@@ -158,17 +160,22 @@ async def status(call: Call, params: Params) -> Status:
         for agent_id, (count, newest) in stored.items()
     ]
     recent = sorted((row for each in by_agent for row in each.recent), key=lambda row: row.age)
-    beats = {agent_id: describe(config, agent_id) for agent_id in agents}
+    heartbeats = {agent_id: describe(config, agent_id) for agent_id in agents}
     lanes = [lane for lane in call.gateway.lanes.active() if lane.running]
-    in_hand = sum(len(lane.running) for lane in lanes)
-    return Status(
+    running = sum(len(lane.running) for lane in lanes)
+    return GatewayStatus(
         version=__version__,
         uptime_ms=call.gateway.uptime_ms,
         heartbeat={
             "defaultAgentId": default_agent_id(config),
             "agents": [
-                {"agentId": agent_id, "enabled": beat.enabled, "every": beat.every, "everyMs": beat.every_ms}
-                for agent_id, beat in beats.items()
+                {
+                    "agentId": agent_id,
+                    "enabled": heartbeat.enabled,
+                    "every": heartbeat.every,
+                    "everyMs": heartbeat.every_ms,
+                }
+                for agent_id, heartbeat in heartbeats.items()
             ],
         },
         channel_summary=[
@@ -177,7 +184,7 @@ async def status(call: Call, params: Params) -> Status:
             for channel, state in channel_states(call.gateway).items()
             for account in state.accounts.values()
         ],
-        queued_system_events=asides,
+        queued_system_events=system_events,
         sessions=AllSessions(
             paths=list(dict.fromkeys(each.path for each in by_agent)),
             count=sum(each.count for each in by_agent),
@@ -185,9 +192,9 @@ async def status(call: Call, params: Params) -> Status:
             recent=recent[:RECENT_SESSIONS],
             by_agent=by_agent,
         ),
-        queue=Backlog(
+        queue=QueueStatus(
             running=[lane.session_key for lane in lanes],
-            messages_waiting=max(0, messages.get("queued", 0) + messages.get("urgent", 0) - in_hand),
+            messages_waiting=max(0, messages.get("queued", 0) + messages.get("urgent", 0) - running),
             messages_parked=messages.get("parked", 0),
             replies_waiting=replies.get("waiting", 0),
             replies_parked=replies.get("parked", 0),
@@ -195,12 +202,12 @@ async def status(call: Call, params: Params) -> Status:
     )
 
 
-def _owed(db: Connection, main_key: str) -> tuple[dict[str, int], dict[str, int], list[str]]:
-    asides = [row.work.text for row in inbox.in_state(db, main_key, CONTEXT) if not row.work.message]
-    return inbox.count_by_state(db), outbox.count_by_state(db), asides
+def _queue_counts(db: Connection, main_key: str) -> tuple[dict[str, int], dict[str, int], list[str]]:
+    system_events = [row.work.text for row in inbox.in_state(db, main_key, CONTEXT) if not row.work.message]
+    return inbox.count_by_state(db), outbox.count_by_state(db), system_events
 
 
-def _session(agent_id: str, key: str, entry: SessionEntry, defaults: Defaults) -> SessionStatus:
+def _session(agent_id: str, key: str, entry: SessionEntry, defaults: ModelDefaults) -> SessionStatus:
     used, window = entry.total_tokens or 0, entry.context_tokens or defaults.context_tokens
     levels = {"think": entry.thinking_level, "verbose": entry.verbose_level, "id": entry.session_id}
     return SessionStatus(

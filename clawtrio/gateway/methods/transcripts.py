@@ -23,24 +23,24 @@ def transcript_path(agent: Agent, key: str, entry: SessionEntry) -> Path:
     return agent.sessions_dir / transcript_name(key, entry)
 
 
-def archive_name(path: Path, why: str) -> Path:
-    return path.with_name(f"{path.name}.{why}.{iso(now_ms()).replace(':', '-')}")
+def archive_name(path: Path, reason: str) -> Path:
+    return path.with_name(f"{path.name}.{reason}.{iso(now_ms()).replace(':', '-')}")
 
 
 def newest_first(path: Path, limit: int) -> Iterator[Message]:
     """Read as they are taken, so that a caller holds only what it keeps."""
-    return map(_as_written, read_backwards(path, limit))
+    return map(_without_time_note, read_backwards(path, limit))
 
 
-def first_words(path: Path) -> str:
+def title_from_first_message(path: Path) -> str:
     with contextlib.suppress(FileNotFoundError), path.open("rb") as file:
         for raw in file.read(_HEAD_BYTES).splitlines():
             if (line := decode_line(raw)) and isinstance(message := decode_message(line), UserMessage):
-                return " ".join(text_of(_as_written(message)).split())[:MAX_TITLE_CHARS]
+                return " ".join(text_of(_without_time_note(message)).split())[:MAX_TITLE_CHARS]
     return ""
 
 
-def _as_written(message: Message) -> Message:
+def _without_time_note(message: Message) -> Message:
     """Without the time of day, which was added for the model."""
     if not isinstance(message, UserMessage):
         return message

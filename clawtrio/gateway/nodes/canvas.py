@@ -12,7 +12,7 @@ import msgspec
 
 from clawtrio.config import Config, required, resolve_agent
 from clawtrio.gateway.auth.secret import same_secret
-from clawtrio.gateway.connections.connection import Peer
+from clawtrio.gateway.connections.connection import ClientConnection
 
 PREFIX = "/__clawdbot__/canvas/"
 MAX_FILE_BYTES = 8 * 1024 * 1024
@@ -22,35 +22,37 @@ _MAX_DEPTH = 32
 class _Viewer(msgspec.Struct, frozen=True):
     origin: str
     # By agent.
-    tickets: dict[str, str]
+    by_agent: dict[str, str]
 
 
-class Tickets:
+class CanvasTokens:
     """A web view sends no header, so the secret is in the path. It opens one agent's canvas, nothing else."""
 
     def __init__(self) -> None:
-        self._viewers: dict[Peer, _Viewer] = {}
+        self._viewers: dict[ClientConnection, _Viewer] = {}
 
-    def admit(self, peer: Peer, origin: str) -> None:
+    def add_node(self, connection: ClientConnection, origin: str) -> None:
         """`origin` is the gateway's address as this node knows it."""
-        self._viewers = {other: viewer for other, viewer in self._viewers.items() if not other.left.is_set()}
-        self._viewers[peer] = _Viewer(origin, {})
+        self._viewers = {
+            other: viewer for other, viewer in self._viewers.items() if not other.closed.is_set()
+        }
+        self._viewers[connection] = _Viewer(origin, {})
 
-    def url(self, peer: Peer, agent_id: str, path: str) -> str:
-        viewer = self._viewers[peer]
-        ticket = viewer.tickets.setdefault(agent_id, f"~{os.urandom(16).hex()}")
-        return f"{viewer.origin}{PREFIX}{ticket}/{quote(path, safe='/?=&#%')}"
+    def url(self, connection: ClientConnection, agent_id: str, path: str) -> str:
+        viewer = self._viewers[connection]
+        token = viewer.by_agent.setdefault(agent_id, f"~{os.urandom(16).hex()}")
+        return f"{viewer.origin}{PREFIX}{token}/{quote(path, safe='/?=&#%')}"
 
     def agent_of(self, given: str) -> str | None:
         """A ticket ends with the connection of its node."""
-        for peer, viewer in self._viewers.items():
-            for agent_id, ticket in viewer.tickets.items():
-                if same_secret(given, ticket) and not (peer.closing or peer.left.is_set()):
+        for connection, viewer in self._viewers.items():
+            for agent_id, token in viewer.by_agent.items():
+                if same_secret(given, token) and not (connection.closing or connection.closed.is_set()):
                     return agent_id
         return None
 
 
-def folder_of(config: Config, agent_id: str) -> Path:
+def canvas_folder(config: Config, agent_id: str) -> Path:
     root = config.canvas_host.root
     return Path(required(root)) if root else resolve_agent(config, agent_id).workspace / "canvas"
 
@@ -59,7 +61,7 @@ def read_page(config: Config, agent_id: str, names: Sequence[str]) -> bytes:
     """Blocks, and raises OSError. It follows no link, since a sandboxed agent can plant one."""
     if len(names) > _MAX_DEPTH or any(not name or name[0] == "." or "\0" in name for name in names):
         raise FileNotFoundError
-    folder = folder_of(config, agent_id)
+    folder = canvas_folder(config, agent_id)
     start = folder.resolve() if config.canvas_host.root else folder
     with ExitStack() as opened:
         at = None
@@ -76,6 +78,6 @@ def read_page(config: Config, agent_id: str, names: Sequence[str]) -> bytes:
     return content
 
 
-def names_in(path: str) -> list[str]:
+def path_segments(path: str) -> list[str]:
     *folders, name = path.split("/")
     return [*folders, name or "index.html"]

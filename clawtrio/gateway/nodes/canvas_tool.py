@@ -8,8 +8,8 @@ from urllib.parse import unquote
 import trio
 from msgspec import Meta
 
-from clawtrio.gateway.nodes.canvas import Tickets, folder_of, names_in, read_page
-from clawtrio.gateway.nodes.captures import PICTURE, keep_capture
+from clawtrio.gateway.nodes.canvas import CanvasTokens, canvas_folder, path_segments, read_page
+from clawtrio.gateway.nodes.captures import PICTURE_PARAMS, save_capture
 from clawtrio.gateway.nodes.invoker import Invoker
 from clawtrio.gateway.nodes.registry import NodeRegistry
 from clawtrio.tools.arguments import schema_without
@@ -27,36 +27,42 @@ class CanvasArguments(Arguments, frozen=True):
     target: str = ""
 
 
-def canvas_tool(registry: NodeRegistry, invoker: Invoker, tickets: Tickets) -> Tool[CanvasArguments]:
+def canvas_tool(
+    registry: NodeRegistry, invoker: Invoker, canvas_tokens: CanvasTokens
+) -> Tool[CanvasArguments]:
     return Tool(
         "canvas",
         "Show a web page on a node's screen.",
         CanvasArguments,
-        partial(_act, registry, invoker, tickets),
+        partial(_run_action, registry, invoker, canvas_tokens),
         schema=schema_without(CanvasArguments, "target"),
     )
 
 
-async def _act(
-    registry: NodeRegistry, invoker: Invoker, tickets: Tickets, context: Context, arguments: CanvasArguments
+async def _run_action(
+    registry: NodeRegistry,
+    invoker: Invoker,
+    canvas_tokens: CanvasTokens,
+    context: Context,
+    arguments: CanvasArguments,
 ) -> object:
     action, url = arguments.action, (arguments.url or arguments.target).strip()
     is_own_page = action in ("present", "navigate") and not _WEB_ADDRESS.match(url)
     if is_own_page:
         url = await _own_page(context, url)
-    _, peer = await registry.resolve(arguments.node, f"canvas.{action}")
+    _, connection = await registry.resolve(arguments.node, f"canvas.{action}")
     params: dict[str, object] = {}
     if action in ("present", "navigate"):
-        params["url"] = tickets.url(peer, context.caller.agent_id, url) if is_own_page else url
+        params["url"] = canvas_tokens.url(connection, context.caller.agent_id, url) if is_own_page else url
     elif action == "eval":
         if not arguments.java_script.strip():
             raise ToolError("Give the code in javaScript.")
         params["javaScript"] = arguments.java_script
     elif action == "snapshot":
-        params = {**PICTURE, "format": "jpeg"}
-    payload = await invoker.invoke(peer, f"canvas.{action}", params)
+        params = {**PICTURE_PARAMS, "format": "jpeg"}
+    payload = await invoker.invoke(connection, f"canvas.{action}", params)
     if action == "snapshot":
-        return await keep_capture(context, payload)
+        return await save_capture(context, payload)
     return payload if action == "eval" and payload else "Done."
 
 
@@ -65,10 +71,10 @@ async def _own_page(context: Context, given: str) -> str:
     config, agent_id = context.config, context.caller.agent_id
     if not config.canvas_host.enabled:
         raise ToolError("canvasHost.enabled is false, so url must start with http:// or https://.")
-    folder = str(folder_of(config, agent_id)) if config.canvas_host.root else "canvas"
+    folder = str(canvas_folder(config, agent_id)) if config.canvas_host.root else "canvas"
     path = given.removeprefix(f"{folder}/").removeprefix(f"{context.place.workdir}/").removeprefix("./")
     path = path.removeprefix("canvas/").lstrip("/")
-    names = names_in(unquote(re.split("[?#]", path)[0]))
+    names = path_segments(unquote(re.split("[?#]", path)[0]))
     try:
         await trio.to_thread.run_sync(read_page, config, agent_id, names)
     except OSError as error:

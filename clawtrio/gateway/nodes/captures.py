@@ -13,14 +13,14 @@ from clawtrio.tools.files import image_type
 from clawtrio.tools.tool import Context, ToolError
 
 # So that a picture fits in one frame of the API.
-PICTURE = {"maxWidth": 1024, "quality": 0.6}
+PICTURE_PARAMS = {"maxWidth": 1024, "quality": 0.6}
 
 
 class _Capture(msgspec.Struct, frozen=True):
     base64: bytes
 
 
-async def keep_capture(context: Context, payload: object) -> ToolResult:
+async def save_capture(context: Context, payload: object) -> ToolResult:
     """The bytes decide the file's type, whatever the node calls them."""
     content = read_as(payload, _Capture).base64
     mime_type = image_type(content)

@@ -1,7 +1,7 @@
 """Which commands a node may be sent."""
 
 from clawtrio.config.schema.gateway import Nodes
-from clawtrio.gateway.auth.connect import ClientInfo, Connect
+from clawtrio.gateway.auth.connect import ClientInfo, ConnectParams
 
 APPROVALS_GET = "system.execApprovals.get"
 APPROVALS_SET = "system.execApprovals.set"
@@ -27,13 +27,15 @@ _BY_PLATFORM = (
 )
 
 
-def refusal(settings: Nodes, node: Connect, command: str) -> str | None:
-    if is_denied(settings, command) or not (command in _usual(node.client) or is_added(settings, command)):
+def command_refusal(settings: Nodes, node: ConnectParams, command: str) -> str | None:
+    if is_denied(settings, command) or not (
+        command in _platform_defaults(node.client) or is_allowed_by_config(settings, command)
+    ):
         return "command not allowlisted"
     return None if command in node.commands else "command not declared by node"
 
 
-def is_added(settings: Nodes, command: str) -> bool:
+def is_allowed_by_config(settings: Nodes, command: str) -> bool:
     return command.lower() in (entry.strip().lower() for entry in settings.allow_commands)
 
 
@@ -49,9 +51,9 @@ def shell_argv(platform: str, text: str) -> tuple[str, ...]:
     return "/bin/sh", "-lc", text
 
 
-def _usual(client: ClientInfo) -> set[str]:
-    for said in (client.platform, client.device_family or ""):
+def _platform_defaults(client: ClientInfo) -> set[str]:
+    for name in (client.platform, client.device_family or ""):
         for starts, commands in _BY_PLATFORM:
-            if said.strip().lower().startswith(starts):
+            if name.strip().lower().startswith(starts):
                 return commands
     return _PHONE | _COMPUTER | {"sms.send"}

@@ -6,7 +6,7 @@ from clawtrio.gateway.nodes.commands import ALLOWLIST_CAP, NEEDS_APPROVAL, shell
 from clawtrio.gateway.nodes.invoker import MAX_SECONDS, Invoker, read_as
 from clawtrio.gateway.nodes.registry import NodeRegistry
 from clawtrio.gateway.nodes.selection import choose
-from clawtrio.gateway.nodes.wire import Ran, Run
+from clawtrio.gateway.nodes.wire import SystemRunParams, SystemRunResult
 from clawtrio.protocol import ApiError
 from clawtrio.tools.exec.approvals import Approvals
 from clawtrio.tools.exec.gate import exec_settings, permit, strictness
@@ -18,19 +18,19 @@ GRACE_SECONDS = 10
 
 
 async def run_on_node(
-    registry: NodeRegistry, invoker: Invoker, approvals: Approvals, context: Context, order: NodeCommand
+    registry: NodeRegistry, invoker: Invoker, approvals: Approvals, context: Context, request: NodeCommand
 ) -> str:
     settings = replace(exec_settings(context), host="node")
-    caller, command = context.caller, order.command
+    caller, command = context.caller, request.command
     security, ask = strictness(
-        settings, await approvals.file.rules_for(caller.agent_id), order.target, command
+        settings, await approvals.file.rules_for(caller.agent_id), request.target, command
     )
-    node, peer = await registry.resolve(settings.node or order.node, "system.run")
-    if settings.node and order.node and choose(await registry.all(), order.node).node_id != node.node_id:
+    node, connection = await registry.resolve(settings.node or request.node, "system.run")
+    if settings.node and request.node and choose(await registry.all(), request.node).node_id != node.node_id:
         raise ToolError(f"Commands of this session run on the node {node.label}. Leave out `node`.")
-    seconds = min(order.timeout_seconds, MAX_SECONDS - GRACE_SECONDS)
-    run = Run(
-        command=shell_argv(peer.connect.client.platform, command.text),
+    seconds = min(request.timeout_seconds, MAX_SECONDS - GRACE_SECONDS)
+    run = SystemRunParams(
+        command=shell_argv(connection.declared.client.platform, command.text),
         raw_command=command.text,
         cwd=command.cwd,
         env=dict(command.env) or None,
@@ -38,12 +38,12 @@ async def run_on_node(
         agent_id=caller.agent_id,
     )
 
-    async def send(run: Run) -> str:
+    async def send(run: SystemRunParams) -> str:
         # The node may have reconnected while a person was deciding.
         _, current = await registry.resolve(node.node_id, "system.run")
         async with context.conversations.waiting(caller):
             answer = await invoker.invoke(current, "system.run", run, seconds + GRACE_SECONDS)
-        return _output(read_as(answer, Ran), seconds)
+        return _output(read_as(answer, SystemRunResult), seconds)
 
     # Only the node can tell what a command would run there, and only some can be held to their allowlist.
     if ask != "always" and (security == "full" or (security == "allowlist" and ALLOWLIST_CAP in node.caps)):
@@ -54,16 +54,16 @@ async def run_on_node(
                 raise
     if ask == "off" and security != "deny":
         raise ToolError(f'On the node {node.label} this needs approval, and `ask` is "off".')
-    target, asking = replace(order.target, node=node.label), replace(command, ask="always")
-    granted = await permit(context, approvals, settings, target, asking, "")
+    target, needing_approval = replace(request.target, node=node.label), replace(command, ask="always")
+    granted = await permit(context, approvals, settings, target, needing_approval, "")
     decision = "allow-always" if granted.decision == "allow-always" else "allow-once"
     return await send(replace(run, approved=True, approval_decision=decision))
 
 
-def _output(ran: Ran, seconds: float) -> str:
-    output = "\n".join(part.rstrip() for part in (ran.stdout, ran.stderr, ran.error) if part)
-    if ran.timed_out or ran.exit_code != 0:
-        ending = f"exit code {ran.exit_code}" if ran.exit_code is not None else "it did not finish"
-        ending = f"killed after {seconds:g} s" if ran.timed_out else ending
+def _output(result: SystemRunResult, seconds: float) -> str:
+    output = "\n".join(part.rstrip() for part in (result.stdout, result.stderr, result.error) if part)
+    if result.timed_out or result.exit_code != 0:
+        ending = f"exit code {result.exit_code}" if result.exit_code is not None else "it did not finish"
+        ending = f"killed after {seconds:g} s" if result.timed_out else ending
         raise ToolError(f"{output}\n[{ending}]".lstrip("\n"))
     return output

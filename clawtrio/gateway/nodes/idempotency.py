@@ -26,13 +26,13 @@ class _Outcome:
         return bare
 
 
-class Repeats:
+class IdempotencyCache:
     def __init__(self) -> None:
         self._outcomes: dict[Hashable, _Outcome] = {}
 
     async def once(self, key: Hashable, call: Callable[[], Awaitable[object]]) -> bytes:
         """The value of `call`, as JSON."""
-        self._forget()
+        self._evict()
         if (outcome := self._outcomes.get(key)) is None:
             outcome = self._outcomes[key] = _Outcome()
             try:
@@ -42,20 +42,20 @@ class Repeats:
             finally:
                 outcome.expires_at = trio.current_time() + KEEP_SECONDS
                 outcome.ended.set()
-                self._forget()
+                self._evict()
         await outcome.ended.wait()
         if outcome.error:
             failure = outcome.error.failure
             raise ApiError(failure.message, failure.code, details=failure.details)
         return outcome.encoded
 
-    def _forget(self) -> None:
-        room, now = MAX_KEPT_BYTES, trio.current_time()
+    def _evict(self) -> None:
+        bytes_left, now = MAX_KEPT_BYTES, trio.current_time()
         for count, (key, outcome) in enumerate(reversed(list(self._outcomes.items())), 1):
             if outcome.ended.is_set() and (outcome.expires_at < now or count > MAX_KEPT):
                 del self._outcomes[key]
-            elif len(outcome.encoded) > room:
+            elif len(outcome.encoded) > bytes_left:
                 # Replaced, not changed: its callers may not have woken to read it yet.
                 self._outcomes[key] = outcome.without_result()
             else:
-                room -= len(outcome.encoded)
+                bytes_left -= len(outcome.encoded)

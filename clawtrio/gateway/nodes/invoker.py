@@ -7,9 +7,9 @@ import msgspec
 import trio
 
 from clawtrio import jsonio
-from clawtrio.gateway.connections.connection import Peer
-from clawtrio.gateway.nodes.commands import refusal
-from clawtrio.gateway.nodes.wire import Invocation, NodeError, Result
+from clawtrio.gateway.connections.connection import ClientConnection
+from clawtrio.gateway.nodes.commands import command_refusal
+from clawtrio.gateway.nodes.wire import InvokeRequest, InvokeResult, NodeError
 from clawtrio.protocol import ApiError, Event, decode
 from clawtrio.runtime.snapshot import Snapshots
 
@@ -20,65 +20,67 @@ MAX_SECONDS = 24 * 3600
 MAX_WAITING_PER_NODE = 32
 
 
-class _Waiting:
-    def __init__(self, peer: Peer) -> None:
-        self.peer = peer
-        self.result: Result | None = None
+class _PendingCall:
+    def __init__(self, connection: ClientConnection) -> None:
+        self.connection = connection
+        self.result: InvokeResult | None = None
         self.ended = trio.Event()
 
 
 class Invoker:
     def __init__(self, snapshots: Snapshots) -> None:
         self._snapshots = snapshots
-        self._waiting: dict[str, _Waiting] = {}
+        self._pending: dict[str, _PendingCall] = {}
 
-    def check(self, peer: Peer, command: str) -> None:
-        if reason := refusal(self._snapshots.current.config.gateway.nodes, peer.connect, command):
+    def check(self, connection: ClientConnection, command: str) -> None:
+        if reason := command_refusal(
+            self._snapshots.current.config.gateway.nodes, connection.declared, command
+        ):
             raise ApiError("node command not allowed", details={"reason": reason, "command": command})
 
     async def invoke(
         self,
-        peer: Peer,
+        connection: ClientConnection,
         command: str,
         params: object = None,
         seconds: float = TIMEOUT_SECONDS,
         key: str | None = None,
     ) -> Any:
         """The result's payload. Every failure is an ApiError."""
-        self.check(peer, command)
-        if sum(each.peer is peer for each in self._waiting.values()) >= MAX_WAITING_PER_NODE:
+        self.check(connection, command)
+        if sum(each.connection is connection for each in self._pending.values()) >= MAX_WAITING_PER_NODE:
             raise ApiError(f"{MAX_WAITING_PER_NODE} commands are running on this node. Wait.", "UNAVAILABLE")
         seconds = min(seconds, MAX_SECONDS)
-        request = Invocation(
+        request = InvokeRequest(
             id=str(uuid.uuid4()),
-            node_id=peer.device_id or "",
+            node_id=connection.device_id or "",
             command=command,
             params_json=None if params is None else jsonio.dumps(params).decode(),
             timeout_ms=round(seconds * 1000),
             idempotency_key=key,
         )
-        waiting = self._waiting[request.id] = _Waiting(peer)
+        pending = self._pending[request.id] = _PendingCall(connection)
         try:
-            peer.send(Event(event="node.invoke.request", payload=request))
-            with trio.move_on_after(seconds), peer.on_leaving(waiting.ended.set):
-                await waiting.ended.wait()
+            connection.send(Event(event="node.invoke.request", payload=request))
+            with trio.move_on_after(seconds), connection.on_close(pending.ended.set):
+                await pending.ended.wait()
         finally:
-            del self._waiting[request.id]
-            if not waiting.ended.is_set():
-                peer.send(Event(event="node.invoke.cancel", payload={"id": request.id}))
-        if waiting.result:
-            return _payload(waiting.result)
-        if waiting.ended.is_set():
+            del self._pending[request.id]
+            if not pending.ended.is_set():
+                connection.send(Event(event="node.invoke.cancel", payload={"id": request.id}))
+        if pending.result:
+            return _payload(pending.result)
+        if pending.ended.is_set():
             raise _failed("NOT_CONNECTED", f"The node disconnected during {command}, which may have run.")
         raise _failed("TIMEOUT", f"The node did not finish {command} in {seconds:g} s. It may have run.")
 
-    def deliver(self, peer: Peer, result: Result) -> bool:
+    def deliver(self, connection: ClientConnection, result: InvokeResult) -> bool:
         """False if nobody waits for this from this node."""
-        waiting = self._waiting.get(result.id)
-        if not waiting or waiting.peer.device_id != peer.device_id or waiting.ended.is_set():
+        pending = self._pending.get(result.id)
+        if not pending or pending.connection.device_id != connection.device_id or pending.ended.is_set():
             return False
-        waiting.result = result
-        waiting.ended.set()
+        pending.result = result
+        pending.ended.set()
         return True
 
 
@@ -89,7 +91,7 @@ def read_as(payload: object, kind: type[T]) -> T:
         raise _unreadable(error) from None
 
 
-def _payload(result: Result) -> Any:
+def _payload(result: InvokeResult) -> Any:
     if not result.ok:
         reported = result.error or NodeError()
         raise _failed(reported.code, reported.message or "node invoke failed")

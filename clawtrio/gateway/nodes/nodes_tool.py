@@ -8,7 +8,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
-from clawtrio.gateway.nodes.captures import PICTURE, keep_capture
+from clawtrio.gateway.nodes.captures import PICTURE_PARAMS, save_capture
 from clawtrio.gateway.nodes.invoker import TIMEOUT_SECONDS, Invoker
 from clawtrio.gateway.nodes.registry import NodeRegistry
 from clawtrio.gateway.nodes.selection import choose
@@ -61,11 +61,15 @@ def nodes_tool(registry: NodeRegistry, invoker: Invoker, run_command: RunCommand
     schema["properties"]["command"] = {"type": "string"}
     description = "Use the owner's other machines and phones. run: a shell command; notify: show body."
     return Tool(
-        "nodes", description, NodesArguments, partial(_act, registry, invoker, run_command), schema=schema
+        "nodes",
+        description,
+        NodesArguments,
+        partial(_run_action, registry, invoker, run_command),
+        schema=schema,
     )
 
 
-async def _act(
+async def _run_action(
     registry: NodeRegistry,
     invoker: Invoker,
     run_command: RunCommand,
@@ -81,14 +85,14 @@ async def _act(
     if action == "describe":
         return choose(await registry.all(), arguments.node)
     if action == "run":
-        return await run_command(context, _order(context, arguments))
-    _, peer = await registry.resolve(arguments.node, _COMMANDS[action])
+        return await run_command(context, _node_command(context, arguments))
+    _, connection = await registry.resolve(arguments.node, _COMMANDS[action])
     seconds = TIMEOUT_SECONDS + arguments.duration_ms / 1000
-    payload = await invoker.invoke(peer, _COMMANDS[action], _params(arguments), seconds)
-    return await keep_capture(context, payload) if action in _CAPTURES else payload or "Done."
+    payload = await invoker.invoke(connection, _COMMANDS[action], _params(arguments), seconds)
+    return await save_capture(context, payload) if action in _CAPTURES else payload or "Done."
 
 
-def _order(context: Context, arguments: NodesArguments) -> shell.NodeCommand:
+def _node_command(context: Context, arguments: NodesArguments) -> shell.NodeCommand:
     if not (verdict := policy_of(context).verdict("exec")).allowed:
         raise ToolError(f"Running a command needs the tool exec, which is {verdict.reason}.")
     settings = exec_settings(context)
@@ -117,16 +121,16 @@ def _params(arguments: NodesArguments) -> dict[str, Any]:
         "facing": arguments.facing,
         **({"deviceId": arguments.device_id} if arguments.device_id else {}),
     }
-    film = {"durationMs": arguments.duration_ms, "format": "mp4"}
+    video = {"durationMs": arguments.duration_ms, "format": "mp4"}
     match arguments.action:
         case "notify":
             if not (arguments.title + arguments.body).strip():
                 raise ToolError("Give the notification's text in body.")
             return {"title": arguments.title, "body": arguments.body}
         case "camera_snap":
-            return {**camera, **PICTURE, "format": "jpg"}
+            return {**camera, **PICTURE_PARAMS, "format": "jpg"}
         case "camera_clip":
-            return {**camera, **film}
+            return {**camera, **video}
         case "screen_record":
-            return film
+            return video
     return {}

@@ -3,10 +3,10 @@
 from msgspec.structs import replace
 
 from clawtrio.gateway.auth.devices import Device, Devices
-from clawtrio.gateway.connections.connection import Peer, Peers
-from clawtrio.gateway.nodes.commands import refusal
+from clawtrio.gateway.connections.connection import ClientConnection, Connections
+from clawtrio.gateway.nodes.commands import command_refusal
 from clawtrio.gateway.nodes.names import NodeNames
-from clawtrio.gateway.nodes.selection import Node, choose
+from clawtrio.gateway.nodes.selection import NodeInfo, choose
 from clawtrio.protocol import ApiError
 from clawtrio.runtime.snapshot import Snapshots
 from clawtrio.tools.tool import ToolError
@@ -15,13 +15,15 @@ from clawtrio.tools.tool import ToolError
 class NodeRegistry:
     """Lists nodes and finds their connections. It keeps no list: a node is a device with the role `node`."""
 
-    def __init__(self, snapshots: Snapshots, peers: Peers, devices: Devices, names: NodeNames) -> None:
+    def __init__(
+        self, snapshots: Snapshots, connections: Connections, devices: Devices, names: NodeNames
+    ) -> None:
         self._snapshots = snapshots
-        self._peers = peers
+        self._connections = connections
         self._devices = devices
         self._names = names
 
-    async def all(self) -> list[Node]:
+    async def all(self) -> list[NodeInfo]:
         """The connected ones first."""
         names = await self._names.by_id()
         nodes = {
@@ -29,34 +31,40 @@ class NodeRegistry:
             for key, device in (await self._devices.paired()).items()
             if (token := device.tokens.get("node")) and not token.revoked_at_ms
         }
-        nodes |= {key: _connected(key, peer) for key, peer in self._by_id().items()}
+        nodes |= {key: _connected(key, connection) for key, connection in self._by_id().items()}
         for key in nodes.keys() & names.keys():
             nodes[key] = replace(nodes[key], display_name=names[key])
         return sorted(nodes.values(), key=lambda node: (not node.connected, node.label.casefold()))
 
-    def connection(self, node_id: str) -> Peer:
+    def connection(self, node_id: str) -> ClientConnection:
         """For an API method: raises ApiError."""
-        if peer := self._by_id().get(node_id.strip()):
-            return peer
+        if connection := self._by_id().get(node_id.strip()):
+            return connection
         raise ApiError("node not connected", "UNAVAILABLE", details={"code": "NOT_CONNECTED"})
 
-    async def resolve(self, wanted: str | None, command: str) -> tuple[Node, Peer]:
+    async def resolve(self, wanted: str | None, command: str) -> tuple[NodeInfo, ClientConnection]:
         """For a tool: the node that a model means, if it is connected and may be sent `command`."""
         node = choose(await self.all(), wanted, command)
-        if not (peer := self._by_id().get(node.node_id)):
+        if not (connection := self._by_id().get(node.node_id)):
             raise ToolError(f"The node {node.label} is not connected.")
-        if reason := refusal(self._snapshots.current.config.gateway.nodes, peer.connect, command):
+        if reason := command_refusal(
+            self._snapshots.current.config.gateway.nodes, connection.declared, command
+        ):
             raise ToolError(f"The node {node.label} cannot be sent {command}: {reason}.")
-        return node, peer
+        return node, connection
 
-    def _by_id(self) -> dict[str, Peer]:
+    def _by_id(self) -> dict[str, ClientConnection]:
         """Of two connections with one id, the newer counts: the older is most likely dead."""
-        live = (peer for peer in self._peers if peer.role == "node" and not peer.closing)
-        return {peer.device_id: peer for peer in live if peer.device_id}
+        live = (
+            connection
+            for connection in self._connections
+            if connection.role == "node" and not connection.closing
+        )
+        return {connection.device_id: connection for connection in live if connection.device_id}
 
 
-def _paired(node_id: str, device: Device) -> Node:
-    return Node(
+def _paired(node_id: str, device: Device) -> NodeInfo:
+    return NodeInfo(
         node_id=node_id,
         display_name=device.display_name,
         platform=device.platform,
@@ -68,21 +76,21 @@ def _paired(node_id: str, device: Device) -> Node:
     )
 
 
-def _connected(node_id: str, peer: Peer) -> Node:
-    said, client = peer.connect, peer.connect.client
-    return Node(
+def _connected(node_id: str, connection: ClientConnection) -> NodeInfo:
+    declared, client = connection.declared, connection.declared.client
+    return NodeInfo(
         node_id=node_id,
         display_name=client.display_name,
         platform=client.platform,
         version=client.version,
         device_family=client.device_family,
         model_identifier=client.model_identifier,
-        remote_ip=peer.source.address,
-        caps=tuple(sorted(said.caps)),
-        commands=tuple(sorted(said.commands)),
-        path_env=said.path_env,
-        permissions=said.permissions or None,
-        connected_at_ms=peer.connected_at,
+        remote_ip=connection.address.ip,
+        caps=tuple(sorted(declared.caps)),
+        commands=tuple(sorted(declared.commands)),
+        path_env=declared.path_env,
+        permissions=declared.permissions or None,
+        connected_at_ms=connection.connected_at,
         paired=True,
         connected=True,
     )

@@ -8,52 +8,54 @@ import msgspec
 import trio
 from msgspec.structs import replace
 
-from clawtrio.gateway.connections.connection import Peer
+from clawtrio.gateway.connections.connection import ClientConnection
 from clawtrio.gateway.nodes.commands import shell_argv
-from clawtrio.gateway.nodes.wire import Run
+from clawtrio.gateway.nodes.wire import SystemRunParams
 from clawtrio.protocol import ApiError
 from clawtrio.tools.exec.approvals import MAX_PENDING, Request
 
 VALID_SECONDS = 120
 
 
-class _Grant(msgspec.Struct, frozen=True):
+class _Approval(msgspec.Struct, frozen=True):
     device_id: str | None
     request: Request
     decision: Literal["allow-once", "allow-always"]
     expires_at: float
 
 
-class Grants:
+class RunApprovals:
     def __init__(self) -> None:
-        self._grants: deque[_Grant] = deque(maxlen=MAX_PENDING)
+        self._approvals: deque[_Approval] = deque(maxlen=MAX_PENDING)
 
-    def record(self, asker: Peer, request: Request, decision: Literal["allow-once", "allow-always"]) -> None:
+    def record(
+        self, requester: ClientConnection, request: Request, decision: Literal["allow-once", "allow-always"]
+    ) -> None:
         if request.host == "node":
-            self._grants.append(
-                _Grant(asker.device_id, request, decision, trio.current_time() + VALID_SECONDS)
+            self._approvals.append(
+                _Approval(requester.device_id, request, decision, trio.current_time() + VALID_SECONDS)
             )
 
-    def vouch(self, asker: Peer, node: Peer, params: object) -> Run:
+    def apply(self, requester: ClientConnection, node: ClientConnection, params: object) -> SystemRunParams:
         """A client's `system.run`, with the decision on it, if there is one. A decision serves once."""
         if isinstance(params, dict):
             params = {**params, "approved": None, "approvalDecision": None}
         try:
-            run = msgspec.convert(params, Run)
+            run = msgspec.convert(params, SystemRunParams)
         except msgspec.ValidationError as error:
             raise ApiError(f"invalid system.run params: {error}") from None
         # Clawdbot's node checks the one against its allowlist, and runs the other.
-        if run.raw_command and run.command != shell_argv(node.connect.client.platform, run.raw_command):
+        if run.raw_command and run.command != shell_argv(node.declared.client.platform, run.raw_command):
             raise ApiError("invalid system.run params: command must hand exactly rawCommand to the shell")
-        for grant in self._grants:
-            is_valid = grant.device_id == asker.device_id and grant.expires_at > trio.current_time()
-            if is_valid and _describes(grant.request, run):
-                self._grants.remove(grant)
-                return replace(run, approved=True, approval_decision=grant.decision)
+        for approval in self._approvals:
+            is_valid = approval.device_id == requester.device_id and approval.expires_at > trio.current_time()
+            if is_valid and _describes(approval.request, run):
+                self._approvals.remove(approval)
+                return replace(run, approved=True, approval_decision=approval.decision)
         return run
 
 
-def _describes(request: Request, run: Run) -> bool:
+def _describes(request: Request, run: SystemRunParams) -> bool:
     variables = [f"{name}={shlex.quote(value)}" for name, value in (run.env or {}).items()]
     # Clawdbot's CLI asks with the words unquoted.
     texts = [run.raw_command] if run.raw_command else [shlex.join(run.command), " ".join(run.command)]

@@ -9,7 +9,7 @@ ID_CHARS = 12
 _MIN_PREFIX_CHARS = 6
 
 
-class Node(Shape, frozen=True, kw_only=True):
+class NodeInfo(Shape, frozen=True, kw_only=True):
     node_id: str
     display_name: str | None = None
     platform: str | None = None
@@ -32,29 +32,29 @@ class Node(Shape, frozen=True, kw_only=True):
         return f"{name} ({self.node_id[:ID_CHARS]})" if name else self.node_id[:ID_CHARS]
 
 
-def choose(nodes: Sequence[Node], wanted: str | None, command: str | None = None) -> Node:
+def choose(nodes: Sequence[NodeInfo], wanted: str | None, command: str | None = None) -> NodeInfo:
     """By id, the start of an id, name or address. With none given, the only one that offers `command`."""
     if word := (wanted or "").strip().casefold():
         by_id = [node for node in nodes if _has_id(node, word)]
         # An absent node counts too, so that no other gets its commands by taking its name.
-        fitting = by_id or [node for node in nodes if word in _names(node)]
+        matches = by_id or [node for node in nodes if word in _names(node)]
         what = f"is called '{word[:100]}'"
     else:
-        fitting = [node for node in nodes if node.connected and command in (None, *node.commands)]
+        matches = [node for node in nodes if node.connected and command in (None, *node.commands)]
         what = f"is connected and offers {command}" if command else "is connected"
-    if len(fitting) == 1:
-        return fitting[0]
-    listed = ", ".join(node.label for node in (fitting or nodes)[:20])
-    if fitting:
+    if len(matches) == 1:
+        return matches[0]
+    listed = ", ".join(node.label for node in (matches or nodes)[:20])
+    if matches:
         raise UserError(f"More than one node {what}. Name one by its id: {listed}.")
-    cure = f"The nodes are: {listed}." if nodes else "Start one with 'clawtrio node run'."
-    raise UserError(f"No node {what}. {cure}")
+    hint = f"The nodes are: {listed}." if nodes else "Start one with 'clawtrio node run'."
+    raise UserError(f"No node {what}. {hint}")
 
 
-def _has_id(node: Node, word: str) -> bool:
+def _has_id(node: NodeInfo, word: str) -> bool:
     known = node.node_id.casefold()
     return word == known or (len(word) >= _MIN_PREFIX_CHARS and known.startswith(word))
 
 
-def _names(node: Node) -> tuple[str | None, ...]:
+def _names(node: NodeInfo) -> tuple[str | None, ...]:
     return (node.display_name or "").strip().casefold(), node.label.casefold(), node.remote_ip

@@ -2,7 +2,7 @@
 
 import trio
 
-from clawtrio.gateway.connections.connection import Peer
+from clawtrio.gateway.connections.connection import ClientConnection
 from clawtrio.gateway.connections.relay import RUN_PREFIX, reply_message
 from clawtrio.protocol import ApiError, Event
 from clawtrio.runtime.queue.events import Event as RuntimeEvent
@@ -16,29 +16,29 @@ class Subscriptions:
         self._events = events
         self._nursery = nursery
         # Each session's key as it is stored, and as the node wrote it.
-        self._sessions: dict[Peer, dict[str, str]] = {}
+        self._sessions: dict[ClientConnection, dict[str, str]] = {}
 
-    def change(self, peer: Peer, stored: str, key: str, subscribe: bool) -> None:
-        if peer not in self._sessions:
-            self._sessions[peer] = {}
-            self._nursery.start_soon(self._follow, peer)
-        sessions = self._sessions[peer]
-        sessions.pop(stored, None)
+    def change(self, connection: ClientConnection, stored_key: str, given_key: str, subscribe: bool) -> None:
+        if connection not in self._sessions:
+            self._sessions[connection] = {}
+            self._nursery.start_soon(self._follow, connection)
+        sessions = self._sessions[connection]
+        sessions.pop(stored_key, None)
         if subscribe:
             if len(sessions) >= MAX_SUBSCRIPTIONS:
                 raise ApiError(f"A node can follow {MAX_SUBSCRIPTIONS} sessions. Unsubscribe from one.")
-            sessions[stored] = key
+            sessions[stored_key] = given_key
 
-    async def _follow(self, peer: Peer) -> None:
+    async def _follow(self, connection: ClientConnection) -> None:
         def relay(event: RuntimeEvent) -> None:
-            key = self._sessions[peer].get(event.work.session_key)
-            if key and isinstance(event, Finished) and event.work.origin != "heartbeat":
-                names = {"runId": event.work.id.removeprefix(RUN_PREFIX), "sessionKey": key, "seq": 1}
-                peer.send(Event(event="chat", payload=names | _ending(event)))
+            given_key = self._sessions[connection].get(event.work.session_key)
+            if given_key and isinstance(event, Finished) and event.work.origin != "heartbeat":
+                names = {"runId": event.work.id.removeprefix(RUN_PREFIX), "sessionKey": given_key, "seq": 1}
+                connection.send(Event(event="chat", payload=names | _ending(event)))
 
         with self._events.listening(relay):
-            await peer.left.wait()
-        del self._sessions[peer]
+            await connection.closed.wait()
+        del self._sessions[connection]
 
 
 def _ending(event: Finished) -> dict[str, object]:

@@ -7,7 +7,7 @@ import msgspec
 from clawtrio.protocol import Milliseconds, Name, Params, Shape
 
 
-class Invocation(Shape, frozen=True, kw_only=True):
+class InvokeRequest(Shape, frozen=True, kw_only=True):
     """The payload of `node.invoke.request`."""
 
     id: str
@@ -23,7 +23,7 @@ class NodeError(Shape, frozen=True, kw_only=True):
     message: str | None = None
 
 
-class Result(Params, frozen=True, kw_only=True, omit_defaults=True):
+class InvokeResult(Params, frozen=True, kw_only=True, omit_defaults=True):
     """The params of `node.invoke.result`."""
 
     id: Name
@@ -34,7 +34,7 @@ class Result(Params, frozen=True, kw_only=True, omit_defaults=True):
     error: NodeError | None = None
 
 
-class Run(Shape, frozen=True, kw_only=True):
+class SystemRunParams(Shape, frozen=True, kw_only=True):
     """The params of `system.run`."""
 
     command: Annotated[tuple[str, ...], msgspec.Meta(min_length=1)]
@@ -53,7 +53,7 @@ class Run(Shape, frozen=True, kw_only=True):
     approval_decision: Literal["allow-once", "allow-always"] | None = None
 
 
-class Ran(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+class SystemRunResult(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     """The result of `system.run`."""
 
     exit_code: int | None = None
@@ -64,6 +64,6 @@ class Ran(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     error: str | None = None
 
 
-class SetApprovals(Params, frozen=True, kw_only=True, omit_defaults=True):
+class SetApprovalsParams(Params, frozen=True, kw_only=True, omit_defaults=True):
     file: dict[str, Any]
     base_hash: str | None = None

@@ -6,8 +6,8 @@ import mimetypes
 import trio
 
 from clawtrio.config import default_agent_id
-from clawtrio.gateway.nodes.canvas import PREFIX, names_in, read_page
-from clawtrio.gateway.routes.exchange import HttpRequest, HttpResponse, Refused
+from clawtrio.gateway.nodes.canvas import PREFIX, path_segments, read_page
+from clawtrio.gateway.routes.exchange import HttpRefusal, HttpRequest, HttpResponse
 
 _HEADERS = {
     # Without allow-same-origin, a page has no access to this origin's storage, windows or API.
@@ -22,21 +22,21 @@ async def handle(request: HttpRequest) -> HttpResponse:
     config = request.gateway.config
     request.allow("GET", "HEAD")
     if not config.canvas_host.enabled:
-        raise Refused(404, "The canvas host is off. Set canvasHost.enabled to true.")
+        raise HttpRefusal(404, "The canvas host is off. Set canvasHost.enabled to true.")
     path = request.path.removeprefix(PREFIX)
-    ticket, _, rest = path.partition("/")
-    if agent_id := request.api.nodes.tickets.agent_of(ticket):
+    token, _, rest = path.partition("/")
+    if agent_id := request.api.nodes.canvas_tokens.agent_of(token):
         path = rest
     else:
         request.authenticate()
         agent_id = default_agent_id(config)
-    names = names_in(path)
+    names = path_segments(path)
     try:
         content = await trio.to_thread.run_sync(read_page, config, agent_id, names)
     except OSError as error:
         if error.errno == errno.EFBIG:
-            raise Refused(403, f"{error.strerror}. Make it smaller.") from None
-        raise Refused(404, "Not Found") from None
+            raise HttpRefusal(403, f"{error.strerror}. Make it smaller.") from None
+        raise HttpRefusal(404, "Not Found") from None
     kind, _ = await trio.to_thread.run_sync(mimetypes.guess_type, f"./{names[-1]}")
     kind = kind or "application/octet-stream"
     return HttpResponse(

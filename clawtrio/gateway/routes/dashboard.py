@@ -6,7 +6,7 @@ from pathlib import Path
 
 import trio
 
-from clawtrio.gateway.routes.exchange import HttpRequest, HttpResponse, Refused
+from clawtrio.gateway.routes.exchange import HttpRefusal, HttpRequest, HttpResponse
 
 _FOLDER = Path(__file__).parents[1] / "web"
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
@@ -26,7 +26,7 @@ _HEADERS = {
 async def handle(request: HttpRequest) -> HttpResponse:
     request.allow("GET", "HEAD")
     if not request.gateway.config.gateway.control_ui.enabled:
-        raise Refused(404, "The dashboard is off. Set gateway.controlUi.enabled to true.")
+        raise HttpRefusal(404, "The dashboard is off. Set gateway.controlUi.enabled to true.")
     content_type, body = await trio.to_thread.run_sync(_read, request.path)
     headers = {**_HEADERS, "ETag": f'"{zlib.crc32(body):x}-{len(body):x}"'}
     if request.headers.get("if-none-match") == headers["ETag"]:
@@ -36,7 +36,7 @@ async def handle(request: HttpRequest) -> HttpResponse:
 
 def _read(url_path: str) -> tuple[str, bytes]:
     if not (path := _files().get(url_path)):
-        raise Refused(404, "Not Found")
+        raise HttpRefusal(404, "Not Found")
     return f"{_TYPES[path.suffix]}; charset=utf-8", path.read_bytes()
 
 

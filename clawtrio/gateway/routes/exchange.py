@@ -7,7 +7,7 @@ import msgspec
 
 from clawtrio import jsonio
 from clawtrio.gateway.api import Api
-from clawtrio.gateway.auth.client_address import Source
+from clawtrio.gateway.auth.client_address import ClientAddress
 from clawtrio.gateway.auth.secret import same_secret
 from clawtrio.gateway.parts import Gateway
 from clawtrio.protocol import decode
@@ -24,7 +24,7 @@ class HttpResponse(msgspec.Struct, frozen=True):
     headers: Mapping[str, str] = {}
 
 
-class Refused(Exception):
+class HttpRefusal(Exception):
     """Ends a route with a plain-text response."""
 
     def __init__(self, status: int, message: str, headers: Mapping[str, str] | None = None) -> None:
@@ -44,7 +44,7 @@ class HttpRequest(msgspec.Struct, frozen=True):
     query: Mapping[str, str]
     # Names are in lower case.
     headers: Mapping[str, str]
-    source: Source
+    address: ClientAddress
     # Reads the whole body, of at most so many bytes. Refuses a larger or a slow one.
     read: Callable[[int], Awaitable[bytes]]
 
@@ -62,16 +62,18 @@ class HttpRequest(msgspec.Struct, frozen=True):
 
     def allow(self, *methods: str) -> None:
         if self.method not in methods:
-            raise Refused(405, "Method Not Allowed", {"Allow": ", ".join(methods)})
+            raise HttpRefusal(405, "Method Not Allowed", {"Allow": ", ".join(methods)})
 
     def check_secret(self, given: str | None, wanted: str | None, realm: str) -> None:
-        logins = self.api.logins
-        if seconds := logins.wait_seconds(self.source, realm):
-            raise Refused(429, f"Too many wrong secrets. Wait {seconds} s.", {"Retry-After": str(seconds)})
+        rate_limiter = self.api.rate_limiter
+        if seconds := rate_limiter.wait_seconds(self.address, realm):
+            raise HttpRefusal(
+                429, f"Too many wrong secrets. Wait {seconds} s.", {"Retry-After": str(seconds)}
+            )
         if not same_secret(given, wanted):
             if given:
-                logins.failed(self.source, realm)
-            raise Refused(401, "Unauthorized", {"WWW-Authenticate": "Bearer"})
+                rate_limiter.failed(self.address, realm)
+            raise HttpRefusal(401, "Unauthorized", {"WWW-Authenticate": "Bearer"})
 
     def authenticate(self) -> None:
         self.check_secret(self.bearer, self.api.secret.value, "gateway")

@@ -10,7 +10,7 @@ from clawtrio.automation.templates import Delivered
 from clawtrio.clock import iso, now_ms
 from clawtrio.config import unset_variable
 from clawtrio.errors import UserError
-from clawtrio.gateway.routes.exchange import HttpRequest, HttpResponse, Refused, json_response
+from clawtrio.gateway.routes.exchange import HttpRefusal, HttpRequest, HttpResponse, json_response
 
 RETRY_AFTER_SECONDS = 30
 
@@ -21,7 +21,7 @@ async def handle(request: HttpRequest) -> HttpResponse:
     request.allow("POST")
     path = request.path.removeprefix(f"/{config.hooks.path.strip('/')}").strip("/")
     if not path:
-        raise Refused(404, "Not Found")
+        raise HttpRefusal(404, "Not Found")
     automation = request.gateway.automation
     try:
         payload: Any = await request.json(Any, config.hooks.max_body_bytes)
@@ -33,7 +33,7 @@ async def handle(request: HttpRequest) -> HttpResponse:
         await automation.wake(action.text, now=action.mode == "now", origin="hook", owner=False)
         return json_response({"ok": True, "mode": action.mode})
     except hooks.NoSuchHook:
-        raise Refused(404, "Not Found") from None
+        raise HttpRefusal(404, "Not Found") from None
     except Busy as error:
         return msgspec.structs.replace(
             _failure(error, 429), headers={"Retry-After": str(RETRY_AFTER_SECONDS)}
@@ -46,10 +46,12 @@ async def handle(request: HttpRequest) -> HttpResponse:
 
 def _authenticate(request: HttpRequest, token: str | None) -> None:
     if not token or unset_variable(token):
-        raise Refused(503, "hooks.token is not set, so no hook is accepted. Set it in the config.")
+        raise HttpRefusal(503, "hooks.token is not set, so no hook is accepted. Set it in the config.")
     given = request.bearer or request.headers.get("x-clawdbot-token", "").strip()
     if not given and "token" in request.query:
-        raise Refused(401, "A token in the URL ends up in logs. Send it as `Authorization: Bearer <token>`.")
+        raise HttpRefusal(
+            401, "A token in the URL ends up in logs. Send it as `Authorization: Bearer <token>`."
+        )
     request.check_secret(given, token, "hook")
 
 

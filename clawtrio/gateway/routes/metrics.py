@@ -26,7 +26,7 @@ async def handle(request: HttpRequest) -> HttpResponse:
         for account in state.accounts.values()
     ]
     running = sum(bool(lane.running) for lane in gateway.lanes.active())
-    failures = request.api.logins.failures_total
+    failures = request.api.rate_limiter.failures_total
     families = [
         _family("clawtrio_build_info", "The version.", [({"version": __version__}, 1)]),
         _family("clawtrio_uptime_seconds", "Time since the start.", [({}, gateway.uptime_ms / 1000)]),
@@ -39,7 +39,7 @@ async def handle(request: HttpRequest) -> HttpResponse:
             [(to, each.restarts) for to, each in accounts],
         ),
         _family("clawtrio_turns_running", "Turns under way.", [({}, running)]),
-        _family("clawtrio_api_clients", "Open WebSockets.", [({}, len(request.api.peers))]),
+        _family("clawtrio_api_clients", "Open WebSockets.", [({}, len(request.api.connections))]),
         _family("clawtrio_failed_logins_total", "Wrong secrets given.", [({}, failures)]),
         *await gateway.queue.read(_stored, list(gateway.snapshot.agents)),
     ]
@@ -84,8 +84,11 @@ def _stored(db: Connection, agents: list[str]) -> list[str]:
     return families
 
 
-def _family(name: str, meaning: str, samples: Samples) -> str:
-    lines = [f"# HELP {name} {meaning}", f"# TYPE {name} {'counter' if name.endswith('_total') else 'gauge'}"]
+def _family(name: str, help_text: str, samples: Samples) -> str:
+    lines = [
+        f"# HELP {name} {help_text}",
+        f"# TYPE {name} {'counter' if name.endswith('_total') else 'gauge'}",
+    ]
     for labels, value in samples:
         inside = ",".join(f'{label}="{text.translate(_ESCAPES)}"' for label, text in labels.items())
         lines.append(f"{name}{{{inside}}} {value}" if inside else f"{name} {value}")

@@ -12,8 +12,8 @@ from clawtrio.agent.reply import preview_text
 from clawtrio.errors import UserError
 from clawtrio.gateway.connections.relay import RUN_PREFIX
 from clawtrio.gateway.parts import Gateway
-from clawtrio.gateway.routes.exchange import HttpRequest, HttpResponse, Refused, Write, json_response
-from clawtrio.gateway.routes.openai_request import Completion, work_of
+from clawtrio.gateway.routes.exchange import HttpRefusal, HttpRequest, HttpResponse, Write, json_response
+from clawtrio.gateway.routes.openai_request import CompletionRequest, completion_work
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.runtime.queue.events import Event, Finished, Streamed
 
@@ -27,9 +27,11 @@ async def handle(request: HttpRequest) -> HttpResponse:
     try:
         request.authenticate()
         if not request.gateway.config.gateway.http.endpoints.chat_completions.enabled:
-            raise Refused(404, "This is switched off. Set gateway.http.endpoints.chatCompletions.enabled.")
+            raise HttpRefusal(
+                404, "This is switched off. Set gateway.http.endpoints.chatCompletions.enabled."
+            )
         return _models(request) if request.path == "/v1/models" else await _complete(request)
-    except Refused as refused:
+    except HttpRefusal as refused:
         status = refused.response.status
         body = _error(str(refused), "unauthorized" if status == 401 else "invalid_request_error")
         return replace(json_response(body, status), headers=refused.response.headers)
@@ -48,11 +50,11 @@ def _models(request: HttpRequest) -> HttpResponse:
 
 async def _complete(request: HttpRequest) -> HttpResponse:
     request.allow("POST")
-    gateway, asked = request.gateway, await request.json(Completion, MAX_BODY_BYTES)
-    work = await work_of(gateway, asked, request.headers)
-    head = {"id": work.id.removeprefix(RUN_PREFIX), "created": int(time.time()), "model": asked.model}
-    if asked.stream:
-        with_usage = bool(asked.stream_options and asked.stream_options.include_usage)
+    gateway, completion = request.gateway, await request.json(CompletionRequest, MAX_BODY_BYTES)
+    work = await completion_work(gateway, completion, request.headers)
+    head = {"id": work.id.removeprefix(RUN_PREFIX), "created": int(time.time()), "model": completion.model}
+    if completion.stream:
+        with_usage = bool(completion.stream_options and completion.stream_options.include_usage)
         stream = partial(_stream, gateway, work, {**head, "object": "chat.completion.chunk"}, with_usage)
         return HttpResponse(200, stream, "text/event-stream; charset=utf-8")
     await gateway.queue.submit(work)
@@ -64,7 +66,7 @@ async def _complete(request: HttpRequest) -> HttpResponse:
     return json_response({**head, "object": "chat.completion", "choices": [choice], "usage": _usage(outcome)})
 
 
-class _Progress:
+class _ReplyStream:
     """What is new of a reply. Sent text cannot be taken back, so a fresh start is a new paragraph."""
 
     def __init__(self, work_id: str) -> None:
@@ -76,7 +78,7 @@ class _Progress:
         self._unsent = ""
         self._gap = ""
 
-    def hear(self, event: Event) -> None:
+    def on_event(self, event: Event) -> None:
         if event.work.id != self._work_id:
             return
         match event:
@@ -109,22 +111,22 @@ async def _stream(
     async def chunk(delta: dict[str, str], finish_reason: str | None = None) -> None:
         await event({**head, "choices": [{"index": 0, "delta": delta, "finish_reason": finish_reason}]})
 
-    progress, outcome = _Progress(work.id), None
-    with gateway.events.listening(progress.hear):
+    reply, outcome = _ReplyStream(work.id), None
+    with gateway.events.listening(reply.on_event):
         await gateway.queue.submit(work)
         try:
             await chunk({"role": "assistant"})
             while not outcome:
-                with trio.move_on_after(KEEP_ALIVE_SECONDS) as quiet:
-                    await progress.changed.wait()
-                progress.changed, outcome = trio.Event(), progress.outcome
-                if text := progress.take():
+                with trio.move_on_after(KEEP_ALIVE_SECONDS) as idle:
+                    await reply.changed.wait()
+                reply.changed, outcome = trio.Event(), reply.outcome
+                if text := reply.take():
                     await chunk({"content": text})
-                elif quiet.cancelled_caught:
+                elif idle.cancelled_caught:
                     await write(b": working\n\n")
                 await trio.sleep(0 if outcome else CHUNK_SECONDS)
         finally:
-            if not progress.outcome:
+            if not reply.outcome:
                 await gateway.queue.stop(work.session_key, only=work.id)
     if outcome.status == "ok":
         await chunk({}, "stop")

@@ -9,7 +9,7 @@ import msgspec
 
 from clawtrio.errors import UserError
 from clawtrio.gateway.connections.relay import RUN_PREFIX
-from clawtrio.gateway.params import images_of, resolve_key
+from clawtrio.gateway.params import decode_images, resolve_key
 from clawtrio.gateway.parts import Gateway
 from clawtrio.journal import session_index
 from clawtrio.journal.records import Options, Work
@@ -24,19 +24,19 @@ class ImageUrl(msgspec.Struct, frozen=True):
     url: str
 
 
-class Part(msgspec.Struct, frozen=True):
+class ContentPart(msgspec.Struct, frozen=True):
     type: str
     text: str = ""
     image_url: ImageUrl | None = None
 
 
-class Said(msgspec.Struct, frozen=True):
+class ChatMessage(msgspec.Struct, frozen=True):
     role: str
-    content: str | tuple[Part, ...] | None = None
+    content: str | tuple[ContentPart, ...] | None = None
 
     @property
-    def parts(self) -> tuple[Part, ...]:
-        return (Part("text", self.content),) if isinstance(self.content, str) else self.content or ()
+    def parts(self) -> tuple[ContentPart, ...]:
+        return (ContentPart("text", self.content),) if isinstance(self.content, str) else self.content or ()
 
     @property
     def text(self) -> str:
@@ -47,38 +47,40 @@ class StreamOptions(msgspec.Struct, frozen=True):
     include_usage: bool = False
 
 
-class Completion(msgspec.Struct, frozen=True):
+class CompletionRequest(msgspec.Struct, frozen=True):
     """Sampling settings and the client's own tools are ignored: the agent has its own."""
 
-    messages: tuple[Said, ...] = ()
+    messages: tuple[ChatMessage, ...] = ()
     model: str = "clawtrio"
     user: str | None = None
     stream: bool | None = None
     stream_options: StreamOptions | None = None
 
 
-async def work_of(gateway: Gateway, asked: Completion, headers: Mapping[str, str]) -> Work:
-    talk = [said for said in asked.messages if said.role not in _SYSTEM_ROLES]
-    if not talk or talk[-1].role != "user" or not talk[-1].parts:
+async def completion_work(
+    gateway: Gateway, completion: CompletionRequest, headers: Mapping[str, str]
+) -> Work:
+    turns = [message for message in completion.messages if message.role not in _SYSTEM_ROLES]
+    if not turns or turns[-1].role != "user" or not turns[-1].parts:
         raise UserError("Missing user message in `messages`.")
-    *earlier, last = talk
+    *earlier, last = turns
     if other := next((part.type for part in last.parts if part.type not in ("text", "image_url")), None):
         raise UserError(f"Content of the type {other[:40]!r} is not supported. Send text or images.")
-    images = images_of([part.image_url.url for part in last.parts if part.image_url])
+    images = decode_images([part.image_url.url for part in last.parts if part.image_url])
     if not (last.text.strip() or images):
         raise UserError("Missing user message in `messages`.")
 
     key = resolve_key(
         gateway.snapshot.config,
-        headers.get("x-clawdbot-session-key") or _session_name(asked.user),
-        headers.get("x-clawdbot-agent-id") or _agent_named(gateway, asked.model.strip()),
+        headers.get("x-clawdbot-session-key") or _session_name(completion.user),
+        headers.get("x-clawdbot-agent-id") or _agent_named(gateway, completion.model.strip()),
     )
     text = last.text
     # A session that exists has the earlier messages already.
     if earlier and not await gateway.queue.read(session_index.get, key.agent_id, key.text):
-        quoted = "\n".join(f"{said.role}: {said.text}" for said in earlier if said.text)
+        quoted = "\n".join(f"{message.role}: {message.text}" for message in earlier if message.text)
         text = f"[The conversation so far]\n{quoted}\n[Now, to you]\n{text}"
-    system = "\n\n".join(said.text for said in asked.messages if said.role in _SYSTEM_ROLES)
+    system = "\n\n".join(message.text for message in completion.messages if message.role in _SYSTEM_ROLES)
     return Work(
         f"{RUN_PREFIX}chatcmpl_{uuid.uuid4()}",
         key.agent_id,

@@ -7,9 +7,9 @@ import msgspec
 from clawtrio.config import Config
 
 
-class Route(msgspec.Struct, frozen=True):
+class HttpRoute(msgspec.Struct, frozen=True):
     module: str
-    fits: Callable[[Config, str], bool]
+    matches: Callable[[Config, str], bool]
     # Skips the Host and Origin checks. Only for a route with a secret of its own, reached through tunnels.
     any_host: bool = False
 
@@ -19,14 +19,14 @@ def _is_hook(config: Config, path: str) -> bool:
 
 
 ROUTES = (
-    Route("healthz", lambda _, path: path == "/healthz"),
-    Route("metrics", lambda _, path: path == "/metrics"),
-    Route("openai", lambda _, path: path in ("/v1/chat/completions", "/v1/models")),
-    Route("canvas", lambda _, path: path.startswith("/__clawdbot__/canvas/"), any_host=True),
-    Route("hooks", _is_hook, any_host=True),
-    Route("dashboard", lambda _, path: path == "/" or path.startswith("/web/")),
+    HttpRoute("healthz", lambda _, path: path == "/healthz"),
+    HttpRoute("metrics", lambda _, path: path == "/metrics"),
+    HttpRoute("openai", lambda _, path: path in ("/v1/chat/completions", "/v1/models")),
+    HttpRoute("canvas", lambda _, path: path.startswith("/__clawdbot__/canvas/"), any_host=True),
+    HttpRoute("hooks", _is_hook, any_host=True),
+    HttpRoute("dashboard", lambda _, path: path == "/" or path.startswith("/web/")),
 )
 
 
-def find_route(config: Config, path: str) -> Route | None:
-    return next((route for route in ROUTES if route.fits(config, path)), None)
+def find_route(config: Config, path: str) -> HttpRoute | None:
+    return next((route for route in ROUTES if route.matches(config, path)), None)

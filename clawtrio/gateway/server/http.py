@@ -13,8 +13,8 @@ import trio
 
 from clawtrio.errors import UserError, first_cause
 from clawtrio.gateway.api import Api
-from clawtrio.gateway.auth.client_address import refusal, source_of
-from clawtrio.gateway.routes.exchange import HttpRequest, HttpResponse, Refused
+from clawtrio.gateway.auth.client_address import client_address, site_refusal
+from clawtrio.gateway.routes.exchange import HttpRefusal, HttpRequest, HttpResponse
 from clawtrio.gateway.routes.table import find_route
 from clawtrio.journal.database import StorageError
 
@@ -30,7 +30,7 @@ WRITE_SECONDS = 30
 LINGER_SECONDS = 1
 
 _HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
-_LOST = (trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError, OSError)
+_CONNECTION_ERRORS = (trio.BrokenResourceError, trio.ClosedResourceError, trio.TooSlowError, OSError)
 
 
 class HttpServer:
@@ -45,8 +45,8 @@ class HttpServer:
         """Raises nothing, so that one connection's failure cannot end the others."""
         try:
             ip: str = stream.socket.getpeername()[0]
-            await _Connection(self.api, stream, ip).run(self._slot(remote=not ip.startswith("127.")))
-        except* _LOST:
+            await _HttpConnection(self.api, stream, ip).run(self._slot(remote=not ip.startswith("127.")))
+        except* _CONNECTION_ERRORS:
             pass
         except* Exception as group:
             log.error("An API connection failed", exc_info=first_cause(group))
@@ -54,7 +54,7 @@ class HttpServer:
     @contextlib.contextmanager
     def _slot(self, *, remote: bool) -> Iterator[None]:
         if self._open.total() >= MAX_CONNECTIONS or (remote and self._open[True] >= MAX_REMOTE_CONNECTIONS):
-            raise Refused(503, "The gateway has too many connections. Try again.", {"Retry-After": "5"})
+            raise HttpRefusal(503, "The gateway has too many connections. Try again.", {"Retry-After": "5"})
         self._open[remote] += 1
         try:
             yield
@@ -62,21 +62,21 @@ class HttpServer:
             self._open[remote] -= 1
 
 
-class _Connection:
+class _HttpConnection:
     def __init__(self, api: Api, stream: trio.SocketStream, ip: str) -> None:
         self._api = api
         self._stream = stream
         self._ip = ip
         self._http = h11.Connection(h11.SERVER, max_incomplete_event_size=MAX_HEAD_BYTES)
         # The answer to a HEAD has no body, even where it is a refusal.
-        self._bodiless = False
+        self._is_head = False
 
     async def run(self, slot: contextlib.AbstractContextManager[None]) -> None:
         try:
             with slot:
                 while await self._serve_one():
                     self._http.start_next_cycle()
-        except Refused as refused:
+        except HttpRefusal as refused:
             await self._respond(refused.response, close=True)
         except h11.RemoteProtocolError as error:
             if self._http.our_state in (h11.IDLE, h11.SEND_RESPONSE):
@@ -89,18 +89,18 @@ class _Connection:
                 pass
 
     async def _serve_one(self) -> bool:
-        self._bodiless = False
+        self._is_head = False
         with trio.fail_after(HEAD_SECONDS):
             head = await self._next_event()
         if not isinstance(head, h11.Request):
             return False
-        self._bodiless = head.method == b"HEAD"
-        request = self._describe(head)
+        self._is_head = head.method == b"HEAD"
+        request = self._to_request(head)
         if request.headers.get("upgrade", "").lower() == "websocket":
             self._check_site(request)
             from clawtrio.gateway.server.websocket import serve_socket
 
-            await serve_socket(self._api, self._stream, head, request.source)
+            await serve_socket(self._api, self._stream, head, request.address)
             return False
         response = await self._route(request)
         if self._http.their_state is h11.SEND_BODY:
@@ -109,21 +109,21 @@ class _Connection:
         await self._respond(response, close=unread)
         return not unread and self._http.our_state is h11.DONE
 
-    def _describe(self, head: h11.Request) -> HttpRequest:
+    def _to_request(self, head: h11.Request) -> HttpRequest:
         headers: dict[str, str] = {}
         for raw_name, raw_value in head.headers:
             name, value = raw_name.decode(), raw_value.decode(errors="replace")
             headers[name] = f"{headers[name]}, {value}" if name in headers else value
         path, _, query = head.target.decode().partition("?")
-        source = source_of(self._ip, headers, self._api.gateway.config.gateway.trusted_proxies)
+        address = client_address(self._ip, headers, self._api.gateway.config.gateway.trusted_proxies)
         method = head.method.decode()
         return HttpRequest(
-            self._api, method, unquote(path), dict(parse_qsl(query)), headers, source, self._read_body
+            self._api, method, unquote(path), dict(parse_qsl(query)), headers, address, self._read_body
         )
 
     def _check_site(self, request: HttpRequest) -> None:
-        if reason := refusal(request.headers, self._api.gateway.config.gateway.allowed_hosts):
-            raise Refused(403, reason)
+        if reason := site_refusal(request.headers, self._api.gateway.config.gateway.allowed_hosts):
+            raise HttpRefusal(403, reason)
 
     async def _route(self, request: HttpRequest) -> HttpResponse:
         try:
@@ -131,20 +131,20 @@ class _Connection:
             if not (route and route.any_host):
                 self._check_site(request)
             if route is None:
-                raise Refused(404, "Not Found")
+                raise HttpRefusal(404, "Not Found")
             module = importlib.import_module(f"clawtrio.gateway.routes.{route.module}")
             response: HttpResponse = await module.handle(request)
-        except Refused as refused:
+        except HttpRefusal as refused:
             return refused.response
         except UserError as error:
-            return Refused(400, str(error)).response
+            return HttpRefusal(400, str(error)).response
         except StorageError:
-            return Refused(503, "The gateway cannot write to its disk. Try again later.").response
+            return HttpRefusal(503, "The gateway cannot write to its disk. Try again later.").response
         except (h11.RemoteProtocolError, trio.BrokenResourceError):
             raise
         except Exception:
             log.exception("%r failed", request)
-            return Refused(500, "The gateway failed. 'clawtrio logs' shows why.").response
+            return HttpRefusal(500, "The gateway failed. 'clawtrio logs' shows why.").response
         return response
 
     async def _read_body(self, max_bytes: int) -> bytes:
@@ -155,9 +155,9 @@ class _Connection:
             while isinstance(event := await self._next_event(), h11.Data):
                 body += event.data
                 if len(body) > max_bytes:
-                    raise Refused(413, f"The body is too large. Send at most {max_bytes:,} bytes.")
+                    raise HttpRefusal(413, f"The body is too large. Send at most {max_bytes:,} bytes.")
             return bytes(body)
-        raise Refused(408, f"The body did not arrive within {BODY_SECONDS} s.")
+        raise HttpRefusal(408, f"The body did not arrive within {BODY_SECONDS} s.")
 
     async def _next_event(self) -> object:
         while (event := self._http.next_event()) is h11.NEED_DATA:
@@ -173,7 +173,7 @@ class _Connection:
             headers["Connection"] = "close"
         reason = HTTPStatus(response.status).phrase
         head = h11.Response(status_code=response.status, headers=list(headers.items()), reason=reason)
-        if self._bodiless:
+        if self._is_head:
             await self._send(head, h11.EndOfMessage())
         elif isinstance(body, bytes):
             await self._send(head, h11.Data(body), h11.EndOfMessage())

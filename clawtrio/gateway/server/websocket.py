@@ -15,17 +15,17 @@ from wsproto.utilities import ProtocolError
 from clawtrio import __version__, jsonio
 from clawtrio.clock import now_ms
 from clawtrio.config import default_agent_id
-from clawtrio.gateway.api import Api, Call
-from clawtrio.gateway.auth.client_address import Source
-from clawtrio.gateway.auth.devices import Token
+from clawtrio.gateway.api import Api, ApiCall
+from clawtrio.gateway.auth.client_address import ClientAddress
+from clawtrio.gateway.auth.devices import DeviceToken
 from clawtrio.gateway.auth.handshake import WrongProtocol, read_connect
 from clawtrio.gateway.auth.scopes import ADMIN, EVENTS, READ
-from clawtrio.gateway.connections.connection import MAX_BUFFERED_BYTES, Peer
+from clawtrio.gateway.connections.connection import MAX_BUFFERED_BYTES, ClientConnection
 from clawtrio.gateway.connections.presence import TICK_SECONDS
-from clawtrio.gateway.health import health_of
+from clawtrio.gateway.health import gateway_health
 from clawtrio.gateway.methods.dispatch import dispatch
 from clawtrio.gateway.methods.table import SCOPES
-from clawtrio.gateway.routes.exchange import Refused
+from clawtrio.gateway.routes.exchange import HttpRefusal
 from clawtrio.protocol import MAX_FRAME_BYTES, PROTOCOL, ApiError, Event, Failure, Request, Response, decode
 from clawtrio.routing import canonical_key
 from clawtrio.session_key import SessionKey
@@ -36,11 +36,11 @@ _READ_BYTES = 64 * 1024
 _MAX_REASON_BYTES = 120
 
 
-class _Identified(msgspec.Struct):
+class _FrameId(msgspec.Struct):
     id: str
 
 
-class _Rewound(trio.abc.ReceiveStream):
+class _ReplayStream(trio.abc.ReceiveStream):
     """Gives trio-websocket the request that was already read, to tell it from plain HTTP."""
 
     def __init__(self, head: bytes, stream: trio.SocketStream) -> None:
@@ -55,46 +55,50 @@ class _Rewound(trio.abc.ReceiveStream):
         await self._stream.aclose()
 
 
-async def serve_socket(api: Api, stream: trio.SocketStream, head: h11.Request, source: Source) -> None:
-    both = trio.StapledStream(stream, _Rewound(_checked(head), stream))
+async def serve_socket(
+    api: Api, stream: trio.SocketStream, head: h11.Request, address: ClientAddress
+) -> None:
+    replayed = trio.StapledStream(stream, _ReplayStream(_upgrade_bytes(head), stream))
     try:
-        async with trio.open_nursery() as handlers, trio.open_nursery() as link:
+        async with trio.open_nursery() as handlers, trio.open_nursery() as socket_tasks:
             with trio.fail_after(HANDSHAKE_SECONDS):
                 proposal = await wrap_server_stream(
-                    link, both, max_message_size=MAX_FRAME_BYTES, receive_buffer_size=_READ_BYTES
+                    socket_tasks, replayed, max_message_size=MAX_FRAME_BYTES, receive_buffer_size=_READ_BYTES
                 )
                 socket = await proposal.accept()
             try:
-                if peer := await _greet(api, socket, source):
-                    with _attending(api, peer, head):
-                        await _converse(api, socket, peer, link, handlers)
+                if connection := await _handshake(api, socket, address):
+                    with _registered(api, connection, head):
+                        await _serve_requests(api, socket, connection, socket_tasks, handlers)
             except ConnectionClosed:
                 pass
-            link.cancel_scope.cancel()
+            socket_tasks.cancel_scope.cancel()
     except* ProtocolError:
         pass
 
 
 @contextlib.contextmanager
-def _attending(api: Api, peer: Peer, head: h11.Request) -> Iterator[None]:
+def _registered(api: Api, connection: ClientConnection, head: h11.Request) -> Iterator[None]:
     try:
-        if peer.role == "node":
-            api.nodes.arrive(peer, dict(head.headers))
+        if connection.role == "node":
+            api.nodes.on_connect(connection, dict(head.headers))
         yield
     finally:
-        api.presence.leave(peer)
+        api.presence.leave(connection)
 
 
-def _checked(head: h11.Request) -> bytes:
+def _upgrade_bytes(head: h11.Request) -> bytes:
     try:
         data = h11.Connection(h11.CLIENT).send(head)
         wsproto.WSConnection(wsproto.ConnectionType.SERVER).receive_data(data)
     except (ProtocolError, h11.ProtocolError, ValueError):
-        raise Refused(400, "The request is not a valid WebSocket handshake.") from None
+        raise HttpRefusal(400, "The request is not a valid WebSocket handshake.") from None
     return data
 
 
-async def _greet(api: Api, socket: WebSocketConnection, source: Source) -> Peer | None:
+async def _handshake(
+    api: Api, socket: WebSocketConnection, address: ClientAddress
+) -> ClientConnection | None:
     nonce = str(uuid.uuid4())
     request, code, reason = None, 1000, ""
     with trio.move_on_after(HANDSHAKE_SECONDS):
@@ -102,12 +106,12 @@ async def _greet(api: Api, socket: WebSocketConnection, source: Source) -> Peer 
         try:
             request = decode(await _receive(socket, MAX_FRAME_BYTES), Request)
             connect = read_connect(request)
-            token = await api.authenticator.admit(connect, source, nonce)
-            peer = Peer(connect, source)
+            token = await api.authenticator.admit(connect, address, nonce)
+            connection = ClientConnection(connect, address)
             # trio-websocket has no public way to change it, and a stranger must not get a node's limit.
-            socket._max_message_size = peer.max_frame_bytes
-            await _welcome(api, peer, request.id, token)
-            return peer
+            socket._max_message_size = connection.max_frame_bytes
+            await _welcome(api, connection, request.id, token)
+            return connection
         except msgspec.ValidationError:
             code, reason = 1008, "invalid request frame"
         except msgspec.DecodeError:
@@ -121,17 +125,19 @@ async def _greet(api: Api, socket: WebSocketConnection, source: Source) -> Peer 
     return None
 
 
-async def _welcome(api: Api, peer: Peer, request_id: str, token: Token | None) -> None:
+async def _welcome(
+    api: Api, connection: ClientConnection, request_id: str, token: DeviceToken | None
+) -> None:
     """Make the client one of the gateway's. It is shown only what its scopes would let it ask for."""
-    reads = READ in peer.entitlements
-    health: object = await health_of(api.gateway) if reads else {}
-    if peer.device_id and token != api.devices.token(peer.device_id, peer.role):
+    may_read = READ in connection.effective_scopes
+    health: object = await gateway_health(api.gateway) if may_read else {}
+    if connection.device_id and token != api.devices.token(connection.device_id, connection.role):
         raise ApiError("unauthorized: the device token has just changed")
 
     config, presence = api.gateway.config, api.presence
     main = SessionKey.parse(canonical_key(config, "main"))
     snapshot: dict[str, object] = {
-        "presence": presence.entries(peer) if reads else [],
+        "presence": presence.entries(connection) if may_read else [],
         "health": health,
         "stateVersion": presence.versions,
         "uptimeMs": api.gateway.uptime_ms,
@@ -142,16 +148,16 @@ async def _welcome(api: Api, peer: Peer, request_id: str, token: Token | None) -
             "scope": "per-sender",
         },
     }
-    if ADMIN in peer.entitlements:
+    if ADMIN in connection.effective_scopes:
         snapshot |= {"configPath": str(config.paths.config_file), "stateDir": str(config.paths.state_dir)}
     hello = {
         "type": "hello-ok",
         "protocol": PROTOCOL,
-        "server": {"version": __version__, "host": platform.node(), "connId": peer.id},
+        "server": {"version": __version__, "host": platform.node(), "connId": connection.id},
         "features": {"methods": list(SCOPES), "events": ["connect.challenge", *EVENTS]},
         "snapshot": snapshot,
         "policy": {
-            "maxPayload": peer.max_frame_bytes,
+            "maxPayload": connection.max_frame_bytes,
             "maxBufferedBytes": MAX_BUFFERED_BYTES,
             "tickIntervalMs": TICK_SECONDS * 1000,
         },
@@ -163,8 +169,8 @@ async def _welcome(api: Api, peer: Peer, request_id: str, token: Token | None) -
             "scopes": token.scopes,
             "issuedAtMs": token.rotated_at_ms or token.created_at_ms,
         }
-    peer.respond(request_id, hello)
-    presence.join(peer)
+    connection.respond(request_id, hello)
+    presence.join(connection)
 
 
 async def _receive(socket: WebSocketConnection, max_bytes: int) -> str | bytes:
@@ -182,42 +188,46 @@ async def _send(socket: WebSocketConnection, frame: Response | Event) -> None:
     await socket.send_message(jsonio.encode(frame).decode())
 
 
-async def _converse(
-    api: Api, socket: WebSocketConnection, peer: Peer, link: trio.Nursery, handlers: trio.Nursery
+async def _serve_requests(
+    api: Api,
+    socket: WebSocketConnection,
+    connection: ClientConnection,
+    socket_tasks: trio.Nursery,
+    handlers: trio.Nursery,
 ) -> None:
     async def write() -> None:
         with contextlib.suppress(ConnectionClosed):
-            await peer.write(socket)
-        link.cancel_scope.cancel()
+            await connection.write(socket)
+        socket_tasks.cancel_scope.cancel()
 
-    link.start_soon(write)
+    socket_tasks.start_soon(write)
     try:
         while True:
-            request = _read_request(peer, await _receive(socket, peer.max_frame_bytes))
-            if request is None or peer.closing:
+            request = _read_request(connection, await _receive(socket, connection.max_frame_bytes))
+            if request is None or connection.closing:
                 continue
             if len(handlers.child_tasks) < MAX_RUNNING_REQUESTS:
-                handlers.start_soon(dispatch, Call(api, peer, request.id), request)
+                handlers.start_soon(dispatch, ApiCall(api, connection, request.id), request)
             else:
                 message = f"{MAX_RUNNING_REQUESTS} requests are running on this connection. Wait for one."
                 failure = Failure(code="UNAVAILABLE", message=message, retryable=True)
-                peer.send(Response(id=request.id, ok=False, error=failure))
+                connection.send(Response(id=request.id, ok=False, error=failure))
     except ConnectionClosed:
-        if peer.closing:
+        if connection.closing:
             # The writer is still saying goodbye, and ends the link when it has.
             await trio.sleep_forever()
 
 
-def _read_request(peer: Peer, text: str | bytes) -> Request | None:
+def _read_request(connection: ClientConnection, text: str | bytes) -> Request | None:
     try:
         return decode(text, Request)
     except msgspec.ValidationError as error:
         try:
-            request_id = jsonio.decode(text, _Identified).id
+            request_id = jsonio.decode(text, _FrameId).id
         except msgspec.DecodeError:
             request_id = "invalid"
         failure = Failure(code="INVALID_REQUEST", message=f"invalid request frame: {error}")
-        peer.send(Response(id=request_id, ok=False, error=failure))
+        connection.send(Response(id=request_id, ok=False, error=failure))
     except msgspec.DecodeError:
         pass
     return None

@@ -40,7 +40,7 @@ class _Content(msgspec.Struct, frozen=True):
     agents: dict[str, Rules] = {}
 
 
-class Snapshot(msgspec.Struct, frozen=True):
+class ApprovalsDocument(msgspec.Struct, frozen=True):
     """What `exec.approvals.get` and `.set` answer. `file` lacks the token of its socket."""
 
     path: str
@@ -59,13 +59,13 @@ class ApprovalsFile:
         self.path = path
         self._writing = trio.Lock()
 
-    async def read(self) -> Snapshot:
+    async def read(self) -> ApprovalsDocument:
         raw, file = await trio.to_thread.run_sync(self._load)
         if file.get("socket"):
             file["socket"].pop("token", None)
-        return Snapshot(str(self.path), raw is not None, _hash(raw), file)
+        return ApprovalsDocument(str(self.path), raw is not None, _hash(raw), file)
 
-    async def write(self, file: Mapping[str, Any], base_hash: str | None) -> Snapshot:
+    async def write(self, file: Mapping[str, Any], base_hash: str | None) -> ApprovalsDocument:
         """Replace the file, unless it has changed since the `read` that gave `base_hash`."""
         socket = self._checked(file).socket or {}
         if "agents" in file:

@@ -19,23 +19,23 @@ def decide(api, decision, **question):
     api.response(request)
 
 
-def vouched(api, phone, **changes):
+def approval_fields(api, phone, **changes):
     """The approval fields that reach the node."""
     api.request("node.invoke", invocation(phone.id, "system.run", {**ECHO, **changes}))
     return {key: value for key, value in phone.answer()["params"].items() if key.startswith("approv")}
 
 
 def test_approval_fields_pass_only_for_a_recorded_decision_and_once(gateway, api, phone, tmp_path):
-    assert vouched(api, phone) == {}
+    assert approval_fields(api, phone) == {}
     decide(api, "deny", command="echo hi")
-    assert vouched(api, phone) == {}
+    assert approval_fields(api, phone) == {}
     decide(api, "allow-once", command="echo hi")
     for other in ({"command": ["echo", "ho"]}, {"cwd": "/"}, {"env": {"A": "b"}}, {"agentId": "remote"}):
-        assert vouched(api, phone, **other) == {}
+        assert approval_fields(api, phone, **other) == {}
     with gateway.api(identity=tmp_path / "other.json", scopes=["operator.write"]) as other:
-        assert vouched(other, phone) == {}
-    assert vouched(api, phone) == {"approved": True, "approvalDecision": "allow-once"}
-    assert vouched(api, phone) == {}
+        assert approval_fields(other, phone) == {}
+    assert approval_fields(api, phone) == {"approved": True, "approvalDecision": "allow-once"}
+    assert approval_fields(api, phone) == {}
 
 
 def test_what_a_node_is_never_sent(gateway, api, phone):
@@ -76,7 +76,7 @@ def test_silence_a_strangers_answer_and_a_disconnect(gateway, api, phone, tmp_pa
             == "nodeId mismatch"
         )
         assert stranger.call("node.invoke.result", {**result, "nodeId": stranger.id})["ignored"]
-    phone.link.close()
+    phone.socket.close()
     with pytest.raises(ApiError, match="disconnected"):
         api.response(request)
     assert api.call("node.describe", {"nodeId": phone.id})["connected"] is False

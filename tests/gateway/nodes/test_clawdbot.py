@@ -30,7 +30,7 @@ def replay(api, name, values):
             text = text.replace(old, new)
         frame = json.loads(text)
         if frame["type"] == "req":
-            api.link.send(frame)
+            api.socket.send(frame)
             continue
         ours = api.frame(frame["id"]) if frame["type"] == "res" else {"payload": api.event(frame["event"])}
         if frame["type"] == "res":

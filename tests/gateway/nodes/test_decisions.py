@@ -5,12 +5,14 @@ import pytest
 from clawtrio.errors import UserError
 from clawtrio.gateway.nodes.canvas_tool import canvas_tool
 from clawtrio.gateway.nodes.nodes_tool import nodes_tool
-from clawtrio.gateway.nodes.selection import Node, choose
+from clawtrio.gateway.nodes.selection import NodeInfo, choose
 from tests.tools.exec.test_exec_rules import sandboxed
 
 
 def node(node_id, name, connected=True):
-    return Node(node_id=node_id, display_name=name, caps=(), commands=(), paired=True, connected=connected)
+    return NodeInfo(
+        node_id=node_id, display_name=name, caps=(), commands=(), paired=True, connected=connected
+    )
 
 
 def test_a_node_cannot_take_anothers_commands_by_taking_its_name():

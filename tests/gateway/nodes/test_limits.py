@@ -29,7 +29,7 @@ def test_a_result(api, phone):
         request = api.request("node.invoke", invocation(phone.id, "camera.snap"))
         result = {"id": phone.next_request()["id"], "nodeId": phone.id, "ok": True, "payload": picture}
         frame = {"type": "req", "id": fresh(), "method": "node.invoke.result", "params": result}
-        phone.link.send_text(json.dumps(frame).ljust(size))
+        phone.socket.send_text(json.dumps(frame).ljust(size))
         return api.response(request)["payload"]
 
     assert answer_in(8 * MIB) == picture

@@ -68,7 +68,7 @@ def test_a_ticket_opens_one_agents_canvas_while_its_node_is_connected(gateway, a
     page = gateway.http("GET", urlsplit(url).path)
     assert (page.text, page.headers["Content-Type"]) == ("<h1>Hello</h1>", "text/html; charset=utf-8")
     assert "Write the page" in ToolUse(api, "remote", "canvas", action="present", url="index.html").result
-    phone.link.close()
+    phone.socket.close()
     wait_until(lambda: gateway.http("GET", urlsplit(url).path).status == 401)
 
 

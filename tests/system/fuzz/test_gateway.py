@@ -129,8 +129,8 @@ def test_a_damaged_frame_leaves_the_connection_usable(gateway, chance):
     frame = {"type": "req", "id": "a", "method": "sessions.list", "params": {"limit": 1, "search": "é"}}
     with gateway.api() as api:
         for _ in range(200):
-            api.link.send_text(json.dumps(altered(chance, frame)))
-            api.link.send_text(damaged(chance, json.dumps(frame).encode()).decode(errors="replace"))
+            api.socket.send_text(json.dumps(altered(chance, frame)))
+            api.socket.send_text(damaged(chance, json.dumps(frame).encode()).decode(errors="replace"))
             assert api.call("agents.list")["agents"]
 
 

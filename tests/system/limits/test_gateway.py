@@ -68,11 +68,11 @@ def test_a_refused_head_request_gets_its_status(gateway):
 def test_a_frame(gateway):
     frame = json.dumps({"type": "req", "id": "a", "method": "health"})
     with gateway.api() as api:
-        api.link.send_text(frame.ljust(512 * KIB))
+        api.socket.send_text(frame.ljust(512 * KIB))
         assert api.frame("a")["ok"]
-        api.link.send_text(frame[:-1] + ', "params": ' + "[" * 200_000 + "]" * 200_000 + "}")
+        api.socket.send_text(frame[:-1] + ', "params": ' + "[" * 200_000 + "]" * 200_000 + "}")
         assert "nested more than 64" in api.frame("invalid")["error"]["message"]
-        api.link.send_text(frame.ljust(512 * KIB + 1))
+        api.socket.send_text(frame.ljust(512 * KIB + 1))
         assert api.closed()[0] == 1009
 
 

@@ -9,7 +9,7 @@ from datetime import date, timedelta
 import pytest
 
 from clawtrio.conversation import Usage
-from clawtrio.gateway import log_buffer as logbook
+from clawtrio.gateway import log_buffer
 from clawtrio.journal import inbox, outbox, schema, session_index, usage
 from clawtrio.journal.records import Delivery, Outcome, Work
 from clawtrio.messages import Address, Outbound, OutboundFile
@@ -74,8 +74,8 @@ def test_a_start_forgets_what_is_past_its_time_and_shrinks_the_journal(gateway):
 
 
 def test_the_log_in_memory_keeps_only_its_newest_lines():
-    book = logbook.Logbook()
+    book = log_buffer.LogBuffer()
     for number in range(3000):
         book.emit(logging.makeLogRecord({"msg": f"{number} {'x' * 500}"}))
     assert book.lines()[-1].text.startswith("2999 ")
-    assert logbook.MAX_BYTES / 2 < sum(len(line.text) for line in book.lines()) <= logbook.MAX_BYTES
+    assert log_buffer.MAX_BYTES / 2 < sum(len(line.text) for line in book.lines()) <= log_buffer.MAX_BYTES
