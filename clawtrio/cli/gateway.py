@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from clawtrio.config import Config
 
 _LEVELS = {"silent": 100, "fatal": 50, "error": 40, "warn": 30, "info": 20, "debug": 10, "trace": 10}
-# A few turns under way hold more new objects than Python's default, so it would keep searching them in vain.
+# The garbage collector's threshold. A few running turns exceed Python's default, and it would run in vain.
 _OBJECTS_BETWEEN_COLLECTIONS = 5000
 
 

@@ -42,6 +42,7 @@ def run(args: argparse.Namespace) -> None:
 def _print(lines: list[str], as_json: bool) -> None:
     for line in lines:
         record = jsonio.loads(line)
+        # The message is under "0". Clawdbot's gateway has its subsystem there, and the message under "1".
         level, message = record["_meta"]["logLevelName"], record.get("1") or record["0"]
         if as_json:
             fields = {"time": record["time"], "level": level.lower(), "message": message}

@@ -40,7 +40,7 @@ def run(args: argparse.Namespace) -> None:
 
 
 def _gateway(config: "Config", args: argparse.Namespace) -> tuple[str, str | None]:
-    """Its address and its secret. A secret from the config goes only to the gateway that it belongs to."""
+    """The gateway's URL and secret. A secret from the config goes only to the gateway it belongs to."""
     from clawtrio.config import required
     from clawtrio.gateway.addresses import configured_port
     from clawtrio.gateway.auth.secret import find_secret

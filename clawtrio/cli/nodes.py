@@ -27,7 +27,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     def add(
         name: str, act: _Action, summary: str, *aliases: str, node: bool = True
     ) -> argparse.ArgumentParser:
-        # Without defaults, which would overwrite options given before the action.
+        # An action's options have no defaults, which would overwrite options given before the action.
         each = actions.add_parser(
             name, aliases=aliases, help=summary, description=summary, argument_default=argparse.SUPPRESS
         )
@@ -60,7 +60,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     each.add_argument("--params", default="{}", metavar="JSON")
     each.add_argument("--invoke-timeout", type=_milliseconds, default=30_000, metavar="MS")
 
-    each = add("allowlist", _allowlist, "show or change which programs run on a node unasked")
+    each = add("allowlist", _allowlist, "show or change which programs run on a node without approval")
     each.add_argument("--add", action="append", default=[], metavar="PATH", help="may hold * and **")
     each.add_argument("--remove", action="append", default=[], metavar="PATH")
     each.add_argument("--agent", default="main", help="whose list, or * for every agent's (default: main)")
@@ -225,7 +225,7 @@ def _run(client: "Client", args: argparse.Namespace) -> int:
 
 
 def _approve_own(client: "Client", question: dict[str, object]) -> None:
-    """Ask and answer, so that the decision is on record like any other."""
+    """Request an approval and grant it, since the gateway passes on only decisions that it recorded."""
     approval_id, opened = str(uuid.uuid4()), []
     client.on_event = lambda name, payload: opened.append(name == "exec.approval.requested" and payload["id"])
     asking = client.request("exec.approval.request", {**question, "id": approval_id})

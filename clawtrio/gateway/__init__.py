@@ -1,1 +1,15 @@
-"""The WebSocket and HTTP API. Only the listener and the state that it shares load at start."""
+"""The WebSocket and HTTP API. Each part imports only those below it:
+
+    listener.py     the port; it loads `server/` and `api.py` when the first connection arrives
+    server/         one TCP connection, as HTTP or as a WebSocket
+    methods/        the WebSocket methods
+    routes/         the HTTP routes
+    api.py          builds the state that methods and routes share
+    nodes/          other machines that run commands; loaded on first use
+    connections/    the connected clients, and the events that they are sent
+    client/         the API's client, for commands; it imports no Trio
+    auth/           who may connect, and with which scopes
+    parts.py        what `app.py` hands in: the queue, the config, the accounts
+
+`web/` holds the dashboard's files.
+"""

@@ -1,4 +1,4 @@
-"""The addresses at which a browser finds the dashboard."""
+"""Where the gateway is found: its port, and the URLs of its dashboard."""
 
 import contextlib
 import fcntl
@@ -11,11 +11,12 @@ from clawtrio.config import Config
 from clawtrio.errors import UserError
 
 _SIOCGIFADDR = 0x8915
-# No phone is on the other end of these.
+# Interfaces that no other machine can reach: loopback and virtual bridges.
 _INTERNAL = ("lo", "docker", "br-", "veth", "virbr")
 
 
 def port_path(config: Config) -> Path:
+    """The file in which a running gateway leaves its port for this machine's commands."""
     return config.paths.state_dir / "clawtrio.port"
 
 
@@ -27,7 +28,7 @@ def configured_port(config: Config) -> int:
 
 
 def page_urls(hosts: Iterable[str], port: int) -> list[str]:
-    """For a gateway that listens on `hosts`, this machine's own address first."""
+    """The dashboard's URLs for a gateway that listens on `hosts`. Loopback comes first."""
     names = ["127.0.0.1"]
     for host in hosts:
         names += _network_addresses() if host in ("0.0.0.0", "::") else [f"[{host}]" if ":" in host else host]
@@ -35,7 +36,7 @@ def page_urls(hosts: Iterable[str], port: int) -> list[str]:
 
 
 def with_code(url: str, code: str) -> str:
-    """A browser sends the fragment to no server, so no proxy logs it."""
+    """A sign-in link. The code is in the fragment, which a browser never sends, so no proxy logs it."""
     return f"{url}#code={code}"
 
 

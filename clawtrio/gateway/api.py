@@ -79,7 +79,7 @@ class Api:
 
 
 class ApiCall(msgspec.Struct, frozen=True):
-    """One request. Its handler runs to its end even if the client leaves."""
+    """One WebSocket request, as its handler sees it. The handler runs on if the client disconnects."""
 
     api: Api
     connection: ClientConnection
@@ -103,8 +103,8 @@ class ApiCall(msgspec.Struct, frozen=True):
 
     @contextlib.contextmanager
     def while_connected(self) -> Iterator[None]:
-        """Wrap a long wait: if the client leaves, the wait and the handler end."""
+        """Wrap a long wait: if the client disconnects, the wait and the handler end."""
         with trio.CancelScope() as scope, self.connection.on_close(scope.cancel):
             yield
         if scope.cancelled_caught:
-            raise UserError("The client has left.")
+            raise UserError("The client has disconnected.")

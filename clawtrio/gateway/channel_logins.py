@@ -20,7 +20,7 @@ _STOP_SECONDS = 30
 
 class LoginStatus(Shape, frozen=True, kw_only=True):
     connected: bool
-    # Whether a further `web.login.wait` may bring news.
+    # Whether the attempt is still under way, so that another `web.login.wait` is worth making.
     pending: bool
     message: str
     qr_data_url: str | None = None

@@ -39,7 +39,7 @@ class AccountState(Shape, frozen=True, kw_only=True):
 
 
 class ChannelState(AccountState, frozen=True, kw_only=True):
-    """Its own fields are those of the default account."""
+    """A channel's accounts. The inherited fields repeat those of its default account."""
 
     accounts: dict[str, AccountState]
 
@@ -65,7 +65,7 @@ class AgentHealth(Shape, frozen=True, kw_only=True):
 
 
 class GatewayHealth(Shape, frozen=True, kw_only=True):
-    # That the gateway answers. Each account has a state of its own.
+    # Always true: it says only that the gateway answers. Each account has a state of its own.
     ok: bool
     ts: int
     duration_ms: int

@@ -25,7 +25,7 @@ SHUTDOWN_SECONDS = 1
 
 
 class _AddressNotUp(UserError):
-    """At boot, DHCP or a VPN may bring it later, so a service manager should try again."""
+    """The address to listen on is missing. DHCP or a VPN may add it, so a service manager should retry."""
 
 
 class ListenOptions(msgspec.Struct, frozen=True):
@@ -39,7 +39,7 @@ class ListenOptions(msgspec.Struct, frozen=True):
 async def listen(
     gateway: Gateway, options: ListenOptions, *, task_status: trio.TaskStatus[None] = trio.TASK_STATUS_IGNORED
 ) -> None:
-    """Serve until cancelled, then tell the clients."""
+    """Serve until cancelled, then send the clients `shutdown`."""
     config = gateway.config
     try:
         secret, sockets = await trio.to_thread.run_sync(_prepare, config, options)
@@ -82,7 +82,7 @@ async def listen(
 
 
 async def _shielded_nursery(*, task_status: trio.TaskStatus[trio.Nursery]) -> None:
-    """Connections outlive the listener's cancellation for as long as it takes to say goodbye."""
+    """The connections' nursery. It outlives the listener's cancellation, so that `shutdown` can be sent."""
     async with trio.open_nursery() as nursery:
         nursery.cancel_scope.shield = True
         task_status.started(nursery)
@@ -116,7 +116,7 @@ def _prepare(config: Config, options: ListenOptions) -> tuple[Secret, list[socke
 
 
 def _hosts(bind: str, custom: str | None) -> list[str]:
-    """Loopback is always among them: this machine's commands use it."""
+    """The addresses to listen on. Loopback is always covered, since this machine's commands use it."""
     if bind == "lan" or (bind == "custom" and custom == "0.0.0.0"):
         return ["0.0.0.0"]
     if bind == "custom":

@@ -1,4 +1,4 @@
-"""The latest lines of the log, kept in memory for `logs.tail` so that no card is worn by a log file."""
+"""The latest lines of the log, for `logs.tail`. They stay in memory, since a log file wears an SD card."""
 
 import logging
 from collections import deque
@@ -10,7 +10,7 @@ MAX_LINE_CHARS = 8000
 
 
 class LogLine(msgspec.Struct, frozen=True):
-    # Offsets in all that was ever logged.
+    # Offsets from the start of the process's log. Clients use them as cursors.
     start: int
     end: int
     at_ms: int
@@ -20,6 +20,8 @@ class LogLine(msgspec.Struct, frozen=True):
 
 
 class LogBuffer(logging.Handler):
+    """A logging handler that keeps the newest `MAX_BYTES` of lines."""
+
     def __init__(self) -> None:
         super().__init__()
         self._lines: deque[LogLine] = deque()
@@ -31,7 +33,7 @@ class LogBuffer(logging.Handler):
             self.handleError(record)
             return
         start = self._lines[-1].end if self._lines else 0
-        # The rest of a line weighs about this much, in memory and on the wire.
+        # A line's other fields take about 200 bytes, in memory and on the wire.
         end = start + len(encoded) + 200
         self._lines.append(
             LogLine(start, end, int(record.created * 1000), record.levelname, record.name, encoded.decode())

@@ -1,4 +1,4 @@
-"""Checks what a client names: sessions, levels and images."""
+"""Checks the parameters that several methods and routes share: session keys, levels and images."""
 
 import base64
 import re
@@ -35,7 +35,7 @@ def thinking_level(value: str | None) -> str | None:
 
 
 def decode_images(contents: list[str]) -> tuple[Image, ...]:
-    """Each is base64, or a data URL. The bytes decide the type, whatever the client calls them."""
+    """Each content is base64 or a data URL. Its bytes decide its type, whatever the client declares."""
     if len(contents) > MAX_IMAGES:
         raise UserError(f"There are too many attachments. Send at most {MAX_IMAGES}.")
     images = []

@@ -1,1 +1,1 @@
-"""Who may use the API: the handshake, paired devices, and the dashboard's sign-in."""
+"""Who may use the API: the shared secret, paired devices, the dashboard's sign-in, and scopes."""

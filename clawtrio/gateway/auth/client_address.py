@@ -7,12 +7,14 @@ from collections.abc import Collection, Mapping
 import msgspec
 
 _FORWARDING = ("x-forwarded-for", "x-real-ip", "forwarded", "x-forwarded-host")
-# Public DNS cannot hold these, so no outsider can point one at this machine.
+# Names with these suffixes are not in public DNS, so no outsider can point one at this machine.
 _PRIVATE_SUFFIXES = (".localhost", ".local", ".lan", ".internal", ".home.arpa")
 _AUTHORITY = re.compile(r"(?:\[([0-9a-f:.]+)\]|([a-z0-9_.-]+?)\.?)(?::\d{1,5})?")
 
 
 class ClientAddress(msgspec.Struct, frozen=True):
+    """Where a request comes from. Behind a trusted proxy, `ip` is the one that the proxy reports."""
+
     ip: str
     # On this machine, and not through a proxy.
     local: bool
@@ -29,7 +31,7 @@ def client_address(ip: str, headers: Mapping[str, str], trusted_proxies: Collect
 
 
 def site_refusal(headers: Mapping[str, str], allowed_hosts: Collection[str]) -> str | None:
-    """Why the Host or the Origin is not ours, if one is not."""
+    """Why the Host or Origin header is refused, or None. This stops DNS rebinding and cross-site use."""
     allowed = {_host(entry.rpartition("://")[2].rstrip("/")) for entry in allowed_hosts} - {""}
     authority = headers.get("host", "")
     host = _host(authority)

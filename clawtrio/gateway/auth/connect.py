@@ -1,4 +1,4 @@
-"""What a client says of itself in `connect`."""
+"""The params of `connect`, the first request on every WebSocket."""
 
 from typing import Annotated
 
@@ -32,6 +32,8 @@ class ConnectAuth(Params, frozen=True, kw_only=True):
 
 
 class DeviceProof(Params, frozen=True, kw_only=True):
+    """A device's public key, and its signature of this `connect` request."""
+
     id: Name
     public_key: Name
     signature: Name
@@ -56,7 +58,7 @@ class ConnectParams(Params, frozen=True, kw_only=True):
 
     @property
     def device_id(self) -> str | None:
-        """A browser has no key, so it names itself. Its id can never be that of a key."""
+        """The hash of a device's key. A browser has none and picks its id, so that gets a prefix."""
         if self.device:
             return self.device.id
         is_browser = self.client.id == DASHBOARD and self.role == "operator" and self.client.instance_id

@@ -1,4 +1,4 @@
-"""Paired devices and their tokens, in Clawdbot's `devices/paired.json`. Requests wait in memory only.
+"""Paired devices and their tokens, in Clawdbot's `devices/paired.json`. Requests are kept in memory.
 
 Memory changes after the disk has, so a token that was handed out survives a crash.
 """
@@ -27,7 +27,9 @@ MAX_DEVICES = 1000
 
 
 class DeviceToken(Shape, frozen=True, kw_only=True):
-    # None where it is shown.
+    """What a paired device may present in place of the shared secret. It has one for each role."""
+
+    # None in listings, which must not reveal it.
     token: str | None = None
     role: str
     scopes: tuple[str, ...]
@@ -43,6 +45,8 @@ class DeviceToken(Shape, frozen=True, kw_only=True):
 
 
 class DeviceInfo(Shape, frozen=True, kw_only=True):
+    """What a pairing request and a paired device have in common."""
+
     device_id: str
     public_key: str
     display_name: str | None = None
@@ -56,6 +60,8 @@ class DeviceInfo(Shape, frozen=True, kw_only=True):
 
 
 class DeviceRequest(DeviceInfo, frozen=True, kw_only=True):
+    """A device's request to be paired."""
+
     request_id: str
     silent: bool
     is_repair: bool
@@ -73,6 +79,8 @@ def info_fields(device: DeviceInfo) -> dict[str, Any]:
 
 
 class Devices:
+    """The paired devices and the pending requests. Await `paired()`, which loads the file, first."""
+
     def __init__(self, state_dir: Path, broadcast: Callable[[str, object], None]) -> None:
         self._broadcast = broadcast
         self._path = state_dir / "devices" / "paired.json"
@@ -118,7 +126,7 @@ class Devices:
         )
 
     def add_request(self, request: DeviceRequest) -> DeviceRequest:
-        """A request never changes, so an approval grants exactly what was listed."""
+        """Add it, or return an equal one. No request is edited, so approval grants just what was listed."""
         for other in self.requests():
             if info_fields(other) == info_fields(request):
                 return other

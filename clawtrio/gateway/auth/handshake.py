@@ -25,7 +25,7 @@ _DASHBOARD_REALM = "dashboard"
 
 
 class WrongProtocol(ApiError):
-    pass
+    """The client speaks another protocol version. Its socket is closed with 1002 in place of 1008."""
 
 
 def read_connect(request: Request) -> ConnectParams:
@@ -60,7 +60,7 @@ class Authenticator:
         self._rate_limiter = rate_limiter
 
     async def admit(self, connect: ConnectParams, address: ClientAddress, nonce: str) -> DeviceToken | None:
-        """Raises ApiError. A client with a device gets its token."""
+        """The client's device token, or None if it has no device. Raises ApiError to refuse it."""
         if not (device := connect.device):
             if browser_id := connect.device_id:
                 return await self._admit_browser(connect, browser_id, address)
@@ -108,7 +108,7 @@ class Authenticator:
         await self._devices.paired()
         token, code = self._devices.token(device_id, connect.role), connect.auth.password
         if token and token.covers(connect.granted_scopes) and same_secret(connect.auth.token, token.token):
-            # A link that was opened is spent, even by a browser that did not need it.
+            # The code is used up even though this browser did not need it, so its link cannot be reused.
             self._codes.redeem(code or "")
             return token
         if seconds := self._rate_limiter.wait_seconds(address, _DASHBOARD_REALM):

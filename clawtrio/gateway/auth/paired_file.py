@@ -1,4 +1,4 @@
-"""Clawdbot's two `paired.json` files, of devices and of nodes. Everything here blocks."""
+"""Clawdbot's two `paired.json` files, of devices and of nodes. Both functions block."""
 
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,7 +10,7 @@ from clawtrio.files import decode_text, write_atomic
 from clawtrio.protocol import ApiError
 
 T = TypeVar("T")
-# By id, and as they were read, so that fields we do not know are written back.
+# A file's entries by id, as plain values, so that unknown fields are written back.
 Entries = dict[str, dict[str, Any]]
 
 
@@ -22,7 +22,7 @@ def read_paired(path: Path, shape: type[dict[str, T]], after_deleting: str) -> t
         return {}, {}
     except (OSError, ValueError) as error:
         raise ApiError(
-            f"Cannot read {path} ({error}). Mend it, or delete it and {after_deleting}.", "UNAVAILABLE"
+            f"Cannot read {path} ({error}). Fix it, or delete it and {after_deleting}.", "UNAVAILABLE"
         ) from None
 
 

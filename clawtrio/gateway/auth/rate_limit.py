@@ -1,4 +1,4 @@
-"""Compares secrets, and turns away an address that keeps guessing."""
+"""Locks out an address that keeps sending wrong secrets."""
 
 import logging
 import math
@@ -15,7 +15,11 @@ MAX_ADDRESSES = 1024
 
 
 class AuthRateLimiter:
-    """Counts by source and realm, so a wrong webhook token or a proxy's clients lock nobody else out."""
+    """Counts recent failures for each address and realm.
+
+    A realm is a kind of secret: the gateway's, the webhooks' or a sign-in code. They are counted apart, so
+    that a wrong webhook token does not lock its address out of the API.
+    """
 
     def __init__(self) -> None:
         self.failures_total = 0

@@ -1,4 +1,4 @@
-"""Who may call a method or hear an event."""
+"""The scopes that a client can hold, and the scope that each event needs. Methods have their own table."""
 
 from collections.abc import Collection
 from typing import Final
@@ -8,7 +8,7 @@ READ: Final = "operator.read"
 WRITE: Final = "operator.write"
 APPROVALS: Final = "operator.approvals"
 PAIRING: Final = "operator.pairing"
-# Not scopes that a client asks for: what every node, and every client, is entitled to.
+# Implicit scopes: every node holds NODE, and every client holds ANYONE.
 NODE: Final = "node"
 ANYONE: Final = "anyone"
 

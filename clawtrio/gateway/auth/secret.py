@@ -1,4 +1,4 @@
-"""The gateway's shared secret, and the file that tells this machine's commands its port. Both block."""
+"""The gateway's shared secret. Finding or creating it blocks."""
 
 import hmac
 import os
@@ -29,7 +29,7 @@ def token_path(config: Config) -> Path:
 
 
 def find_secret(config: Config) -> Secret | None:
-    """The config's, else the environment's, else the one that was generated."""
+    """The secret from the config, else the environment, else the file that `ensure_secret` wrote."""
     auth, environment = config.gateway.auth, config.environment
     password = auth.password or environment.get("CLAWDBOT_GATEWAY_PASSWORD")
     if auth.mode == "password" or (password and auth.mode is None):

@@ -15,11 +15,13 @@ log = logging.getLogger(__name__)
 
 CODE_MINUTES = 15
 MAX_CODES = 20
-# 32 letters, so that a byte picks one without bias, and none looks like another.
+# 32 characters, so that a random byte picks one without bias. None looks like another.
 _ALPHABET = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
 
 
 class SignInCodes:
+    """The codes that have been issued, and are neither used nor expired."""
+
     def __init__(self) -> None:
         self._deadlines: dict[str, float] = {}
 
@@ -36,11 +38,11 @@ class SignInCodes:
 
 
 def print_first_link(codes: SignInCodes, urls: Sequence[str]) -> None:
-    """The code goes past the log, which clients with fewer rights may read, and stays out of the journal."""
+    """Print a sign-in link to stdout. It is not logged, since clients with fewer rights can read the log."""
     if not sys.stdout:
         return
     with contextlib.suppress(OSError):
-        # systemd's journal is a socket.
+        # Under systemd, stdout is a socket to its journal, which would store the code.
         if stat.S_ISSOCK(os.fstat(sys.stdout.fileno()).st_mode):
             log.info("The dashboard is at %s. 'clawtrio dashboard' prints a link that signs you in", urls[-1])
             return

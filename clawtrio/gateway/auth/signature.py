@@ -1,4 +1,4 @@
-"""A device's Ed25519 identity. The library loads on first use, so both functions block."""
+"""A device's Ed25519 identity. `verifies` and `prove` import the library on first use, so they block."""
 
 import base64
 import hashlib
@@ -37,7 +37,7 @@ def from_base64url(text: str) -> bytes:
 
 
 def raw_key(text: str) -> bytes:
-    """From base64url, or from PEM, whose last bytes are the key."""
+    """A public key's bytes, from base64url or from PEM, in which they come last."""
     return (
         from_base64url(text.split("-----")[2])[-_KEY_BYTES:]
         if text.count("-----") == 4

@@ -1,4 +1,4 @@
-"""The API as commands use it: blocking, and quick to import."""
+"""The API's client, for commands. It blocks, and imports no Trio, so that a command starts quickly."""
 
 import contextlib
 import itertools
@@ -23,6 +23,8 @@ DEFAULT_SECONDS = 30
 
 
 class Client:
+    """Sends requests to a gateway and waits for their responses. `connect` makes one."""
+
     def __init__(self, socket: JsonSocket) -> None:
         self.socket = socket
         # Gets the name and the payload of each event that arrives while a response is awaited.
@@ -80,7 +82,7 @@ def connect_params(auth: dict[str, str]) -> dict[str, Any]:
 def connect(
     config: Config, *, url: str | None = None, token: str | None = None, caps: Sequence[str] = ()
 ) -> Iterator[Client]:
-    """To this state directory's gateway, or the remote one of the config. Raises NotRunning."""
+    """Log in to this state directory's gateway, or to the config's remote one. Raises NotRunning."""
     remote = config.gateway.remote
     shared_secret = token or config.environment.get("CLAWDBOT_GATEWAY_TOKEN", "").strip()
     if url is None and config.gateway.mode == "remote":
@@ -94,7 +96,7 @@ def connect(
         client = Client(socket)
         nonce = client.receive().get("payload", {}).get("nonce")
         auth = {"token": shared_secret}
-        # Either may be the right one. This machine's own goes to no other address.
+        # The local secret is sent too, as either may be the right one, but never to another address.
         if url is None and not token and (secret := find_secret(config)):
             auth["password"] = secret.value
         params = {**connect_params(auth), "caps": list(caps)}

@@ -1,4 +1,4 @@
-"""A blocking WebSocket that carries JSON. It spares a command the time that Trio takes to import."""
+"""The client's WebSocket, on a plain socket: Trio would take a command too long to import."""
 
 import contextlib
 import socket
@@ -18,7 +18,7 @@ MAX_FRAME_CHARACTERS = 25 * 1024 * 1024
 
 
 class NotRunning(UserError):
-    pass
+    """Nothing accepts a connection at the gateway's address."""
 
 
 class Closed(UserError):
@@ -28,6 +28,8 @@ class Closed(UserError):
 
 
 class JsonSocket:
+    """A blocking WebSocket whose frames are JSON objects."""
+
     def __init__(self, url: str, timeout: float, headers: dict[str, str] | None = None) -> None:
         try:
             parts = urlsplit(url.strip())
@@ -77,7 +79,7 @@ class JsonSocket:
         return UserError(f"What answers at {self.address} is not a gateway. Check gateway.port.")
 
     def _next_message(self, timeout: float | None) -> str:
-        """The server's acceptance comes first, as an empty one."""
+        """The next text message. The server's acceptance of the WebSocket counts as an empty one."""
         deadline = None if timeout is None else time.monotonic() + timeout
         try:
             while (text := self._take_message()) is None:

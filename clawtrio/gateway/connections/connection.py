@@ -1,4 +1,4 @@
-"""One WebSocket client, and what waits to be sent to it. Sending never waits for the client."""
+"""The WebSocket clients, and what is queued for each. Sending never waits for a client."""
 
 import contextlib
 import uuid
@@ -24,13 +24,16 @@ CLOSE_SECONDS = 5
 
 
 def _weight(frame: bytes) -> int:
-    """A few long answers, such as histories, do not make a client slow."""
+    """What a frame counts towards the buffer's limit. It is capped, so that a few long answers fit."""
     return min(len(frame), MAX_BUFFERED_BYTES // 4)
 
 
 class ClientConnection:
+    """One authenticated WebSocket: who is on it, what they may do, and the frames queued for them."""
+
     def __init__(self, connect: ConnectParams, address: ClientAddress) -> None:
         self.id = str(uuid.uuid4())
+        # What the client said of itself in `connect`.
         self.declared = connect
         self.address = address
         self.role = connect.role
@@ -71,7 +74,7 @@ class ClientConnection:
         self._more.unpark()
 
     def close(self, code: int, reason: str) -> None:
-        """Hang up once what is queued has been sent. No further request is served."""
+        """Close the socket once what is queued has been sent. No further request is served."""
         if not self._closing:
             self._closing = code, reason
             self._writing.deadline = trio.current_time() + CLOSE_SECONDS
@@ -95,6 +98,7 @@ class ClientConnection:
 
     @contextlib.contextmanager
     def on_close(self, callback: Callable[[], None]) -> Iterator[None]:
+        """Call `callback` if the connection is closed, or closes during the block."""
         if self.closed.is_set():
             callback()
         self._on_close.append(callback)

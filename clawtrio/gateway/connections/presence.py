@@ -1,4 +1,4 @@
-"""Who is connected, and what runs only while anyone is: ticks, health, and news of turns."""
+"""Who is connected, and the events that are produced only while someone is: ticks, health and runs."""
 
 import contextlib
 import itertools
@@ -35,6 +35,8 @@ class PresenceEntry(Shape, frozen=True, kw_only=True):
 
 
 class Presence:
+    """Adds and removes connections, and tells the others. With no client, it runs no task or timer."""
+
     def __init__(
         self,
         connections: Connections,

@@ -1,4 +1,4 @@
-"""Turns the runtime's news into `agent` and `chat` events."""
+"""Turns the runtime's events into the API's `agent` and `chat` events."""
 
 import contextlib
 import math
@@ -23,10 +23,10 @@ from clawtrio.runtime.queue.events import (
     Waiting,
 )
 
-# Each event holds the whole text so far, so one for each token would cost the square of its length.
+# The least time between deltas. Each holds the whole text so far, so one a token would be quadratic.
 DELTA_SECONDS = 0.15
 MAX_GIVEN_KEYS = 1000
-# Keeps a client's idempotency key from ever naming a chat message or a job.
+# The prefix of a run's work id, so that a client's idempotency key never names a chat message or a job.
 RUN_PREFIX = "api:"
 
 
@@ -35,6 +35,8 @@ def reply_message(text: str, **more: object) -> dict[str, object]:
 
 
 class _RunState:
+    """What clients have been sent of one run, and the streamed text that is still to send."""
+
     def __init__(self, run_id: str, session_key: str) -> None:
         self.names = {"runId": run_id, "sessionKey": session_key}
         self.seq = 0
@@ -45,6 +47,8 @@ class _RunState:
 
 
 class RunRelay:
+    """Follows each run (a turn, as clients call it) and broadcasts its text, tool calls and outcome."""
+
     def __init__(self, events: Events, connections: Connections, nursery: trio.Nursery) -> None:
         self._events = events
         self._connections = connections
@@ -53,7 +57,7 @@ class RunRelay:
         self._given_keys: dict[str, str] = {}
 
     def remember_key(self, work_id: str, session_key: str) -> None:
-        """A client knows its events by the session key as it wrote it."""
+        """Label the run's events with the session key as the client wrote it, which it filters by."""
         self._given_keys.setdefault(work_id, session_key)
         if len(self._given_keys) > MAX_GIVEN_KEYS:
             del self._given_keys[next(iter(self._given_keys))]
@@ -150,7 +154,7 @@ class RunRelay:
         self._connections.broadcast("agent", payload, droppable=droppable)
 
     def _emit_tool_to_subscribers(self, run: _RunState, event: ToolUsed | ToolOutput) -> None:
-        """It takes no new `seq`, or the other clients would see a gap."""
+        """Only some clients get this event, so it takes no new `seq`: the others would see a gap."""
         payload = {**run.names, "seq": run.seq, "stream": "tool", "ts": now_ms(), "data": _tool_data(event)}
         capability = "tool-updates" if isinstance(event, ToolOutput) else "tool-events"
         for connection in self._connections:
@@ -168,6 +172,6 @@ def _tool_data(event: ToolUsed | ToolOutput) -> dict[str, object]:
         return {"phase": "update", **names, "partialResult": {"content": [Text(event.text)]}}
     if not (result := event.result):
         return {"phase": "start", **names, "args": event.call.arguments}
-    # An image would be sent to every client, and could alone fill a slow one's buffer.
+    # Images are left out: one would go to every client, and could fill a slow one's buffer.
     content = [part if isinstance(part, Text) else Text("(image)") for part in result.content]
     return {"phase": "result", **names, "isError": result.is_error, "result": {"content": content}}

@@ -1,4 +1,4 @@
-"""`exec.approval.*`, the questions that `/approve` answers too, and `exec.approvals.*`, the rules."""
+"""`exec.approval.*`: requests to run a command. `exec.approvals.*`: the rules."""
 
 import uuid
 from typing import Annotated
@@ -20,7 +20,7 @@ _ShortText = Annotated[str, msgspec.Meta(max_length=4096)]
 
 class RequestApprovalParams(Params, frozen=True, kw_only=True):
     command: Annotated[str, msgspec.Meta(min_length=1, max_length=MAX_QUESTION_CHARS)]
-    # It is typed after `/approve`, and shown in chats.
+    # The id is restricted because it is shown in chats and typed after `/approve`.
     id: Annotated[str, msgspec.Meta(pattern=r"^[A-Za-z0-9_.:-]{1,128}\Z")] | None = None
     cwd: _ShortText | None = None
     host: _ShortText | None = None

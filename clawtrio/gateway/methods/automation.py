@@ -1,4 +1,4 @@
-"""`cron.*`, `wake`, `system-event` and the heartbeat's switch."""
+"""`cron.*`, `wake`, `system-event` and the heartbeat methods."""
 
 from typing import Annotated, Any, Literal
 
@@ -17,7 +17,7 @@ class CronListParams(Params, frozen=True, kw_only=True):
 
 
 class CronAddParams(Params, frozen=True, kw_only=True):
-    # Loose, since clients leave out what follows from the rest. The result shows the full form.
+    # These two are untyped, since clients leave out fields that can be inferred. The result has them all.
     schedule: dict[str, Any]
     payload: dict[str, Any]
     name: str | None = None
@@ -59,7 +59,7 @@ class WakeParams(Params, frozen=True, kw_only=True):
 
 
 class SystemEventParams(Params, frozen=True, kw_only=True, forbid_unknown_fields=False):
-    # The original's apps add facts about their device.
+    # Unknown fields are allowed, since Clawdbot's apps add facts about their device.
     text: str
 
 
@@ -130,7 +130,7 @@ async def wake(call: ApiCall, params: WakeParams) -> Ok:
 
 
 async def system_event(call: ApiCall, params: SystemEventParams) -> Ok:
-    # The original's apps send such a line every few minutes, only to say that they are there.
+    # Clawdbot's apps send a `Node:` line every few minutes as a keep-alive. The agent need not see it.
     if not params.text.startswith("Node:"):
         await call.gateway.automation.note(params.text)
     return Ok(ok=True)

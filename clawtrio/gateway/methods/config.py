@@ -170,7 +170,7 @@ async def _write(
 
 
 def _check_budgets(call: ApiCall, config: Config) -> None:
-    """From a thread. A cap that cannot be kept would stop the next start."""
+    """Refuse a budget that cannot be enforced, as it would stop the next start. Call it in a thread."""
     try:
         trio.from_thread.run(call.snapshot.successor, config)
     except CannotStart as error:

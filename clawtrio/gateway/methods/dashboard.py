@@ -1,4 +1,4 @@
-"""`dashboard.code`: what `clawtrio dashboard` makes a link of."""
+"""`dashboard.code`: a one-time sign-in code, from which `clawtrio dashboard` makes a link."""
 
 from clawtrio.errors import UserError
 from clawtrio.gateway.api import ApiCall

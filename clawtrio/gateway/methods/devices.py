@@ -133,7 +133,7 @@ def _require_scopes(call: ApiCall, role: str, scopes: Sequence[str]) -> None:
 
 
 def _disconnect(call: ApiCall, device_id: str, role: str | None) -> None:
-    # A task, so that a caller who revokes its own token is first sent the response.
+    # Closing is left to a task, so that a caller who revokes its own token first gets the response.
     async def close() -> None:
         for connection in call.api.connections:
             if connection.device_id == device_id and role in (None, connection.role):

@@ -1,4 +1,4 @@
-"""From a request to its response."""
+"""Checks a request's scope and params, runs its handler, and sends the result or the error."""
 
 import logging
 
@@ -25,7 +25,7 @@ async def dispatch(call: ApiCall, request: Request) -> None:
         if isinstance(error, StorageError):
             error = ApiError(str(error), "UNAVAILABLE")
         elif not isinstance(error, UserError):
-            # Its text may hold anything, so only the log gets it.
+            # An unexpected error's text may hold a secret, so only the log gets it.
             log.error("The API method %s failed", request.method, exc_info=error)
             error = ApiError(f"{request.method} failed. 'clawtrio logs' shows why.", "UNAVAILABLE")
         elif not isinstance(error, ApiError):

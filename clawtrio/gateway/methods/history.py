@@ -1,4 +1,4 @@
-"""What was said: `chat.history`, `chat.inject`, `sessions.preview` and `sessions.compact`."""
+"""Transcripts: `chat.history`, `chat.inject`, `sessions.preview` and `sessions.compact`."""
 
 import os
 from collections import deque
@@ -188,7 +188,7 @@ def _item(message: Message, max_chars: int) -> PreviewItem:
 
 
 def _keep_last(path: Path, max_lines: int) -> tuple[str | None, int]:
-    """The header stays too. The whole file gets a second name first, so a crash loses nothing."""
+    """Cut the file to its header and last lines. A hard link archives it first, so a crash loses nothing."""
     if not path.exists():
         return None, 0
     with path.open("rb") as file:

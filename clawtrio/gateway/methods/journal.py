@@ -1,4 +1,4 @@
-"""What became of messages, what they cost, and what is parked."""
+"""Reports from the journal (`usage.report`, `why.list`), and the parked messages (`queue.*`)."""
 
 from datetime import date
 

@@ -13,7 +13,7 @@ from clawtrio.gateway.api import ApiCall
 from clawtrio.gateway.log_buffer import LOG_BUFFER, LogLine
 from clawtrio.protocol import Params, Shape
 
-# Hiding a shorter value would hide ordinary words.
+# Shorter secrets are not hidden, since they would match ordinary words.
 MIN_SECRET_CHARS = 8
 _LEVELS = {"WARNING": "WARN", "CRITICAL": "FATAL"}
 
@@ -40,7 +40,7 @@ async def logs_tail(call: ApiCall, params: TailParams) -> LogLines:
     cursor = 0 if reset else params.cursor or 0
     lines = [line for line in buffered if line.start >= max(cursor, size - params.max_bytes)][-params.limit :]
     known = {call.api.secret.value, *_secrets_of(call.config)} if lines else set()
-    # The longest first, or hiding one would leave the rest of another that holds it.
+    # The longest secret goes first: hiding a shorter one inside it would leave its rest visible.
     secrets = sorted((each for each in known if len(each) >= MIN_SECRET_CHARS), key=len, reverse=True)
     return LogLines(
         file="(memory)",
@@ -53,7 +53,7 @@ async def logs_tail(call: ApiCall, params: TailParams) -> LogLines:
 
 
 def _secrets_of(config: Config) -> Iterator[str]:
-    """In every section, and in the variables whose names tell of one."""
+    """The secrets in every section of the config, and in variables whose names suggest one."""
     sections = {name: getattr(config, name) for name in config.__struct_fields__ if name != "bindings"}
     return secrets_in(msgspec.to_builtins(sections, enc_hook=str))
 

@@ -1,4 +1,4 @@
-"""A node's events. Those that reach into sessions are off until `gateway.nodes.allowCommands` names them."""
+"""Handles `node.event`. Events that touch sessions need an entry in `gateway.nodes.allowCommands`."""
 
 import logging
 import uuid
@@ -31,7 +31,7 @@ class _Payload(Shape, frozen=True, kw_only=True):
 async def handle_event(call: ApiCall, event: str, payload: object) -> None:
     node_id = (call.connection.device_id or "")[:ID_CHARS]
     if event not in (*_STARTS_TURN, "chat.subscribe", "chat.unsubscribe"):
-        # `exec.*` repeats what the command's caller gets as its result.
+        # Other events are only logged. `exec.*` repeats what a command's caller gets as its result.
         log.debug("The node %s reports %r", node_id, event)
         return
     settings, switch = call.config.gateway.nodes, event.replace("unsubscribe", "subscribe")

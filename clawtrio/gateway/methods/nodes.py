@@ -98,7 +98,7 @@ async def node_rename(call: ApiCall, params: NodeName) -> NodeName:
 
 async def node_invoke(call: ApiCall, params: InvokeParams) -> InvokeResponse:
     nodes, command = call.api.nodes, params.command.strip()
-    # Whoever may rewrite a node's approvals needs nobody's approval.
+    # A node's approval rules need admin, since whoever can rewrite them can run any command there.
     if command in (APPROVALS_GET, APPROVALS_SET) and ADMIN not in call.connection.effective_scopes:
         raise ApiError(f"missing scope: {ADMIN}")
     node = nodes.registry.connection(params.node_id)
@@ -112,7 +112,7 @@ async def node_invoke(call: ApiCall, params: InvokeParams) -> InvokeResponse:
         return await nodes.invoker.invoke(node, command, given, seconds, params.idempotency_key)
 
     key = call.connection.device_id, node.device_id, command, params.idempotency_key
-    # A command that has gone, as after Ctrl-C, never returns for its result. Any other client may.
+    # A call is cancelled when a CLI client disconnects, as after Ctrl-C. Others may retry for its result.
     with call.while_connected() if call.connection.declared.client.mode == "cli" else nullcontext():
         encoded = await nodes.idempotency.once(key, invoke)
     return InvokeResponse(

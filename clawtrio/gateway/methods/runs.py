@@ -56,7 +56,7 @@ class AgentRunParams(MessageParams, frozen=True, kw_only=True):
     extra_system_prompt: str | None = None
     label: Annotated[str, msgspec.Meta(max_length=64)] | None = None
     spawned_by: str | None = None
-    # Clawdbot's own plumbing. They change nothing here.
+    # Clawdbot's clients send these for its own scheduler. They are ignored.
     lane: str | None = None
     group_id: str | None = None
     group_channel: str | None = None

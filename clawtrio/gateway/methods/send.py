@@ -22,7 +22,7 @@ from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.turn.attachments import MAX_FILES, attach
 from clawtrio.tools.tool import ToolError
 
-# Clawdbot's clients give up after 10.
+# How long `send` waits for the chat service. Clawdbot's clients give up after 10 s.
 WAIT_SECONDS = 8
 _NO_MODEL = ModelInfo("", "", "", 0, 0)
 
@@ -37,14 +37,14 @@ class SendParams(Params, frozen=True, kw_only=True):
     reply_to_id: str | None = None
     media_url: str | None = None
     media_urls: tuple[str, ...] = ()
-    # Whose tool policy and workspace an attachment is fetched with.
+    # The session whose tool policy and workspace are used to fetch attachments.
     session_key: str | None = None
     gif_playback: bool = False
 
 
 class SendResult(Shape, frozen=True, kw_only=True):
     run_id: str
-    # The service's; while the message is queued, the outbox's.
+    # The chat service's id of the message or, while it is queued, the outbox's.
     message_id: str
     channel: str
     chat_id: str
@@ -57,7 +57,7 @@ async def send(call: ApiCall, params: SendParams) -> SendResult:
         raise ApiError(f"unsupported channel: {params.channel}")
     to = call.snapshot.address(params.channel, params.to, params.account_id, params.thread_id)
     key = resolve_key(call.config, params.session_key or "main")
-    # Two outcomes make a repeat harmless: that the message was queued, and what the service then said.
+    # Two outcomes are stored, so that a retry sends nothing: that it was queued, and the service's answer.
     queued_id, sent_id = f"send:{run_id}", f"sent:{run_id}"
     if not await queue.read(inbox.outcome, queued_id):
         caller = Caller(

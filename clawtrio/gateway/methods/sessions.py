@@ -278,7 +278,7 @@ def _patch(tx: Transaction, key: SessionKey, changes: dict[str, str | None]) -> 
         others = session_index.newest(tx.db, key.agent_id)
         if any(entry.label == label and other != key.text for other, entry in others):
             raise UserError(f"label already in use: {label}")
-    # An expired session is begun anew first, or the next message would discard the change.
+    # An expired session is reset first, or the next message would reset it and discard the change.
     entry = tx.current_entry(key.agent_id, key.text)
     entry = replace(entry, updated_at=tx.now, **changes)
     tx.put_entry(key.agent_id, key.text, entry)

@@ -30,7 +30,7 @@ RECENT_SESSIONS = 10
 
 
 class ProbeParams(Params, frozen=True, kw_only=True):
-    # The accounts' live connections are the probe, so these two change nothing.
+    # Both are ignored: the answer always reports the accounts' live connections.
     probe: bool = False
     timeout_ms: Milliseconds | None = None
 

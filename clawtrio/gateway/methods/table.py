@@ -96,6 +96,8 @@ SCOPES = {name: scope for methods in AREAS.values() for name, scope in methods.i
 
 
 class Method(msgspec.Struct, frozen=True):
+    """A handler, with the types of its params and its result."""
+
     params: Any
     result: Any
     handler: Callable[[Any, Any], Awaitable[object]]

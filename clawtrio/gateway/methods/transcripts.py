@@ -28,7 +28,7 @@ def archive_name(path: Path, reason: str) -> Path:
 
 
 def newest_first(path: Path, limit: int) -> Iterator[Message]:
-    """Read as they are taken, so that a caller holds only what it keeps."""
+    """The messages are read lazily, so that a caller holds only those that it keeps."""
     return map(_without_time_note, read_backwards(path, limit))
 
 
@@ -41,7 +41,7 @@ def title_from_first_message(path: Path) -> str:
 
 
 def _without_time_note(message: Message) -> Message:
-    """Without the time of day, which was added for the model."""
+    """The message without the time of day, which was added for the model."""
     if not isinstance(message, UserMessage):
         return message
     parts = (

@@ -1,1 +1,1 @@
-"""Other machines that work for this gateway. Nothing here is imported before a node is in play."""
+"""The gateway's side of nodes: other machines that run commands for it. Start at `service.py`."""

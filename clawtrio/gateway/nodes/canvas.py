@@ -1,4 +1,4 @@
-"""The folder of pages that nodes show, and the tickets with which they fetch them."""
+"""The canvas: a folder of pages that nodes show, and the tokens with which they fetch them."""
 
 import errno
 import os
@@ -21,12 +21,15 @@ _MAX_DEPTH = 32
 
 class _Viewer(msgspec.Struct, frozen=True):
     origin: str
-    # By agent.
+    # A token for each agent's id.
     by_agent: dict[str, str]
 
 
 class CanvasTokens:
-    """A web view sends no header, so the secret is in the path. It opens one agent's canvas, nothing else."""
+    """Secrets that each let one node fetch one agent's canvas, and nothing else.
+
+    A token is part of the URL's path, because a node's web view cannot send a header.
+    """
 
     def __init__(self) -> None:
         self._viewers: dict[ClientConnection, _Viewer] = {}
@@ -44,7 +47,7 @@ class CanvasTokens:
         return f"{viewer.origin}{PREFIX}{token}/{quote(path, safe='/?=&#%')}"
 
     def agent_of(self, given: str) -> str | None:
-        """A ticket ends with the connection of its node."""
+        """The agent whose canvas this token opens. A token expires when its node disconnects."""
         for connection, viewer in self._viewers.items():
             for agent_id, token in viewer.by_agent.items():
                 if same_secret(given, token) and not (connection.closing or connection.closed.is_set()):
@@ -58,7 +61,7 @@ def canvas_folder(config: Config, agent_id: str) -> Path:
 
 
 def read_page(config: Config, agent_id: str, names: Sequence[str]) -> bytes:
-    """Blocks, and raises OSError. It follows no link, since a sandboxed agent can plant one."""
+    """Blocks, and raises OSError. It follows no symbolic link, since a sandboxed agent can plant one."""
     if len(names) > _MAX_DEPTH or any(not name or name[0] == "." or "\0" in name for name in names):
         raise FileNotFoundError
     folder = canvas_folder(config, agent_id)

@@ -67,7 +67,7 @@ async def _run_action(
 
 
 async def _own_page(context: Context, given: str) -> str:
-    """Its path within the canvas folder."""
+    """The page's path within the canvas folder. Raises ToolError if it cannot be served."""
     config, agent_id = context.config, context.caller.agent_id
     if not config.canvas_host.enabled:
         raise ToolError("canvasHost.enabled is false, so url must start with http:// or https://.")

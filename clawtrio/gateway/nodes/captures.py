@@ -12,7 +12,7 @@ from clawtrio.gateway.nodes.invoker import read_as
 from clawtrio.tools.files import image_type
 from clawtrio.tools.tool import Context, ToolError
 
-# So that a picture fits in one frame of the API.
+# The size and quality to ask for, so that a picture fits in one frame of the API.
 PICTURE_PARAMS = {"maxWidth": 1024, "quality": 0.6}
 
 
@@ -21,11 +21,11 @@ class _Capture(msgspec.Struct, frozen=True):
 
 
 async def save_capture(context: Context, payload: object) -> ToolResult:
-    """The bytes decide the file's type, whatever the node calls them."""
+    """Save it among the agent's media. Its bytes decide its type, whatever the node declares."""
     content = read_as(payload, _Capture).base64
     mime_type = image_type(content)
     if not mime_type and content[4:8] != b"ftyp":
-        raise ToolError("The node sent neither a picture nor an MP4 film.")
+        raise ToolError("The node sent neither a picture nor an MP4 video.")
     name = f"{os.urandom(8).hex()}.{mime_type.removeprefix('image/') if mime_type else 'mp4'}"
     path = context.config.paths.state_dir / "media" / context.caller.agent_id / "inbound" / name
     await trio.to_thread.run_sync(write_atomic, path, content)

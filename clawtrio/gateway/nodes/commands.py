@@ -5,9 +5,9 @@ from clawtrio.gateway.auth.connect import ClientInfo, ConnectParams
 
 APPROVALS_GET = "system.execApprovals.get"
 APPROVALS_SET = "system.execApprovals.set"
-# A node with this capability holds a command to its allowlist when `system.run` asks it to.
+# A node with this capability checks a command against its allowlist when `system.run` asks it to.
 ALLOWLIST_CAP = "exec.allowlist"
-# What a node answers when a person's yes would let the command run.
+# What a node answers when a command may run only with a person's approval.
 NEEDS_APPROVAL = "SYSTEM_RUN_DENIED: approval required"
 
 _COMPUTER = {"system.run", "system.which", "system.notify", APPROVALS_GET, APPROVALS_SET, "browser.proxy"}

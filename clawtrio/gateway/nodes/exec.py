@@ -13,7 +13,7 @@ from clawtrio.tools.exec.gate import exec_settings, permit, strictness
 from clawtrio.tools.exec.shell import NodeCommand
 from clawtrio.tools.tool import Context, ToolError
 
-# For the node to stop a command that is over its time, and say so.
+# Extra time for the node to kill a command that has timed out, and report that.
 GRACE_SECONDS = 10
 
 
@@ -45,7 +45,7 @@ async def run_on_node(
             answer = await invoker.invoke(current, "system.run", run, seconds + GRACE_SECONDS)
         return _output(read_as(answer, SystemRunResult), seconds)
 
-    # Only the node can tell what a command would run there, and only some can be held to their allowlist.
+    # Try without approval if that is allowed. Only the node can check its allowlist, and only some nodes do.
     if ask != "always" and (security == "full" or (security == "allowlist" and ALLOWLIST_CAP in node.caps)):
         try:
             return await send(run if security == "full" else replace(run, security="allowlist"))

@@ -27,11 +27,13 @@ class _Outcome:
 
 
 class IdempotencyCache:
+    """The outcomes of recent calls by their key, bounded in age, number and size."""
+
     def __init__(self) -> None:
         self._outcomes: dict[Hashable, _Outcome] = {}
 
     async def once(self, key: Hashable, call: Callable[[], Awaitable[object]]) -> bytes:
-        """The value of `call`, as JSON."""
+        """The value of `call` as JSON. It runs only if no outcome is kept for `key`."""
         self._evict()
         if (outcome := self._outcomes.get(key)) is None:
             outcome = self._outcomes[key] = _Outcome()
@@ -55,7 +57,7 @@ class IdempotencyCache:
             if outcome.ended.is_set() and (outcome.expires_at < now or count > MAX_KEPT):
                 del self._outcomes[key]
             elif len(outcome.encoded) > bytes_left:
-                # Replaced, not changed: its callers may not have woken to read it yet.
+                # The outcome is replaced, not emptied, since its callers may not have read it yet.
                 self._outcomes[key] = outcome.without_result()
             else:
                 bytes_left -= len(outcome.encoded)

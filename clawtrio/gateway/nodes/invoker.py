@@ -1,4 +1,4 @@
-"""Sends a node a command and waits for its result."""
+"""`node.invoke.request` and its `node.invoke.result`."""
 
 import uuid
 from typing import Any, TypeVar
@@ -28,6 +28,8 @@ class _PendingCall:
 
 
 class Invoker:
+    """Sends a node a command and waits for its result."""
+
     def __init__(self, snapshots: Snapshots) -> None:
         self._snapshots = snapshots
         self._pending: dict[str, _PendingCall] = {}
@@ -75,7 +77,7 @@ class Invoker:
         raise _failed("TIMEOUT", f"The node did not finish {command} in {seconds:g} s. It may have run.")
 
     def deliver(self, connection: ClientConnection, result: InvokeResult) -> bool:
-        """False if nobody waits for this from this node."""
+        """Hand a result to its caller. False if none is waiting for it from this node."""
         pending = self._pending.get(result.id)
         if not pending or pending.connection.device_id != connection.device_id or pending.ended.is_set():
             return False

@@ -18,7 +18,7 @@ class _Entry(Shape, frozen=True, kw_only=True):
 
 
 class NodeNames:
-    """Reads the file for each call. A write keeps every other entry and field as it was."""
+    """The stored names. The file is read for each call, and a write keeps all else in it."""
 
     def __init__(self, state_dir: Path) -> None:
         self._path = state_dir / "nodes" / "paired.json"

@@ -1,4 +1,4 @@
-"""The `nodes` tool. It has no pairing actions: whom to let in is for a person to decide."""
+"""The `nodes` tool. It has no pairing actions: only a person may let a node in."""
 
 import shlex
 from collections.abc import Awaitable, Callable

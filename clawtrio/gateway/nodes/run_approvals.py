@@ -1,4 +1,4 @@
-"""A node believes `approved: true`, so it is sent that only for a decision that the gateway saw made."""
+"""Approvals of the `system.run` commands that API clients send to nodes."""
 
 import shlex
 from collections import deque
@@ -25,6 +25,12 @@ class _Approval(msgspec.Struct, frozen=True):
 
 
 class RunApprovals:
+    """The recent approvals that have not been used yet.
+
+    A node trusts `approved: true`, so a client's own claim is removed. The field is set only for a
+    decision that the gateway recorded, for the same device and the same command.
+    """
+
     def __init__(self) -> None:
         self._approvals: deque[_Approval] = deque(maxlen=MAX_PENDING)
 
@@ -37,14 +43,14 @@ class RunApprovals:
             )
 
     def apply(self, requester: ClientConnection, node: ClientConnection, params: object) -> SystemRunParams:
-        """A client's `system.run`, with the decision on it, if there is one. A decision serves once."""
+        """A client's `system.run` params, marked approved if an approval matches. That uses it up."""
         if isinstance(params, dict):
             params = {**params, "approved": None, "approvalDecision": None}
         try:
             run = msgspec.convert(params, SystemRunParams)
         except msgspec.ValidationError as error:
             raise ApiError(f"invalid system.run params: {error}") from None
-        # Clawdbot's node checks the one against its allowlist, and runs the other.
+        # The two must agree: Clawdbot's node checks `rawCommand` against its allowlist, but runs `command`.
         if run.raw_command and run.command != shell_argv(node.declared.client.platform, run.raw_command):
             raise ApiError("invalid system.run params: command must hand exactly rawCommand to the shell")
         for approval in self._approvals:
@@ -57,7 +63,7 @@ class RunApprovals:
 
 def _describes(request: Request, run: SystemRunParams) -> bool:
     variables = [f"{name}={shlex.quote(value)}" for name, value in (run.env or {}).items()]
-    # Clawdbot's CLI asks with the words unquoted.
+    # Unquoted words match too, since Clawdbot's CLI asks for approval in that form.
     texts = [run.raw_command] if run.raw_command else [shlex.join(run.command), " ".join(run.command)]
     shown = (" ".join([*variables, text]) for text in texts)
     return request.command in shown and (request.cwd, request.agent_id) == (run.cwd, run.agent_id)

@@ -27,16 +27,16 @@ class NodeInfo(Shape, frozen=True, kw_only=True):
 
     @property
     def label(self) -> str:
-        """A node chooses its own name, so this keeps only what is plain in any markup."""
+        """The name and short id. A node chooses its name, so anything that could be markup is removed."""
         name = "".join(c for c in (self.display_name or "")[:40] if c.isalnum() or c in " -").strip()
         return f"{name} ({self.node_id[:ID_CHARS]})" if name else self.node_id[:ID_CHARS]
 
 
 def choose(nodes: Sequence[NodeInfo], wanted: str | None, command: str | None = None) -> NodeInfo:
-    """By id, the start of an id, name or address. With none given, the only one that offers `command`."""
+    """The node with this id, id prefix, name or address. By default, the only one offering `command`."""
     if word := (wanted or "").strip().casefold():
         by_id = [node for node in nodes if _has_id(node, word)]
-        # An absent node counts too, so that no other gets its commands by taking its name.
+        # A disconnected node counts too, so that no other gets its commands by taking its name.
         matches = by_id or [node for node in nodes if word in _names(node)]
         what = f"is called '{word[:100]}'"
     else:

@@ -57,7 +57,7 @@ class Nodes:
         self._offers_nodes = self._offers_canvas = False
 
     def on_connect(self, connection: ClientConnection, headers: Mapping[bytes, bytes]) -> None:
-        """The tools stay after the node has gone, so that prompts do not change with every Wi-Fi gap."""
+        """Offer the node's tools. They stay once it disconnects, so that prompts do not keep changing."""
         scheme = "https" if headers.get(b"x-forwarded-proto") == b"https" else "http"
         self.canvas_tokens.add_node(connection, f"{scheme}://{headers[b'host'].decode(errors='replace')}")
         if not self._offers_nodes:

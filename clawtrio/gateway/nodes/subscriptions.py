@@ -12,6 +12,8 @@ MAX_SUBSCRIPTIONS = 16
 
 
 class Subscriptions:
+    """The sessions that each connected node follows."""
+
     def __init__(self, events: Events, nursery: trio.Nursery) -> None:
         self._events = events
         self._nursery = nursery

@@ -1,4 +1,4 @@
-"""What a gateway and a node say to each other."""
+"""The messages between a gateway and a node."""
 
 from typing import Annotated, Any, Literal
 
@@ -47,7 +47,7 @@ class SystemRunParams(Shape, frozen=True, kw_only=True):
     agent_id: str | None = None
     session_key: str | None = None
     run_id: str | None = None
-    # Can only tighten the node's own rules.
+    # This can only tighten the node's own rules.
     security: Literal["allowlist"] | None = None
     approved: bool | None = None
     approval_decision: Literal["allow-once", "allow-always"] | None = None

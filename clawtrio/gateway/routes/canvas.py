@@ -13,7 +13,7 @@ _HEADERS = {
     # Without allow-same-origin, a page has no access to this origin's storage, windows or API.
     "Content-Security-Policy": "sandbox allow-scripts allow-forms allow-modals",
     "Referrer-Policy": "no-referrer",
-    # To such a page even its own modules and data are foreign.
+    # A sandboxed page has no origin, so even its own modules and data are cross-origin requests.
     "Access-Control-Allow-Origin": "*",
 }
 

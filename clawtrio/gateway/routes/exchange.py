@@ -18,7 +18,7 @@ Write = Callable[[bytes], Awaitable[None]]
 
 class HttpResponse(msgspec.Struct, frozen=True):
     status: int
-    # Or a function that is handed a writer, and streams the body through it.
+    # The body, or a function that is handed a writer and streams the body through it.
     body: bytes | Callable[[Write], Awaitable[None]] = b""
     content_type: str = "text/plain; charset=utf-8"
     headers: Mapping[str, str] = {}
@@ -37,6 +37,8 @@ def json_response(value: object, status: int = 200) -> HttpResponse:
 
 
 class HttpRequest(msgspec.Struct, frozen=True):
+    """A request whose head has arrived. A route reads the body only if it needs it."""
+
     api: Api
     method: str
     # Percent-decoded, without the query.

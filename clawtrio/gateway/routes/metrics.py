@@ -47,7 +47,7 @@ async def handle(request: HttpRequest) -> HttpResponse:
 
 
 def _stored(db: Connection, agents: list[str]) -> list[str]:
-    """All that has to be read, so on the journal's thread."""
+    """The metrics that need a read from disk. This runs on the journal's thread."""
     messages, replies = inbox.count_by_state(db), outbox.count_by_state(db)
     today = {agent: usage.since(db, date.today().isoformat(), agent) for agent in agents}
     families = [

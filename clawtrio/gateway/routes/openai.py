@@ -19,7 +19,7 @@ from clawtrio.runtime.queue.events import Event, Finished, Streamed
 
 MAX_BODY_BYTES = 1024 * 1024
 CHUNK_SECONDS = 0.03
-# A comment this often keeps proxies patient, and shows when the client has gone.
+# How often an idle stream gets a comment, so that proxies keep it open and a lost client is noticed.
 KEEP_ALIVE_SECONDS = 15
 
 
@@ -60,14 +60,14 @@ async def _complete(request: HttpRequest) -> HttpResponse:
     await gateway.queue.submit(work)
     outcome = await gateway.queue.outcome(work.id)
     if outcome.status != "ok":
-        # OpenAI's clients would try again by themselves, and so run the agent's tools again.
+        # Without this header OpenAI's clients would retry, and so run the agent's tools again.
         return replace(json_response(_failure(outcome), 502), headers={"x-should-retry": "false"})
     choice = {"index": 0, "message": {"role": "assistant", "content": outcome.text}, "finish_reason": "stop"}
     return json_response({**head, "object": "chat.completion", "choices": [choice], "usage": _usage(outcome)})
 
 
 class _ReplyStream:
-    """What is new of a reply. Sent text cannot be taken back, so a fresh start is a new paragraph."""
+    """A reply's unsent text. Sent text cannot be taken back, so a restarted reply is a new paragraph."""
 
     def __init__(self, work_id: str) -> None:
         self.outcome: Outcome | None = None

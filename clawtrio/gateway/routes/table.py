@@ -1,4 +1,4 @@
-"""Every HTTP route. The first that fits wins; its module has `async def handle(request)`."""
+"""Every HTTP route. The first that matches wins; its module has `async def handle(request)`."""
 
 from collections.abc import Callable
 

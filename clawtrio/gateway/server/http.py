@@ -1,4 +1,4 @@
-"""One TCP connection: HTTP requests, until one of them asks for a WebSocket."""
+"""HTTP on a TCP connection, until a request asks for a WebSocket."""
 
 import contextlib
 import importlib
@@ -21,7 +21,7 @@ from clawtrio.journal.database import StorageError
 log = logging.getLogger(__name__)
 
 MAX_CONNECTIONS = 256
-# So that the network cannot crowd out this machine's own commands.
+# Other machines get only a share, so that they cannot crowd out this machine's own commands.
 MAX_REMOTE_CONNECTIONS = 128
 MAX_HEAD_BYTES = 16 * 1024
 HEAD_SECONDS = 10
@@ -63,6 +63,8 @@ class HttpServer:
 
 
 class _HttpConnection:
+    """One TCP connection's requests, in turn."""
+
     def __init__(self, api: Api, stream: trio.SocketStream, ip: str) -> None:
         self._api = api
         self._stream = stream

@@ -41,7 +41,7 @@ class _FrameId(msgspec.Struct):
 
 
 class _ReplayStream(trio.abc.ReceiveStream):
-    """Gives trio-websocket the request that was already read, to tell it from plain HTTP."""
+    """Replays to trio-websocket the upgrade request, which the HTTP server has already read."""
 
     def __init__(self, head: bytes, stream: trio.SocketStream) -> None:
         self._head = head
@@ -79,6 +79,7 @@ async def serve_socket(
 
 @contextlib.contextmanager
 def _registered(api: Api, connection: ClientConnection, head: h11.Request) -> Iterator[None]:
+    """Set up a node, and remove any client from the connections when the block ends."""
     try:
         if connection.role == "node":
             api.nodes.on_connect(connection, dict(head.headers))
@@ -108,7 +109,7 @@ async def _handshake(
             connect = read_connect(request)
             token = await api.authenticator.admit(connect, address, nonce)
             connection = ClientConnection(connect, address)
-            # trio-websocket has no public way to change it, and a stranger must not get a node's limit.
+            # The size limit rises only now, so that a stranger never gets a node's. It has no public setter.
             socket._max_message_size = connection.max_frame_bytes
             await _welcome(api, connection, request.id, token)
             return connection
@@ -128,7 +129,7 @@ async def _handshake(
 async def _welcome(
     api: Api, connection: ClientConnection, request_id: str, token: DeviceToken | None
 ) -> None:
-    """Make the client one of the gateway's. It is shown only what its scopes would let it ask for."""
+    """Send `hello-ok`, with only what the client's scopes allow, and add it to the connections."""
     may_read = READ in connection.effective_scopes
     health: object = await gateway_health(api.gateway) if may_read else {}
     if connection.device_id and token != api.devices.token(connection.device_id, connection.role):
@@ -214,7 +215,7 @@ async def _serve_requests(
                 connection.send(Response(id=request.id, ok=False, error=failure))
     except ConnectionClosed:
         if connection.closing:
-            # The writer is still saying goodbye, and ends the link when it has.
+            # The writer is still sending the close frame, and cancels this task when it has.
             await trio.sleep_forever()
 
 
