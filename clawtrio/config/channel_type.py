@@ -171,7 +171,8 @@ class ChannelType(Generic[A]):
     def canonical_id(self, entry: str | int) -> str:
         """One form for each sender, whether it came from the service, the config or the command line."""
         text = without_invisible(str(entry)).strip()
-        while ":" in text and _is_id_prefix(text.partition(":")[0].lower()):
+        # Another channel's prefix stays, so that `<other>:123` never matches this channel's user 123.
+        while ":" in text and text.partition(":")[0].lower() in (self.name, *self.aliases, "user"):
             text = text.partition(":")[2].lstrip()
         mention = _PASTED_MENTION.fullmatch(text)
         return self.normalise_id(mention[1] if mention else text)
@@ -289,7 +290,3 @@ def without_invisible(text: str) -> str:
 
 def _aliases() -> list[str]:
     return [alias for each in channel_types() for alias in each.aliases]
-
-
-def _is_id_prefix(word: str) -> bool:
-    return word == "user" or word in CHANNELS or word in _aliases()

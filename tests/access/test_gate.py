@@ -322,3 +322,14 @@ def test_pairing_is_a_reason_with_no_setting_and_its_lack_is_one_with(screen):
 )
 def test_whether_a_group_message_is_answered(screen, settings, addressed, activation, expected):
     assert why_unanswered(screen("telegram", OPEN | settings, "1", GROUP), addressed, activation) == expected
+
+
+@pytest.mark.parametrize("channel", ["telegram", "whatsapp", "discord", "slack"])
+@pytest.mark.parametrize("prefix", ["telegram", "tg", "whatsapp", "discord", "slack", "user"])
+def test_an_id_of_another_channel_admits_nobody(screen, channel, prefix):
+    settings = {"allowFrom": [f"{prefix}:15550100001"]}
+    verdict = screen(
+        channel, {"dm": settings} if channel in ("discord", "slack") else settings, "15550100001"
+    )
+    is_own = prefix in (channel, "user") or (channel, prefix) == ("telegram", "tg")
+    assert type(verdict) is (Admit if is_own else Pair)
