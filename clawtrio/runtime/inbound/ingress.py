@@ -101,7 +101,7 @@ class AccountIngress:
                 self._on_accepted(work, addressed)
             self.transcription_queue.committed()
         elif screened.refused:
-            # A refused message is owed nothing, so it costs no fsync.
+            # Only traces are written, so a stranger's message costs no fsync.
             await self._queue.transact(self._store, screened, None, sync=False)
 
     async def _release(self, waiting: Work, transcribed: Transcribed) -> None:
@@ -187,10 +187,10 @@ def _enqueue(tx: Transaction, admitted: Admitted) -> bool:
         admitted.verdict, admitted.addressed, entry.group_activation if entry else None
     )
     if not unanswered:
-        taken = [
+        are_new = [
             tx.enqueue(work, steps=admitted.steps, park_for=admitted.park_for) for work in admitted.works
         ]
-        return any(taken) and not admitted.park_for
+        return any(are_new) and not admitted.park_for
     steps = [*admitted.steps, TraceStep("dropped", unanswered.reason, unanswered.setting)]
     if not unanswered.history_limit:
         assert first.message
@@ -205,12 +205,14 @@ def _enqueue(tx: Transaction, admitted: Admitted) -> bool:
 
 
 def _work_id(message: Inbound, agent_id: str = "") -> str:
+    """The same for each delivery of one message, which is how a repeat is recognised."""
     to = message.address
-    trace_id = f"{to.channel}/{to.account_id}/{to.chat_id}/{message.message_id}/{agent_id}"
-    return f"{trace_id}/{message.sent_at_ms}" if channel_type(to.channel).reuses_message_ids else trace_id
+    work_id = f"{to.channel}/{to.account_id}/{to.chat_id}/{message.message_id}/{agent_id}"
+    return f"{work_id}/{message.sent_at_ms}" if channel_type(to.channel).reuses_message_ids else work_id
 
 
 def admit(snapshot: Snapshot, message: Inbound, verdict: Admit) -> Admitted:
+    """Route an admitted message, and make the work for each agent that gets it."""
     tools = verdict.tools
     rights = Rights(
         owner=verdict.owner,
@@ -271,6 +273,5 @@ def _destinations(snapshot: Snapshot, message: Inbound) -> tuple[list[tuple[str,
     )
     how = "as no binding matches" if route.binding is None else f"by {route.matched_by}"
     setting = "bindings" if route.binding is None else f"bindings[{route.binding}]"
-    return [(route.agent_id, route.session_key)], TraceStep(
-        "routed", f"to {route.session_key}, {how}", setting
-    )
+    routed = TraceStep("routed", f"to {route.session_key}, {how}", setting)
+    return [(route.agent_id, route.session_key)], routed

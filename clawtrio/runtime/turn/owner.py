@@ -7,7 +7,7 @@ from clawtrio.runtime.snapshot import Snapshot
 
 
 def approver_chat(snapshot: Snapshot, work: Work, *, by_owner: bool) -> Address | None:
-    """An owner is asked where they wrote. For a guest, the owner of the same account is."""
+    """Where to ask for a command's approval: an owner's own chat, or for a guest the account's owner's."""
     if by_owner or not work.message:
         return work.rights.approver or work.reply_to
     owner, here = owner_chat(snapshot, work), work.message.address
@@ -22,7 +22,10 @@ def is_chat_of(chat: Address, message: Inbound) -> bool:
 
 
 def owner_chat(snapshot: Snapshot, work: Work | None = None) -> Address | None:
-    """That of the first id in `allowFrom`, trying the account of `work` first; else a paired sender's."""
+    """The direct chat of the first id in an `allowFrom`, trying the account of `work` first.
+
+    Where no id is listed, it is the chat that `work` came from, if a paired sender wrote it there.
+    """
     near = work and work.reply_to and (work.reply_to.channel, work.reply_to.account_id)
     for (channel, account_id), account in sorted(snapshot.accounts.items(), key=lambda each: each[0] != near):
         kind = channel_type(channel)
