@@ -39,7 +39,7 @@ def heartbeat_target(tx: Transaction, session_key: str) -> Address | None:
 
 
 def tell_once(tx: Transaction, note: Work, to: Address | None, text: str) -> None:
-    """Send `text`, and leave the aside `note` in the session. Its id keeps a repeat from being sent."""
+    """Send `text`, and leave `note` in the session as context. Its id keeps a repeat from being sent."""
     if tx.enqueue(note) and to and tx.may_send(note.agent_id, note.session_key, to):
         tx.say(to, text)
 

@@ -55,7 +55,7 @@ def test_only_the_newest_steps_are_kept(db):
         assert found == [(str(number), 400) for number in range(total - kept, total)]
 
 
-@pytest.mark.limit("Why: Stories of one request")
+@pytest.mark.limit("Why: Traces of one request")
 def test_the_newest_stories_of_a_full_record(db):
     trace.add(db, 0, map(str, range(20_000)), "dropped", source=trace.Source("chat"))
     assert [int(story.id) for story in why.traces(db, 500)] == list(range(19_500, 20_000))

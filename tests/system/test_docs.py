@@ -104,3 +104,11 @@ def test_the_command_reference_lists_every_command():
     [overview, *_] = prose(DOCS / "reference/cli.md").split("\n## ")
     first_cells = " ".join(re.findall(r"^\| (.*?) \|", overview, re.MULTILINE))
     assert sorted(re.findall(r"`(\w+)`", first_cells)) == sorted(COMMANDS)
+
+
+def test_the_architecture_page_names_files_that_exist():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8").partition("## Tests")[0]
+    paths = re.findall(r"`([\w/]+(?:/|\.pyx?))`", page)
+    assert len(paths) > 40
+    folders = (ROOT, ROOT / "clawtrio", ROOT / "clawtrio/runtime")
+    assert [path for path in paths if not any((folder / path).exists() for folder in folders)] == []

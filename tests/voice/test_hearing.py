@@ -94,7 +94,7 @@ def test_a_voice_note_that_keeps_killing_the_gateway_goes_on_unheard(gateway, bo
     assert len(speech.transcriptions) == 3
 
 
-@pytest.mark.limit("Voice: Messages held in one chat")
+@pytest.mark.limit("Voice: Messages waiting in one chat")
 def test_a_chat_that_is_far_behind_catches_up_unheard(gateway, bot, model, speech):
     model.respond = echo
     gateway.start(**ears(speech))
