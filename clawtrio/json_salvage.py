@@ -17,15 +17,23 @@ _MAX_DEPTH = 32
 _MAX_ENTRY_CHARS = 8192
 _MAX_SKIPPED_LINES = 1000
 
-# A string that is never closed ends with its line, so that it does not swallow the lines after it.
-_STRING = r'"(?:[^"\\\n]++|\\.)*+"?'
-# A block comment counts only where a value could start: in a damaged string, `src/*` is not one.
-_COMMENT = r"//.*|(?<![^\s,\[{])/\*(?s:.*?)(?:\*/|\Z)"
-_TOKEN = re.compile(rf"({_STRING})(\s*+:\s*+\{{)?|'(?:[^'\\\n]++|\\.)*+'?|{_COMMENT}|[{{}}]")
+_GARBAGE_CHARS = r"\x00-\x08\x0e-\x1f\ufffd"
+_STRING = r'"[^"\\\n]*+(?:\\.[^"\\\n]*+)*"'
+_JSON5_STRING = _STRING.replace('"', "'")
+# Damage that removes a quote makes the gaps between strings look like strings. So a string counts only
+# if what follows it may follow a value or a key, which brings the scan back in step at the next one.
+_STRING_ENDS = r"(?=\s*+[,:\]}/])"
+# What is left of a damaged string, up to the next quote or an object that starts with one. It is skipped,
+# so that a `/*` in it opens no comment, and a record that someone quoted in it is not taken for one.
+_BROKEN_TEXT = rf"""["'{_GARBAGE_CHARS}](?:[^"{{\\\n]++|\\.|\{{(?!\s*+"))*"""
+_COMMENT = r"(?<![^\s,\[{])(?://.*|/\*(?s:.*?)(?:\*/|\Z))"
+_TOKEN = re.compile(
+    rf"({_STRING}){_STRING_ENDS}(\s*+:\s*+\{{)?|{_JSON5_STRING}{_STRING_ENDS}|{_BROKEN_TEXT}|{_COMMENT}|[{{}}]"
+)
 _SCALAR = re.compile(rf"{_STRING}|[\w.+-]++")
 _SPACE = re.compile(r"\s*+")
 _SEPARATOR = re.compile(r"\s*+([,\]])")
-_GARBAGE = re.compile("[\x00-\x08\x0e-\x1f\ufffd]")
+_GARBAGE = re.compile(f"[{_GARBAGE_CHARS}]")
 
 
 class Record(NamedTuple):

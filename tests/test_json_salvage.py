@@ -1,12 +1,15 @@
+import contextlib
+import itertools
 import json
 import random
 import time
 
+import pyjson5
 import pytest
 
 from clawtrio.json_salvage import whole_entries, whole_objects
 
-TEXTS = ["plain", "{", '"}', "it's", "src/*", "https://x", "\\", '{"id": 0}']
+TEXTS = ["plain", "{", '"}', "it's", "src/*", "a /* b", "a // b", "https://x", "\\", '{"id": 0}']
 RECORDS = {f"k{n}": {"id": n, "text": text, "more": {"list": [{}]}} for n, text in enumerate(TEXTS)}
 LINES = [f"  {json.dumps(key)}: {json.dumps(fields)},\n" for key, fields in RECORDS.items()]
 
@@ -21,6 +24,35 @@ def test_damage_anywhere_costs_only_the_lines_that_it_touches_and_invents_nothin
             assert {key for key, line in zip(RECORDS, LINES, strict=True) if f"\n{line}" in damaged} <= {
                 *found
             }
+
+
+@pytest.mark.parametrize("as_list", [False, True])
+def test_damage_in_a_file_of_one_line_costs_only_the_records_that_it_touches(as_list):
+    pieces = [
+        json.dumps(fields) if as_list else f'"{key}": {json.dumps(fields)}' for key, fields in RECORDS.items()
+    ]
+    text, chance = "{["[as_list] + ", ".join(pieces) + "}]"[as_list], random.Random(0)
+    for start in range(len(text)):
+        size = chance.randint(1, 40)
+        damaged = text[:start] + "\0" * size + text[start + size :]
+        found = [fields for _, fields in whole_objects(damaged, {"id", "text"})]
+        untouched = [
+            fields for fields, piece in zip(RECORDS.values(), pieces, strict=True) if piece in damaged
+        ]
+        assert all(fields in found for fields in untouched), damaged
+        assert all(fields in RECORDS.values() for fields in found), damaged
+
+
+def test_no_damage_makes_a_record_of_one_that_is_quoted_in_a_text():
+    text = json.dumps([{"id": 1, "text": "a } {id: 'quoted', text: 'b'} c"}, {"id": 2, "text": "d"}])
+    for start, size in itertools.product(range(len(text)), range(1, 20)):
+        for damaged in (text[:start], text[:start] + "\0" * size + text[start + size :]):
+            assert "quoted" not in [fields["id"] for _, fields in whole_objects(damaged, {"id"}, json5)]
+
+
+def json5(text):
+    with contextlib.suppress(pyjson5.Json5DecoderException):
+        return pyjson5.decode(text)
 
 
 def test_a_record_inside_a_record_or_a_comment_is_not_one():
@@ -48,7 +80,7 @@ def test_a_list_in_a_comment_gives_nothing():
     assert not list(whole_entries('{\n// "list": ["1", "2"]\n', "list"))
 
 
-@pytest.mark.parametrize("piece", ["{", "{\n", '"', '"\\', '"a" ', "/* ", " ", '{"a":', "\0\n"])
+@pytest.mark.parametrize("piece", ["{", "{\n", '"', '"\\', '"a" ', "/* ", "'", "'\\", " ", '{"a":', "\0\n"])
 def test_the_time_is_linear(piece):
     """A quadratic search would take minutes."""
     text = '{"list": [\0\n' + piece * 100_000 + "}" * 100_000
