@@ -1,4 +1,4 @@
-"""Session keys, `agent:<agentId>:<name>`. Records store the text; this type is the one place that reads it.
+"""Session keys, `agent:<agentId>:<name>`. Records store the text, and `SessionKey` says what it means.
 
     kind       name
     dm         dm:<peer>, <channel>:dm:<peer> or <channel>:<accountId>:dm:<peer>
@@ -79,9 +79,10 @@ def _kind_and_thread(parts: list[str]) -> tuple[Kind, str | None]:
 
 def _chat_kind(parts: list[str]) -> tuple[Kind, list[str]]:
     """The kind, and the parts after the one that gives it."""
+    # An account's id may hold colons, so `dm` can come at any position after it.
+    if "dm" in parts[2:-1]:
+        return "dm", parts[parts.index("dm", 2) + 1 :]
     match parts:
-        case [_, _, "dm", _, *_]:
-            return "dm", parts[3:]
         case [_, "dm" | "group" | "channel", _, *_]:
             return cast(Kind, parts[1]), parts[2:]
         case ["dm" | "group" | "channel", _, *_]:

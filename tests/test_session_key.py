@@ -53,7 +53,7 @@ def routers(tmp_path_factory):
 @given(
     scope=st.sampled_from(SCOPES),
     agent_id=NAMES,
-    account_id=NAMES,
+    account_id=NAMES | st.sampled_from(["bot:home", "group:home", "a:b:c"]),
     kind=st.sampled_from(["dm", "group", "channel"]),
     peer_id=st.sampled_from(["5", "+15550100", "thread", "topic", "!room:example.org"]),
     thread=st.sampled_from([None, "7", "17.25"]),

@@ -31,6 +31,7 @@ from clawtrio.messages import Rights
 from clawtrio.routing import agent_of_key, canonical_key
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import WorkQueue
+from clawtrio.session_key import SessionKey
 
 T = TypeVar("T")
 Short = Annotated[str, msgspec.Meta(max_length=200)]
@@ -130,9 +131,10 @@ def _enqueue(tx: Transaction, task: Task, run_id: str) -> None:
     agent_id = agent_of_key(main)
     if task.agent_id and normalise_agent_id(task.agent_id) != agent_id:
         raise UserError(f"Hooks reach only the default agent, {agent_id}. Leave out agentId.")
-    name = "-".join((task.session_key or "").lower().split()).removeprefix(f"agent:{agent_id}:")
+    asked = SessionKey.parse("-".join((task.session_key or "").lower().split()))
+    name = asked.name if asked.agent_id == agent_id else asked.text
     key = canonical_key(config, f"hook:{name.removeprefix('hook:') or run_id}")
-    if (waiting := inbox.count_under(tx.db, f"agent:{agent_id}:hook", "queued")) >= MAX_WAITING:
+    if (waiting := inbox.count_under(tx.db, SessionKey.of(agent_id, "hook").text, "queued")) >= MAX_WAITING:
         raise Busy(f"{MAX_WAITING} hooks are waiting for their turn. Try again later.")
     if inbox.count(tx.db, main, "queued") >= MAX_WAITING:
         raise Busy(f"{MAX_WAITING} turns are waiting already. Try again later.")
