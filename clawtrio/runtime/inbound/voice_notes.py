@@ -2,6 +2,7 @@
 
 import logging
 from pathlib import Path
+from typing import NamedTuple
 
 import trio
 from msgspec.structs import replace
@@ -34,6 +35,14 @@ _UNTRANSCRIBED_LABEL = "[a recording that was not transcribed]"
 _slots = trio.lowlevel.RunVar[trio.CapacityLimiter | None]("transcription slots", default=None)
 
 
+class _Skipped(NamedTuple):
+    """Why a message is not transcribed, the setting behind that, and what its sender is told."""
+
+    reason: str
+    setting: str | None
+    apology: str
+
+
 async def transcribe_voice_notes(
     snapshot: Snapshot, http: HttpClient, downloader: Downloader, waiting: Pending
 ) -> tuple[Inbound, list[TraceStep], str | None]:
@@ -42,11 +51,11 @@ async def transcribe_voice_notes(
     assert message
     steps: list[TraceStep] = []
     lines, apology = [message.text], None
-    if refusal := _why_not(snapshot, waiting):
-        reason, setting, apology = refusal
+    if skipped := _reason_to_skip(snapshot, waiting):
+        reason, setting, apology = skipped
         steps.append(TraceStep("not transcribed", reason, setting))
         lines.append(_UNTRANSCRIBED_LABEL)
-    for number in () if refusal else _chosen(snapshot, message):
+    for number in () if skipped else _chosen(snapshot, message):
         try:
             words = await _transcribe(snapshot, http, work, await downloader.fetch(work, number), steps)
             apology = apology or {None: _FAILED, "": _SILENT}.get(words)
@@ -64,19 +73,18 @@ async def transcribe_voice_notes(
     return replace(message, text="\n".join(filter(None, lines))), steps, apology
 
 
-def _why_not(snapshot: Snapshot, waiting: Pending) -> tuple[str, str | None, str] | None:
-    """If it is not to be transcribed: the reason, the setting behind it, and what the sender is told."""
+def _reason_to_skip(snapshot: Snapshot, waiting: Pending) -> _Skipped | None:
     config, work = snapshot.config, waiting.work
     if config.tools.media.audio.enabled is False:
-        return "transcription is switched off", f"{AUDIO}.enabled", _NOT_SET_UP
+        return _Skipped("transcription is switched off", f"{AUDIO}.enabled", _NOT_SET_UP)
     if not transcribers(config):
-        return "no transcriber is set up", f"{AUDIO}.models", _NOT_SET_UP
+        return _Skipped("no transcriber is set up", f"{AUDIO}.models", _NOT_SET_UP)
     if not _in_scope(config.tools.media.audio.scope, work):
-        return "transcription is denied in this chat", f"{AUDIO}.scope", _NOT_SET_UP
+        return _Skipped("transcription is denied in this chat", f"{AUDIO}.scope", _NOT_SET_UP)
     if waiting.attempts > MAX_ATTEMPTS:
-        return f"its transcription was cut short {MAX_ATTEMPTS} times", None, _FAILED
+        return _Skipped(f"its transcription was cut short {MAX_ATTEMPTS} times", None, _FAILED)
     if waiting.backlog > MAX_BACKLOG:
-        return f"more than {MAX_BACKLOG} messages were waiting in this chat", None, _FAILED
+        return _Skipped(f"more than {MAX_BACKLOG} messages were waiting in this chat", None, _FAILED)
     return None
 
 

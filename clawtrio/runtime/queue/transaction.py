@@ -20,6 +20,7 @@ A message, or any other `Work`, is in one of these states:
     (new)                       queued, urgent, context   `enqueue`
     (new)                       finished                  `record_outcome`, for a send that needs no turn
     queued, context             running                   `claim`, which counts an attempt
+    urgent                      running                   `claim`
     running                     running                   `claim` after a crash; `set_draft`; `undo_attempt`
     running                     context                   `unclaim`, when the turn that was to read it fails
     queued, urgent, running     finished                  `finish`: answered, failed or stopped
