@@ -36,14 +36,14 @@ async def run_turn(
     transcript: Transcript, turn: Turn, model: Model, tools: Toolbox, observer: Observer
 ) -> TurnResult:
     """Raises ModelError once the failure is recorded. Only one turn may run in a transcript."""
-    attempt = _TurnRun(transcript, turn, model, tools, observer)
+    attempt = _ToolLoop(transcript, turn, model, tools, observer)
     try:
         return await attempt.run()
     finally:
         await attempt.save()
 
 
-class _TurnRun:
+class _ToolLoop:
     """One attempt at a turn. New messages collect in `unsaved`, and `save` appends them together."""
 
     def __init__(

@@ -83,7 +83,7 @@ class SessionEntry(msgspec.Struct, frozen=True, omit_defaults=True, rename="came
         return channel.parse_target(self.last_to, self.last_account_id, thread_id)
 
 
-_OUTLAST_A_RESET = (
+_KEPT_ON_RESET = (
     "chat_type",
     "channel",
     "subject",
@@ -105,11 +105,11 @@ _OUTLAST_A_RESET = (
 
 
 def begin_session(previous: SessionEntry | None, now_ms: int) -> SessionEntry:
-    kept = {name: getattr(previous, name) for name in _OUTLAST_A_RESET} if previous else {}
+    kept = {name: getattr(previous, name) for name in _KEPT_ON_RESET} if previous else {}
     return SessionEntry(str(uuid.uuid4()), now_ms, **kept)
 
 
-def heard_from(entry: SessionEntry, message: Inbound) -> SessionEntry:
+def with_last_chat(entry: SessionEntry, message: Inbound) -> SessionEntry:
     """Note the chat that spoke last, which is where the target `last` delivers."""
     address = message.address
     to = channel_type(address.channel).format_target(address)

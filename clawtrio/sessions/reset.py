@@ -2,7 +2,7 @@
 
 from datetime import datetime, time, timedelta, tzinfo
 
-from clawtrio.config.schema.routing import Reset, ResetByType, Session
+from clawtrio.config.schema.routing import Reset, ResetByType, SessionSettings
 from clawtrio.session_key import SessionKey
 
 DEFAULT_HOUR = 4
@@ -10,7 +10,7 @@ DEFAULT_IDLE_MINUTES = 60
 
 
 def is_fresh(
-    session_config: Session,
+    session_config: SessionSettings,
     session_key: str,
     channel: str | None,
     updated_at_ms: int,
@@ -26,7 +26,7 @@ def is_fresh(
     return rule.mode == "idle" or updated_at_ms >= _last_boundary_ms(hour, now_ms, tz)
 
 
-def _rule(config: Session, session_key: str, channel: str | None) -> Reset:
+def _rule(config: SessionSettings, session_key: str, channel: str | None) -> Reset:
     name = (channel or "").strip().lower()
     for configured, rule in config.reset_by_channel.items():
         if configured.strip().lower() == name:

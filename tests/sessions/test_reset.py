@@ -6,7 +6,7 @@ from zoneinfo import ZoneInfo
 import msgspec
 import pytest
 
-from clawtrio.config.schema.routing import Session
+from clawtrio.config.schema.routing import SessionSettings
 from clawtrio.sessions.reset import is_fresh
 
 VECTORS = Path(__file__).parents[1] / "data/vectors/session-reset.jsonl"
@@ -15,7 +15,7 @@ CASES = [case for line in VECTORS.read_text().splitlines() if "quirk" not in (ca
 
 def decide(case, tz):
     given = case["input"]
-    session = msgspec.convert(case["config"].get("session", {}), Session)
+    session = msgspec.convert(case["config"].get("session", {}), SessionSettings)
     return is_fresh(session, given["sessionKey"], given["channel"], given["updatedAt"], given["now"], tz)
 
 
@@ -33,7 +33,7 @@ def test_sessions_end_when_they_do_in_clawdbot(case, monkeypatch):
 
 def test_a_skipped_hour_does_not_move_the_boundary_of_the_day_before():
     half_past_two_the_day_before, just_before_the_gap = 1774661400000, 1774745940000
-    session = msgspec.convert({"reset": {"atHour": 2}}, Session)
+    session = msgspec.convert({"reset": {"atHour": 2}}, SessionSettings)
 
     assert is_fresh(
         session,

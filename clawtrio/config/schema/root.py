@@ -15,7 +15,7 @@ from clawtrio.config.schema.gateway import CanvasHost, Gateway, Logging
 from clawtrio.config.schema.mcp import Mcp
 from clawtrio.config.schema.messages import Commands, Messages
 from clawtrio.config.schema.models import Auth, Models
-from clawtrio.config.schema.routing import Binding, Broadcast, Session
+from clawtrio.config.schema.routing import Binding, Broadcast, SessionSettings
 from clawtrio.config.schema.tools import Skills, Tools
 from clawtrio.registry import CHANNELS
 
@@ -59,7 +59,7 @@ class Config(Section, frozen=True, kw_only=True):
     agents: Agents = Agents()
     bindings: tuple[Binding, ...] = ()
     broadcast: Broadcast = Broadcast()
-    session: Session = Session()
+    session: SessionSettings = SessionSettings()
     messages: Messages = Messages()
     commands: Commands = Commands()
     channels: Channels = msgspec.field(default_factory=lambda: Channels.concrete()())

@@ -85,7 +85,7 @@ class SessionAgentToAgent(Section, frozen=True, kw_only=True):
     max_ping_pong_turns: Annotated[int, msgspec.Meta(ge=0, le=5)] = 5
 
 
-class Session(Section, frozen=True, kw_only=True):
+class SessionSettings(Section, frozen=True, kw_only=True):
     unsupported = "scope"
     harmless = {"scope": ("per-sender",)}
 

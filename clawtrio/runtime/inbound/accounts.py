@@ -34,7 +34,7 @@ class AccountStatus(msgspec.Struct, frozen=True):
     last_send_error: str | None
 
 
-class _Tree:
+class _RunningAccount:
     """The state of one account's tasks: its receiver, outbox worker, receipts and transcriptions."""
 
     def __init__(
@@ -72,64 +72,66 @@ class Accounts:
         self._workers = workers
         self._downloader = downloader
         self._http = http
-        self._trees: dict[tuple[str, str], _Tree] = {}
+        self._running: dict[tuple[str, str], _RunningAccount] = {}
         self._changing = trio.Lock()
 
     async def reconcile(self, nursery: trio.Nursery) -> None:
-        """Restart only accounts that changed or are parked. An old tree ends before its successor starts."""
+        """Restart only accounts that changed or are parked. The old tasks end before the new start."""
         async with self._changing:
             wanted = self._snapshots.current.accounts
             async with trio.open_nursery() as stopping:
-                for account, tree in list(self._trees.items()):
-                    if wanted.get(account) != tree.settings or tree.health.state == "parked":
-                        stopping.start_soon(self._trees.pop(account).stop)
+                for account, running in list(self._running.items()):
+                    if wanted.get(account) != running.settings or running.health.state == "parked":
+                        stopping.start_soon(self._running.pop(account).stop)
             for account, settings in self._snapshots.current.accounts.items():
-                if account not in self._trees:
-                    tree = self._trees[account] = self._new_tree(account, settings)
-                    nursery.start_soon(self._run_tree, account, tree, name="/".join(account))
+                if account not in self._running:
+                    running = self._running[account] = self._prepare(account, settings)
+                    nursery.start_soon(self._run, account, running, name="/".join(account))
 
     def statuses(self) -> list[AccountStatus]:
         found = []
-        for account, tree in self._trees.items():
+        for account, running in self._running.items():
             worker = self._workers.by_account.get(account)
             sending = (worker.last_sent_at_ms, worker.last_error) if worker else (None, None)
-            found.append(AccountStatus(*account, tree.health, tree.ingress.last_message_at_ms, *sending))
+            found.append(
+                AccountStatus(*account, running.health, running.ingress.last_message_at_ms, *sending)
+            )
         return found
 
-    def _new_tree(self, account: tuple[str, str], settings: Account) -> _Tree:
+    def _prepare(self, account: tuple[str, str], settings: Account) -> _RunningAccount:
         health, receipts = Health(), Receipts(self._snapshots, self._events)
         ingress = AccountIngress(
             account, health, self._snapshots, self._queue, self._lanes, self._transcribe, receipts.accepted
         )
-        return _Tree(settings, health, ingress, receipts)
+        return _RunningAccount(settings, health, ingress, receipts)
 
-    async def _run_tree(self, account: tuple[str, str], tree: _Tree) -> None:
+    async def _run(self, account: tuple[str, str], running: _RunningAccount) -> None:
         try:
-            with tree.scope:
-                await supervise("/".join(account), partial(self._open, account, tree), tree.health)
+            with running.scope:
+                await supervise("/".join(account), partial(self._open, account, running), running.health)
         finally:
             self._workers.by_account.pop(account, None)
-            tree.ended.set()
+            running.ended.set()
 
-    async def _open(self, account: tuple[str, str], tree: _Tree) -> None:
+    async def _open(self, account: tuple[str, str], running: _RunningAccount) -> None:
         name = "/".join(account)
         channel = open_channel(self._snapshots.current.config, *account, self._http, MENU)
-        worker = OutboxWorker(account, channel, tree.settings.retry, self._queue)
+        worker = OutboxWorker(account, channel, running.settings.retry, self._queue)
         self._workers.by_account[account] = worker
         while True:
             async with trio.open_nursery() as nursery:
                 nursery.start_soon(supervise, f"The outbox of {name}", worker.run)
-                nursery.start_soon(tree.receipts.run, worker)
+                nursery.start_soon(running.receipts.run, worker)
                 nursery.start_soon(
-                    supervise, f"The voice notes of {name}", tree.ingress.transcription_queue.run
+                    supervise, f"The voice notes of {name}", running.ingress.transcription_queue.run
                 )
                 # This returns only once the account is parked. Its replies then wait in the outbox.
-                await supervise(name, partial(channel.run, tree.ingress), tree.health)
+                await supervise(name, partial(channel.run, running.ingress), running.health)
                 nursery.cancel_scope.cancel()
             if not isinstance(channel, Recovers):
                 return
             await channel.wait_for_fix()
-            tree.health.state = "starting"
+            running.health.state = "starting"
 
     async def _transcribe(self, pending: Pending) -> Transcribed:
         # Imported here, so that a gateway that gets no voice notes does not load the transcribers.

@@ -15,7 +15,7 @@ from clawtrio.journal.records import CONTEXT, Pin, Work
 from clawtrio.messages import Address
 from clawtrio.runtime.queue.rules import QueueRules, joins, next_batch, rules_for_work, sender_of
 from clawtrio.runtime.queue.transaction import FAIR_SHARE, Transaction
-from clawtrio.sessions.entry import SessionEntry, heard_from, transcript_name
+from clawtrio.sessions.entry import SessionEntry, transcript_name, with_last_chat
 from clawtrio.sessions.transcript import new_entry_id
 
 # A message whose turn has been interrupted this often may be what crashes the gateway, so it is parked.
@@ -29,7 +29,7 @@ class Claim(msgspec.Struct, frozen=True):
 
     works: tuple[Work, ...]
     # What the model reads too, but does not answer: system events, and talk that did not mention it.
-    context: tuple[Work, ...]
+    context_works: tuple[Work, ...]
     entry: SessionEntry
     pin: Pin
     rules: QueueRules
@@ -80,14 +80,14 @@ def _begin(tx: Transaction, queued: list[inbox.Row]) -> Claim:
     entry = tx.entry_for(first)
     rules = rules_for_work(tx.snapshot, first, entry)
     works = tuple(row.work for row in next_batch(queued, rules))
-    context = tuple(row.work for row in inbox.in_state(tx.db, first.session_key, CONTEXT))
+    context_works = tuple(row.work for row in inbox.in_state(tx.db, first.session_key, CONTEXT))
     name = transcript_name(first.session_key, entry)
     pin = Pin(entry.session_id, name, new_entry_id())
-    tx.claim(works + context, pin)
+    tx.claim(works + context_works, pin)
     tx.step([work.id for work in works], "started", f"{len(works)} messages in one turn" if works[1:] else "")
 
     if message := works[-1].message:
-        entry = heard_from(entry, message)
+        entry = with_last_chat(entry, message)
     entry = replace(
         entry,
         # A heartbeat must not keep an idle session from ending.
@@ -98,17 +98,17 @@ def _begin(tx: Transaction, queued: list[inbox.Row]) -> Claim:
     tx.put_entry(first.agent_id, first.session_key, entry)
     if first.options.new_session and first.origin == "chat":
         tx.say(first.reply_to, "New session started.")
-    return Claim(works, context, entry, pin, rules, resumed=False)
+    return Claim(works, context_works, entry, pin, rules, resumed=False)
 
 
 def _resume(tx: Transaction, queued: list[inbox.Row], pin: Pin) -> Claim:
     works = tuple(row.work for row in queued if row.pin)
     first = works[0]
-    context = tuple(row.work for row in inbox.in_state(tx.db, first.session_key, CONTEXT) if row.pin)
+    context_works = tuple(row.work for row in inbox.in_state(tx.db, first.session_key, CONTEXT) if row.pin)
     tx.claim(works, pin)
     tx.step([work.id for work in works], "started", "again, after an interruption")
     entry = tx.entry(first.agent_id, first.session_key) or SessionEntry(pin.session_id, tx.now)
-    return Claim(works, context, entry, pin, rules_for_work(tx.snapshot, first, entry), resumed=True)
+    return Claim(works, context_works, entry, pin, rules_for_work(tx.snapshot, first, entry), resumed=True)
 
 
 def _tell_parked(tx: Transaction, works: list[Work], cause: str) -> None:

@@ -59,7 +59,7 @@ from clawtrio.messages import Address, Inbound
 from clawtrio.runtime.queue.replies import deliveries, may_send
 from clawtrio.runtime.queue.rules import QueueRules, rules_for_work
 from clawtrio.runtime.snapshot import Snapshot
-from clawtrio.sessions.entry import SessionEntry, begin_session, heard_from
+from clawtrio.sessions.entry import SessionEntry, begin_session, with_last_chat
 from clawtrio.sessions.reset import is_fresh
 
 log = logging.getLogger(__name__)
@@ -267,7 +267,7 @@ class Transaction:
         """Whether the session may write to that chat. Give `message` if no turn has recorded its chat yet."""
         entry = self.entry(agent_id, session_key)
         if message:
-            entry = heard_from(entry or begin_session(None, self.now), message)
+            entry = with_last_chat(entry or begin_session(None, self.now), message)
         return may_send(self.snapshot.config.session.send_policy, session_key, entry, to)
 
     # Traces, which `clawtrio why` shows

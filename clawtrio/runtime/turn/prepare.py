@@ -29,7 +29,7 @@ class Prepared(msgspec.Struct, frozen=True):
 
     model: MeteredModel
     tools: TracedTools
-    context: Context
+    tool_context: Context
     system: str
 
 

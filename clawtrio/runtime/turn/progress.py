@@ -109,13 +109,13 @@ class Progress:
             nursery.cancel_scope.cancel()
 
     def _start_typing_and_draft(self, nursery: trio.Nursery) -> None:
-        if not (self._work.message and self._to and (sender := self._workers.of(self._to))):
+        if not (self._work.message and self._to and (worker := self._workers.of(self._to))):
             return
-        if isinstance(sender.channel, ShowsTyping):
-            nursery.start_soon(self._keep_typing, sender, sender.channel)
+        if isinstance(worker.channel, ShowsTyping):
+            nursery.start_soon(self._keep_typing, worker, worker.channel)
         stream_mode = self._snapshot.account(self._to).draft_mode()
-        if not self._sends_pieces and stream_mode != "off" and isinstance(sender.channel, Edits):
-            nursery.start_soon(self._keep_draft, sender, self._to, stream_mode == "block")
+        if not self._sends_pieces and stream_mode != "off" and isinstance(worker.channel, Edits):
+            nursery.start_soon(self._keep_draft, worker, self._to, stream_mode == "block")
 
     async def waiting(self, progress: str) -> None:
         """Report on the model's download. The API sees each report, and a chat only the first."""
@@ -178,7 +178,7 @@ class Progress:
         self._grew = trio.Event()
         return "".join(self._parts)
 
-    async def _keep_typing(self, sender: OutboxWorker, channel: ShowsTyping) -> None:
+    async def _keep_typing(self, worker: OutboxWorker, channel: ShowsTyping) -> None:
         session, defaults = self._snapshot.config.session, self._snapshot.config.agents.defaults
         if self._typing_mode == "never" or not (message := self._claim.works[-1].message):
             return
@@ -187,11 +187,11 @@ class Progress:
             await self._has_text.wait()
         interval = session.typing_interval_seconds or defaults.typing_interval_seconds
         while True:
-            await sender.best_effort(partial(channel.show_typing, message))
+            await worker.best_effort(partial(channel.show_typing, message))
             await trio.sleep(interval or channel.typing_seconds * 0.9)
 
-    async def _keep_draft(self, sender: OutboxWorker, to: Address, whole_paragraphs: bool) -> None:
-        assert isinstance(sender.channel, Edits)
+    async def _keep_draft(self, worker: OutboxWorker, to: Address, whole_paragraphs: bool) -> None:
+        assert isinstance(worker.channel, Edits)
         await self._grew.wait()
         await trio.sleep(FIRST_DRAFT_SECONDS)
         shown = ""
@@ -199,11 +199,11 @@ class Progress:
             text = preview_text(streamed := await self._next_text())
             text = text.rpartition("\n\n")[0] if whole_paragraphs else text
             first_chunk = next(iter(chunks(self._snapshot.config, to, text)), shown)
-            pause = sender.channel.edit_interval(to)
+            pause = worker.channel.edit_interval(to)
             try:
                 if first_chunk != shown:
                     draft = Outbound(to, new_key(), first_chunk, reply_to=self._quote(to, streamed))
-                    if await self._show(sender, draft):
+                    if await self._show(worker, draft):
                         shown = first_chunk
                     else:
                         self._grew.set()
@@ -221,8 +221,8 @@ class Progress:
         current = message.message_id if message and tags.reply_to_current else None
         return tags.reply_to or current or quoted_id(self._snapshot.account(to), self._claim.works)
 
-    async def _show(self, sender: OutboxWorker, draft: Outbound) -> bool:
-        draft_id = await sender.show_draft(draft, self._draft_id)
+    async def _show(self, worker: OutboxWorker, draft: Outbound) -> bool:
+        draft_id = await worker.show_draft(draft, self._draft_id)
         if draft_id and draft_id != self._draft_id:
             self._draft_id = draft_id
             claim = self._claim

@@ -118,12 +118,12 @@ class TurnRun:
             prepared = await self._parts.preparer.prepare(session, claim.works, progress.tool_printed)
             turn = Turn(
                 claim.pin.entry_id,
-                await self._user_message(prepared.context, claim.works, claim.context),
+                await self._user_message(prepared.tool_context, claim.works, claim.context_works),
                 prepared.system,
                 session.thinking,
                 claim.resumed,
                 session.context_settings,
-                partial(self._steering, prepared.context),
+                partial(self._steering, prepared.tool_context),
             )
             transcript = await session.transcript(self._parts.transcripts, claim.pin)
             # Time spent waiting for a full disk does not count against the turn.
@@ -165,7 +165,7 @@ class TurnRun:
         files = []
         if self._to and whole.media:
             # The tool policy for reading these files is that of the model that named them.
-            context = with_model(prepared.context, author_of(result.last, model))
+            context = with_model(prepared.tool_context, author_of(result.last, model))
             files = await self._attach(context, whole.media, self._to)
         return Answer(outcome, unsent, files, result, model)
 
@@ -190,9 +190,9 @@ class TurnRun:
         if tx.finish(answered, answer.outcome) and work.reply_to and chat_is_told:
             self._reply(tx, answered, answer)
         if status == "ok":
-            tx.finish(claim.context, answer.outcome)
+            tx.finish(claim.context_works, answer.outcome)
         else:
-            tx.unclaim(claim.context)
+            tx.unclaim(claim.context_works)
         entry = tx.entry(work.agent_id, work.session_key)
         if entry and entry.session_id == claim.pin.session_id and answer.result and answer.model:
             tx.put_entry(work.agent_id, work.session_key, _with_usage(entry, answer.result, answer.model))

@@ -77,13 +77,13 @@ class Messenger:
 
     async def _react(self, context: Context, asked: Message) -> object:
         here, message_id = context.caller.address, asked.message_id or context.caller.message_id
-        sender = self._workers.of(here) if here else None
-        if not (here and message_id and asked.emoji and sender and isinstance(sender.channel, Reacts)):
+        worker = self._workers.of(here) if here else None
+        if not (here and message_id and asked.emoji and worker and isinstance(worker.channel, Reacts)):
             raise ToolError("A reaction needs an emoji, and a message in this turn's own chat.")
         author = context.caller.senders[-1] if context.caller.senders else Sender(here.chat_id)
         message = Inbound(here, message_id, author, "", 0, "dm", here.chat_id)
         try:
-            await sender.channel.react(message, asked.emoji, remove=asked.remove)
+            await worker.channel.react(message, asked.emoji, remove=asked.remove)
         except (SendFailed, SendRefused) as failure:
             raise ToolError(str(failure)) from None
         return {"status": "ok"}
