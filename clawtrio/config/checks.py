@@ -186,9 +186,17 @@ def _check_shared_sessions(
 
 
 def _check_accounts(config: Config) -> Iterator[str]:
+    by_prefix = {prefix: each for each in channel_types() for prefix in (each.name, *each.aliases)}
     for channel in channel_types():
         for account_id, account in channel.accounts(config).items():
             yield from channel.advice(account_id, account)
+            for entry in account.allow_from:
+                prefix, colon, _ = channel.canonical_id(entry).lower().partition(":")
+                if colon and (other := by_prefix.get(prefix)):
+                    yield (
+                        f'{channel.config_path(config, account_id)}.allowFrom holds "{entry}", an id on '
+                        f"{other.label}, which admits nobody here. Move it there, or remove its prefix."
+                    )
 
 
 def _suggest(word: str, known: set[str]) -> str:

@@ -1,5 +1,6 @@
 import pytest
 
+from clawtrio.config import config_from_dict
 from clawtrio.config.checks import advice
 
 CHANNELS = {"telegram": {"botToken": "1", "accounts": {"shop": {"botToken": "2"}}}, "whatsapp": {}}
@@ -88,3 +89,10 @@ def test_a_bound_agent_that_is_the_default_by_accident(load):
     (line,) = advice(load({**data, "agents": {"list": [{"id": "sales"}]}}))
     assert "every unbound chat" in line
     assert advice(load({**data, "agents": {"list": [{"id": "sales", "default": True}]}})) == []
+
+
+@pytest.mark.parametrize(("entry", "warnings"), [("Discord:123", 1), ("tg:123", 0), ("discord", 0)])
+def test_an_id_of_another_channel_in_an_allowlist(entry, warnings):
+    config = config_from_dict({"channels": {"telegram": {"botToken": "1", "allowFrom": [entry]}}}, environ={})
+    expected = f'channels.telegram.allowFrom holds "{entry}", an id on Discord, which admits nobody here.'
+    assert [line[: len(expected)] for line in advice(config)] == [expected] * warnings
