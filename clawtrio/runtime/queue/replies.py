@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 
+from clawtrio.agent.reply import Reply
 from clawtrio.channels import text_limits
 from clawtrio.channels.chunking import split_markdown
 from clawtrio.config import Config
@@ -59,7 +60,11 @@ def may_send(policy: SendPolicy, session_key: str, entry: SessionEntry | None, t
     return "deny" not in actions and ("allow" in actions or policy.default == "allow")
 
 
-def quoted_id(account: Account, works: Sequence[Work]) -> str | None:
-    """The message that `replyToMode` has an answer quote."""
+def quoted_id(account: Account, works: Sequence[Work], reply: Reply) -> str | None:
+    """The message that an answer quotes: the one that its tags name, or else as `replyToMode` says."""
+    if reply.reply_to:
+        return reply.reply_to
     message = works[-1].message
+    if message and reply.reply_to_current:
+        return message.message_id
     return message.message_id if message and account.reply_mode(message.peer_kind) != "off" else None

@@ -41,13 +41,12 @@ def final_reply(
         text += _usage_footer(
             answer.outcome, works[0].session_key if entry.response_usage == "full" else None
         )
-    current = message.message_id if message and reply.reply_to_current else None
     return deliveries(
         snapshot.config,
         to,
         text,
         files=answer.files,
-        quote=reply.reply_to or current or quoted_id(account, works),
+        quote=quoted_id(account, works, reply),
         quote_all=account.reply_mode(message.peer_kind if message else None) == "all",
         draft_id=draft_id,
     )

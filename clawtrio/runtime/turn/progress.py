@@ -217,9 +217,7 @@ class Progress:
 
     def _quote(self, to: Address, streamed: str) -> str | None:
         """An edit cannot change what a message quotes, so the draft has to follow the reply's tags."""
-        tags, message = parse_reply(streamed), self._claim.works[-1].message
-        current = message.message_id if message and tags.reply_to_current else None
-        return tags.reply_to or current or quoted_id(self._snapshot.account(to), self._claim.works)
+        return quoted_id(self._snapshot.account(to), self._claim.works, parse_reply(streamed))
 
     async def _show(self, worker: OutboxWorker, draft: Outbound) -> bool:
         draft_id = await worker.show_draft(draft, self._draft_id)
