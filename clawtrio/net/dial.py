@@ -11,6 +11,7 @@ import trio
 from clawtrio.net.errors import HttpError
 from clawtrio.net.urls import Origin
 
+# A filter may block: it is called in a thread.
 AddressFilter = Callable[[ipaddress.IPv4Address | ipaddress.IPv6Address], bool]
 
 # A link that died silently is noticed after 30 + 3 x 10 seconds. Not every system has every option.
@@ -62,7 +63,9 @@ async def _connect_vetted(origin: Origin, allow: AddressFilter) -> trio.SocketSt
     """Connect to the very address that was vetted: a second look-up could give another."""
     found = await trio.socket.getaddrinfo(origin.host, origin.port, type=socket.SOCK_STREAM)
     addresses = [str(entry[4][0]) for entry in found]
-    allowed = [address for address in addresses if allow(_plain_address(address))]
+    allowed = await trio.to_thread.run_sync(
+        lambda: [each for each in addresses if allow(_plain_address(each))]
+    )
     if not allowed:
         raise HttpError("forbidden", f"{origin} is at an address that may not be contacted")
     failure = OSError("no answer")

@@ -5,6 +5,8 @@ The ranges are listed here because `ipaddress.is_global` differs between Python 
 
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 
+from clawtrio.net.own_networks import own_networks
+
 _RESERVED_V4 = [
     IPv4Network(network)
     for network in (
@@ -32,11 +34,15 @@ _NAT64 = IPv6Network("64:ff9b::/96")
 
 
 def is_public(address: IPv4Address | IPv6Address) -> bool:
-    """An IPv6 address that stands for an IPv4 one is judged as that one."""
+    """An IPv6 address that stands for an IPv4 one is judged as that one. Reading our networks blocks."""
     if isinstance(address, IPv4Address):
         return not any(address in network for network in _RESERVED_V4)
     if address in _NAT64:
         return is_public(IPv4Address(address.packed[-4:]))
-    if (embedded := address.ipv4_mapped or address.sixtofour) is not None:
-        return is_public(embedded)
+    if address.ipv4_mapped is not None:
+        return is_public(address.ipv4_mapped)
+    if any(address in network for network in own_networks()):
+        return False
+    if address.sixtofour is not None:
+        return is_public(address.sixtofour)
     return address in _GLOBAL_V6 and not any(address in network for network in _RESERVED_V6)
