@@ -7,6 +7,7 @@ import math
 import re
 from collections.abc import Mapping
 from functools import cache
+from itertools import islice
 from pathlib import Path
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin
@@ -16,9 +17,10 @@ from msgspec import NODEFAULT
 
 from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.paths import expand_home
+from clawtrio.config.restrictions import lost_restrictions
 from clawtrio.config.schema.base import Aliases, Section
 from clawtrio.config.tree import MAX_REPORTED, Node, Report, format_path
-from clawtrio.config.typos import judge_unknown_key, nearest
+from clawtrio.config.typos import nearest, restricting_key_meant
 from clawtrio.config.variables import substitute, unset_variable
 
 S = TypeVar("S", bound=Section)
@@ -83,8 +85,7 @@ class Decoder:
                 name, annotation = keys.fields[key]
                 values[name] = self._value(shape_of(annotation), child, (*path, key))
             elif key in keys.unsupported:
-                if not _switched_off(child) and child.plain() not in keys.harmless.get(key, ()):
-                    self._report.warn(child, (*path, key), "not supported by clawtrio, ignored.")
+                self._unsupported(child, (*path, key), keys.harmless.get(key, ()))
             elif cls.other_keys:
                 shape = shape_of(get_args(cls.__annotations__[cls.other_keys])[1])
                 values.setdefault(cls.other_keys, {})[key] = self._value(shape, child, (*path, key))
@@ -98,8 +99,30 @@ class Decoder:
     def _unknown(self, key: str, node: Node, section: KeyPath, keys: Keys) -> None:
         if len(self._report.errors) > MAX_REPORTED:
             return
-        fatal, message = judge_unknown_key(key, section, [*keys.fields, *keys.unsupported])
-        (self._report.error if fatal else self._report.warn)(node, (*section, key), message)
+        path, known = (*section, key), [*keys.fields, *keys.unsupported]
+        if meant := restricting_key_meant(key, section, known):
+            message = (
+                f'unknown key, too close to one that restricts access to ignore. Did you mean "{meant}"?'
+            )
+            self._report.error(node, path, message)
+        elif not self._refuse_restrictions(node, path, is_listed=False):
+            meant = nearest(key, known)
+            self._report.warn(
+                node, path, "unknown key, ignored." + (f' Did you mean "{meant}"?' if meant else "")
+            )
+
+    def _unsupported(self, node: Node, path: KeyPath, harmless: tuple[Any, ...]) -> None:
+        if node.plain() in harmless or self._refuse_restrictions(node, path, is_listed=True):
+            return
+        if not _switched_off(node):
+            self._report.warn(node, path, "not supported by clawtrio, ignored.")
+
+    def _refuse_restrictions(self, node: Node, path: KeyPath, *, is_listed: bool) -> bool:
+        """Whether a key that we would ignore held any."""
+        lost = list(islice(lost_restrictions(path, node, is_listed=is_listed), MAX_REPORTED))
+        for inner_path, inner, message in lost:
+            self._report.error(inner, inner_path, message)
+        return bool(lost)
 
     def _value(self, shape: Shape, node: Node, path: KeyPath) -> Any:
         kind, value = shape.kind, node.value

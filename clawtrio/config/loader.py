@@ -120,10 +120,10 @@ def _build(
         environment=environment,
         default_workspace=default_workspace(paths),
     )
+    config = msgspec.structs.replace(config, merged_accounts=merge_accounts(config, root, report))
     enforce_rules(config, root, report)
-    merged = merge_accounts(config, root, report)
     report.raise_errors()
-    return msgspec.structs.replace(config, merged_accounts=merged, warnings=tuple(report.warnings))
+    return msgspec.structs.replace(config, warnings=tuple(report.warnings))
 
 
 def is_absent(file: Path) -> bool:

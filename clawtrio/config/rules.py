@@ -1,11 +1,14 @@
 """Rules that involve more than one value."""
 
 import os
+from itertools import islice
 
 from clawtrio.config.agents import agent_ids, normalise_agent_id, resolve_agent
+from clawtrio.config.deny_lists import missed_denials
 from clawtrio.config.editing.spans import KeyPath
+from clawtrio.config.restrictions import channel_switched_off
 from clawtrio.config.schema.root import Config
-from clawtrio.config.tree import Node, Report
+from clawtrio.config.tree import MAX_REPORTED, Node, Report
 from clawtrio.config.variables import unset_variable
 
 
@@ -23,6 +26,13 @@ def enforce_rules(config: Config, root: Node, report: Report) -> None:
     for path, value in _needed_by_everything(config):
         if name := unset_variable(value):
             refuse(path, f"needs the variable {name}, which is not set.")
+
+    for path, message in islice(missed_denials(config), MAX_REPORTED + 1):
+        refuse(path, message)
+
+    for channel, running in config.merged_accounts.items():
+        if running and (switch := channel_switched_off(root, channel)):
+            refuse(*switch)
 
     owners: dict[str, str] = {}
     # Only a configured agentDir can collide, and most configs have none.

@@ -11,9 +11,9 @@ import trio
 
 from clawtrio import jsonio
 from clawtrio.config import Config
+from clawtrio.config.node_commands import APPROVALS_GET, APPROVALS_SET
 from clawtrio.config.paths import expand_home
 from clawtrio.errors import UserError
-from clawtrio.gateway.nodes.commands import APPROVALS_GET, APPROVALS_SET
 from clawtrio.gateway.nodes.wire import SetApprovalsParams, SystemRunParams, SystemRunResult
 from clawtrio.node.gate import permitted
 from clawtrio.protocol import MAX_FRAME_BYTES, decode

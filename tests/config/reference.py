@@ -12,7 +12,8 @@ INTRODUCTION = """\
 Every key that clawtrio reads, with its type and default. [Configuration](../config.md) explains the file, and
 links to the page that says what each section does. An empty default means unset: the value is inherited, or
 chosen as that page says. `[]` stands for each item of a list and `*` for a name of your choosing. Keys
-listed as not supported load with a warning.
+listed as not supported load with a warning, unless their value is a
+[restriction](../config.md#restrictions-are-never-ignored).
 
 `python -m tests.config.reference` writes this page from `clawtrio/config/schema/`, and a test holds the two
 together.

@@ -41,9 +41,12 @@ def test_a_binding_that_will_surprise_is_named(load, bindings, expected):
 @pytest.mark.parametrize(
     ("config", "expected"),
     [
-        ({"tools": {"deny": ["exce"]}}, 'tools.deny holds "exce"'),
-        ({"agents": {"list": [{"id": "a", "tools": {"deny": ["group:runtim"]}}]}}, 'mean "group:runtime"'),
-        ({"channels": {"telegram": {"groups": {"*": {"tools": {"deny": ["web-fetch"]}}}}}}, "groups.*.tools"),
+        ({"tools": {"allow": ["exce"]}}, 'tools.allow holds "exce"'),
+        ({"agents": {"list": [{"id": "a", "tools": {"allow": ["group:runtim"]}}]}}, 'mean "group:runtime"'),
+        (
+            {"channels": {"telegram": {"groups": {"*": {"tools": {"allow": ["web-fetch"]}}}}}},
+            "groups.*.tools",
+        ),
         ({"messages": {"queue": {"byChannel": {"Telegram": "steer"}}}}, 'Did you mean "telegram"?'),
         ({"agents": {"defaults": {"userTimezone": "Berlin"}}}, "no time zone"),
     ],

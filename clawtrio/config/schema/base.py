@@ -38,7 +38,8 @@ class Section(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     A subclass adds to the `unsupported`, `harmless` and `bookkeeping` of its bases.
     """
 
-    # Keys that Clawdbot knows and we do not act on, separated by spaces. They load with a warning.
+    # Keys that Clawdbot knows and we do not act on, separated by spaces. They load with a warning,
+    # unless `restrictions.py` finds that the value restricts something.
     unsupported: ClassVar[str] = ""
     # Values of those keys that ask for what happens anyway, and so need no warning.
     harmless: ClassVar[Mapping[str, tuple[Any, ...]]] = {}

@@ -5,8 +5,8 @@ from typing import Annotated
 
 import msgspec
 
+from clawtrio.config.node_commands import APPROVALS_GET, APPROVALS_SET
 from clawtrio.gateway.api import ApiCall
-from clawtrio.gateway.nodes.commands import APPROVALS_GET, APPROVALS_SET
 from clawtrio.gateway.nodes.invoker import read_as
 from clawtrio.gateway.nodes.wire import SetApprovalsParams
 from clawtrio.protocol import ApiError, Name, Ok, Params, Shape

@@ -9,10 +9,10 @@ from msgspec.structs import asdict
 
 from clawtrio.clock import now_ms
 from clawtrio.config import Config, agent_ids
+from clawtrio.config.node_commands import APPROVALS_GET, APPROVALS_SET
 from clawtrio.gateway.api import ApiCall
 from clawtrio.gateway.auth.scopes import ADMIN
 from clawtrio.gateway.methods.node_events import handle_event
-from clawtrio.gateway.nodes.commands import APPROVALS_GET, APPROVALS_SET
 from clawtrio.gateway.nodes.invoker import TIMEOUT_SECONDS
 from clawtrio.gateway.nodes.selection import NodeInfo
 from clawtrio.gateway.nodes.wire import InvokeResult

@@ -1,29 +1,19 @@
 """Which commands a node may be sent."""
 
+from clawtrio.config.node_commands import ANDROID, ANY_PLATFORM, COMPUTER, PHONE
 from clawtrio.config.schema.gateway import Nodes
 from clawtrio.gateway.auth.connect import ClientInfo, ConnectParams
 
-APPROVALS_GET = "system.execApprovals.get"
-APPROVALS_SET = "system.execApprovals.set"
 # A node with this capability checks a command against its allowlist when `system.run` asks it to.
 ALLOWLIST_CAP = "exec.allowlist"
 # What a node answers when a command may run only with a person's approval.
 NEEDS_APPROVAL = "SYSTEM_RUN_DENIED: approval required"
 
-_COMPUTER = {"system.run", "system.which", "system.notify", APPROVALS_GET, APPROVALS_SET, "browser.proxy"}
-_CANVAS = ("present", "hide", "navigate", "eval", "snapshot", "a2ui.push", "a2ui.pushJSONL", "a2ui.reset")
-_PHONE = {f"canvas.{action}" for action in _CANVAS} | {
-    "camera.list",
-    "camera.snap",
-    "camera.clip",
-    "screen.record",
-    "location.get",
-}
 _BY_PLATFORM = (
-    (("ios", "iphone", "ipad"), _PHONE),
-    (("android",), _PHONE | {"sms.send"}),
-    (("mac", "darwin"), _PHONE | _COMPUTER),
-    (("linux", "win"), _COMPUTER),
+    (("ios", "iphone", "ipad"), PHONE),
+    (("android",), ANDROID),
+    (("mac", "darwin"), PHONE | COMPUTER),
+    (("linux", "win"), COMPUTER),
 )
 
 
@@ -56,4 +46,4 @@ def _platform_defaults(client: ClientInfo) -> set[str]:
         for starts, commands in _BY_PLATFORM:
             if name.strip().lower().startswith(starts):
                 return commands
-    return _PHONE | _COMPUTER | {"sms.send"}
+    return ANY_PLATFORM

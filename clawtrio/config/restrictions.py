@@ -1,0 +1,219 @@
+"""Decides whether a key that clawtrio does not act on asks for a restriction. Ignoring one would fail open.
+
+A key that Clawdbot or OpenClaw defines is judged by `_KNOWN`. Any other is judged by the words in its name
+and by its value, and so are the keys inside it. Switching off a feature that we lack restricts nothing.
+"""
+
+import re
+from collections.abc import Callable, Iterator
+from fnmatch import fnmatchcase
+from typing import Any
+
+from clawtrio.config.editing.spans import KeyPath
+from clawtrio.config.tool_names import GROUPS, TOOLS
+from clawtrio.config.tree import Node
+
+# Our own keys that restrict access. In a place that does not have them, they would do nothing.
+ACCESS_KEYS = frozenset(
+    {"allowFrom", "groupAllowFrom", "dmPolicy", "groupPolicy", "dmScope", "deny", "sandbox", "tools"}
+)
+
+_OFF = (False, "false", "off", "no", "none", "never", "disabled", "deny")
+_CLOSED_VALUES = ("deny", "allowlist", "readonly", "read-only")
+_DENYING_WORDS = frozenset(
+    "deny denied denylist blocked blocklist blacklist disallow disallowed exclude excluded forbid forbidden "  # noqa: SIM905
+    "disable disabled restrict restricted only readonly require strict".split()
+)
+_ALLOWING_WORDS = frozenset({"allow", "allowed", "allowlist", "whitelist", "enable", "enabled"})
+# A key with one of these words opens what is closed by default, so that no value of it restricts.
+_OPENING_WORDS = frozenset({"also", "dangerously", "insecure", "unsafe", "private", "origins", "fallback"})
+
+_FILES = 'Confine files with sandbox.mode: "all", or set tools.deny: ["group:fs"].'
+_NO_MESSAGE_TOOL = 'Set tools.deny: ["message"], for all chats or in a group\'s tools.'
+_TLS = "The gateway has no TLS of its own. Keep it on loopback, behind a TLS proxy, a VPN or an SSH tunnel."
+
+
+def _is_off(value: Any) -> bool:
+    if isinstance(value, dict):
+        return _is_off(value.get("enabled")) or _is_on(value.get("disabled"))
+    # A variable may hold either value, so it counts as the one that restricts.
+    return value.strip().lower() in _OFF or "${" in value if isinstance(value, str) else value in _OFF
+
+
+def _is_on(value: Any) -> bool:
+    if isinstance(value, dict):
+        return _is_on(value["enabled"]) if "enabled" in value else bool(value)
+    return bool(value) and (value.strip().lower() if isinstance(value, str) else value) not in _OFF
+
+
+def _always(value: Any) -> bool:
+    return True
+
+
+def _never(value: Any) -> bool:
+    return False
+
+
+def _turns_off(*keys: str) -> Callable[[Any], bool]:
+    return lambda value: isinstance(value, dict) and any(_is_off(value.get(key)) for key in keys)
+
+
+def _narrows(value: Any) -> bool:
+    return isinstance(value, list) and "*" not in value
+
+
+# Patterns of paths without their list indexes; which values restrict; and what we support instead.
+# The first row that matches decides.
+_KNOWN: tuple[tuple[str, Callable[[Any], bool], str], ...] = (
+    ("gateway.tls gateway.ssl gateway.https", _is_on, _TLS),
+    ("gateway.remote.tlsFingerprint", _is_on, "Use a wss:// URL with a certificate that this host trusts."),
+    ("gateway.auth.enabled", _is_on, "Set gateway.auth.token."),
+    ("logging.redactPatterns", _is_on, 'To keep text out of the log, set logging.level: "silent".'),
+    ("agents.entries", _always, 'Write agents.list: [{id: "..."}].'),
+    ("agents.*.skills", _narrows, "Set skills.entries.<name>.enabled: false, or a group's skills."),
+    ("agents.defaults.subagents.allowAgents", _never, ""),
+    ("*sandbox.enabled", _is_on, 'Set sandbox.mode: "all".'),
+    (
+        "budget agents.*.budget.* people.*.budget.*",
+        _always,
+        "An agent's budget takes dailyTokens, dailyUsd and monthlyUsd.",
+    ),
+    (
+        "bindings.match.* hooks.mappings.match.* *.rules.match.*",
+        _always,
+        "The rule would match more without it: narrow it with the keys in the config reference.",
+    ),
+    (
+        "bindings.session",
+        lambda value: isinstance(value, dict) and value.get("dmScope") not in (None, "main"),
+        "Set session.dmScope, which applies to all bindings.",
+    ),
+    ("*tools.fs.workspaceOnly *tools.exec.applyPatch.workspaceOnly", _is_on, _FILES),
+    ("*tools.exec.mode", lambda value: value != "full", "Set tools.exec.security and tools.exec.ask."),
+    ("browser.attachOnly", _is_on, "With browser.cdpUrl set, no browser is started."),
+    ("channels.*.topics.*.agentId", _always, 'Bind the peer "<group>:topic:<n>" in bindings.'),
+    ("channels.*.proxy", _is_on, "Connections are direct. Point apiRoot at a relay, or use a VPN."),
+    ("channels.*.actions", _turns_off("sendMessage", "messages", "reactions"), _NO_MESSAGE_TOOL),
+    ("channels.*.reactionLevel", lambda value: value in ("off", "ack"), _NO_MESSAGE_TOOL),
+    ("channels.*.heartbeat", _turns_off("showAlerts"), 'Set the agent\'s heartbeat.target, or "none".'),
+    ("channels.*.roles channels.*.users", _is_on, "List people in allowFrom, or in a server's users."),
+    # Both ask for the default: a group needs a mention, and bots are ignored.
+    ("channels.*.requireMention channels.*.allowBots", _never, ""),
+    ("web", _is_off, "Set enabled: false in the channel's section."),
+    ("plugins.slots", _turns_off("memory"), 'Set tools.deny: ["group:memory"].'),
+    ("plugins.entries.memory-core", _is_off, 'Set tools.deny: ["group:memory"].'),
+)
+# Objects that describe something we lack as a whole, or something other than access.
+_UNJUDGED = "acp secrets update.* models.*.compat.* gateway.tailscale.* plugins.entries.*"
+# What to use in place of a guessed restriction, by where it stands.
+_INSTEAD = (
+    ("*heartbeat.*", 'To stop heartbeats, set every: "0m".'),
+    ("*mcp.*", 'Set enabled: false on a server, or tools.deny: ["<server>__<tool>"].'),
+    ("*tools.exec.*", 'Set tools.exec.security, or tools.deny: ["exec"].'),
+    ("*tools.fs.*", _FILES),
+    ("*sandbox.*", "Set sandbox.mode, sandbox.workspaceAccess or a key of sandbox.docker."),
+    ("*tools.* *toolsBySender.* *subagents.*", "Name the tools in tools.allow or tools.deny."),
+    ("channels.*", "Set enabled, dmPolicy, allowFrom or groupPolicy, or list the groups."),
+    ("browser.*", 'Set browser.enabled: false, or tools.deny: ["browser"] for an agent.'),
+    ("hooks.*", "Remove the mapping, or set hooks.enabled: false."),
+    ("skills.*", "Set skills.entries.<name>.enabled: false."),
+    ("bindings.* agents.list.enabled agents.list.disabled", "Remove the whole entry."),
+    ("*", "Limit tools with tools.deny, and people with a channel's allowFrom."),
+)
+# Sections where `enabled: false` would take away access or a power. Elsewhere it is a preference.
+_SWITCHABLE = (
+    "*tools.* *mcp.* *heartbeat.* *subagents.* channels.* bindings.* browser.* hooks.* skills.* commands.* "
+    "gateway.* people.* models.providers.* agents.list.enabled"
+)
+
+
+def lost_restrictions(path: KeyPath, node: Node, *, is_listed: bool) -> Iterator[tuple[KeyPath, Node, str]]:
+    """The restrictions in an ignored key, with a message for each. A listed key is one in `unsupported`."""
+    if path[-1] in ACCESS_KEYS and not is_listed:
+        yield path, node, "restricts access but has no effect in this place. Move it, or remove it."
+    else:
+        yield from _lost(path, node, guess=not is_listed, in_known_section=True)
+
+
+def _lost(
+    path: KeyPath, node: Node, *, guess: bool, in_known_section: bool
+) -> Iterator[tuple[KeyPath, Node, str]]:
+    if node.value is None:
+        return
+    place, value = ".".join(key for key in path if isinstance(key, str)), node.plain()
+    for patterns, restricts, instead in _KNOWN:
+        if _matches(place, patterns):
+            if restricts(value):
+                yield path, node, _message(instead)
+            return
+    # An unknown key of `channels` is a channel that we lack, with all of its settings.
+    if not guess or _matches(place, _UNJUDGED) or (path[:-1] == ("channels",) and isinstance(value, dict)):
+        return
+    if tool := _tool_switched_off(place, value, in_known_section):
+        yield path, node, _message(f'Set tools.deny: ["{tool}"].')
+    elif _looks_restricting(place, value, in_known_section):
+        yield path, node, _message(next(text for patterns, text in _INSTEAD if _matches(place, patterns)))
+    elif isinstance(node.value, dict | list) and not _is_off(value):
+        children = node.value.items() if isinstance(node.value, dict) else enumerate(node.value)
+        for key, child in children:
+            if isinstance(key, str) or isinstance(child.value, dict):
+                yield from _lost((*path, key), child, guess=True, in_known_section=False)
+
+
+def _tool_switched_off(place: str, value: Any, in_known_section: bool) -> str | None:
+    """The tool or group in the likes of `tools.exec.enabled: false` and `tools.cron: false`."""
+    *outer, name = place.split(".")
+    if name in ("enabled", "disabled") and outer:
+        name, value = outer.pop(), {name: value}
+    if not in_known_section or not _is_off(value) or not (outer[-1:] == ["tools"] or isinstance(value, dict)):
+        return None
+    if name == "gateway" or outer[-1:] in (["servers"], ["entries"], ["accounts"]):
+        return None
+    return next((each for each in (name, f"group:{name}") if each in TOOLS or each in GROUPS), None)
+
+
+def _looks_restricting(place: str, value: Any, in_known_section: bool) -> bool:
+    key = place.rpartition(".")[2]
+    words = {word.lower() for word in re.findall(r"[A-Z]?[a-z]+|[A-Z]+", key)}
+    if words & _OPENING_WORDS and not words & _DENYING_WORDS - {"disable"}:
+        return False
+    if words & _DENYING_WORDS:
+        # An unknown object with `disabled: true` is a feature that we lack, switched off.
+        return _is_on(value) and (in_known_section or key != "disabled")
+    if words & {"enable", "enabled"}:
+        return in_known_section and _matches(place, _SWITCHABLE) and (_is_off(value) or _narrows(value))
+    if words & _ALLOWING_WORDS:
+        return _narrows(value) or (not isinstance(value, dict) and _is_off(value))
+    if key in ("dmPolicy", "groupPolicy"):
+        return bool(value != "open")
+    return isinstance(value, str) and value.strip().lower() in _CLOSED_VALUES
+
+
+def channel_switched_off(root: Node, channel: str) -> tuple[KeyPath, str] | None:
+    """Clawdbot's channels are plugins, so its `plugins` section can stop one that we would run."""
+
+    def written(*path: str) -> Any:
+        node: Node | None = root
+        for key in path:
+            node = node and node.child(key)
+        return node and node.plain()
+
+    allow, deny = written("plugins", "allow"), written("plugins", "deny")
+    # OpenClaw runs a channel with `enabled: true` even if the allow list leaves it out.
+    is_wanted = written("channels", channel, "enabled") is True
+    switches: dict[KeyPath, bool] = {
+        ("plugins", "enabled"): _is_off(written("plugins", "enabled")),
+        ("plugins", "entries", channel): _is_off(written("plugins", "entries", channel)),
+        ("plugins", "deny"): isinstance(deny, list) and channel in deny,
+        ("plugins", "allow"): bool(allow) and _narrows(allow) and channel not in allow and not is_wanted,
+    }
+    message = _message(f"To stop {channel}, set channels.{channel}.enabled: false.")
+    return next(((path, message) for path, is_off in switches.items() if is_off), None)
+
+
+def _matches(place: str, patterns: str) -> bool:
+    return any(fnmatchcase(place, pattern) for pattern in patterns.split())
+
+
+def _message(instead: str) -> str:
+    return f"is a restriction that clawtrio cannot apply, so it must be removed. {instead}"
