@@ -158,6 +158,7 @@ async def running_core(config: Config) -> AsyncIterator[tuple[Core, trio.Nursery
         snapshot = Snapshot(config, http, local)
         core = Core(snapshot, journal, http)
         await snapshot.check_budgets()
+        await trio.to_thread.run_sync(snapshot.roster.record_owner)
         await core.mirror.import_newer(snapshot.agents)
         async with trio.open_nursery() as outer:
             # The mirror stops last, so that its final write holds what the others stored as they ended.

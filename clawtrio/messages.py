@@ -110,10 +110,11 @@ Origin = Literal["chat", "api", "agent", "subagent", "cron", "hook", "heartbeat"
 
 
 class Rights(Record, frozen=True):
-    """What access granted when a message was admitted. It stays with the message across a restart."""
+    """Who asked for some work, and what its chat restricts. A role is never stored: it is looked up."""
 
-    # Named in an allowlist or paired, rather than let in by an open policy.
-    owner: bool = False
+    # Someone of the household asked, or the API did. If that person has since been removed, the work is
+    # parked. Without it, work that has no `message` runs as a guest's.
+    trusted: bool = msgspec.field(default=False, name="owner")
     # The chat group's own settings.
     allow_tools: tuple[str, ...] | None = None
     deny_tools: tuple[str, ...] = ()
@@ -121,7 +122,7 @@ class Rights(Record, frozen=True):
     system_prompt: str | None = None
     # How many times the work has been handed from one session to another since a person spoke.
     hops: int = 0
-    # `<channel>:<id>` of that person, whose budget the handed-on work is charged to.
-    payer: str = ""
-    # The chat that is asked when a command needs approval. Handed-on work has no chat of its own.
-    approver: Address | None = None
+    # That person's id, in work that has no `message`. Empty for the API and for a webhook.
+    asker: str = msgspec.field(default="", name="payer")
+    # Whose folder such work uses (see `person.py`). Where it is empty, the session says.
+    home: str = ""

@@ -9,6 +9,7 @@ import msgspec
 
 from clawtrio.conversation import AssistantMessage, ModelInfo, ModelRequest, ToolCall, ToolResult, ToolSpec
 from clawtrio.messages import Address, Attachment, Inbound, Origin, Outbound, Rights, Sender
+from clawtrio.person import Seat
 
 # Channels
 
@@ -179,8 +180,11 @@ class Caller(msgspec.Struct, frozen=True, kw_only=True):
     message_id: str | None = None
     # Everyone whose words are in this turn. Empty for the API, a timer, a hook or another agent.
     senders: tuple[Sender, ...] = ()
-    # What all of them may do.
+    seat: Seat
+    # The chat's restrictions, and who asked. Work that the turn hands on carries it.
     rights: Rights = Rights()
+    # The chat that is asked when a command needs approval. None if no owner has one.
+    approver: Address | None = None
     # The level that `/elevated` or the config asks for. Whether it is granted is the tool's to decide.
     elevated: str | None = None
 

@@ -32,6 +32,9 @@ class SessionKey(msgspec.Struct, frozen=True):
     kind: Kind
     # The id of the thread or forum topic.
     thread: str | None
+    # In a chat's key: the channel, unless `dmScope` leaves it out, and the peer's id without its thread.
+    channel: str | None = None
+    peer: str | None = None
 
     def __str__(self) -> str:
         return self.text
@@ -43,7 +46,7 @@ class SessionKey(msgspec.Struct, frozen=True):
         agent_id, name = "", text.lower()
         if name.startswith("agent:"):
             agent_id, _, name = name.removeprefix("agent:").partition(":")
-        return SessionKey(text, agent_id, name, *_kind_and_thread(name.split(":")))
+        return SessionKey(text, agent_id, name, *_read(name.split(":")))
 
     @staticmethod
     def of(agent_id: str, name: str) -> "SessionKey":
@@ -53,6 +56,11 @@ class SessionKey(msgspec.Struct, frozen=True):
     def is_group(self) -> bool:
         """Whether several people write in it: a group or a server's channel."""
         return self.kind in ("group", "channel")
+
+    @property
+    def is_task(self) -> bool:
+        """Whether it does work for some other session: a job's, a sub-agent's, or one with `for:`."""
+        return self.kind in ("cron", "subagent") or self.name.startswith("for:")
 
     @property
     def listed_kind(self) -> str:
@@ -66,15 +74,19 @@ class SessionKey(msgspec.Struct, frozen=True):
         return SessionKey.of(agent_id, f"for:{self.agent_id}:{self.name}")
 
 
-def _kind_and_thread(parts: list[str]) -> tuple[Kind, str | None]:
+def _read(parts: list[str]) -> tuple[Kind, str | None, str | None, str | None]:
+    """The kind, thread, channel and peer."""
     if parts[0] in _BY_FIRST_PART:
-        return cast(Kind, parts[0]), None
+        return cast(Kind, parts[0]), None, None, None
     while parts[2:] and parts[0] == "for":
         parts = parts[2:]
     kind, rest = _chat_kind(parts)
     # The first of the rest is the peer's id, or the main session's name.
-    marks = (at for at in range(1, len(rest) - 1) if rest[at] in ("thread", "topic"))
-    return kind, next((":".join(rest[at + 1 :]) for at in marks), None)
+    mark = next((at for at in range(1, len(rest) - 1) if rest[at] in ("thread", "topic")), len(rest))
+    thread = ":".join(rest[mark + 1 :]) if rest[mark:] else None
+    if kind == "other":
+        return kind, thread, None, None
+    return kind, thread, None if parts[0] == kind else parts[0], ":".join(rest[:mark])
 
 
 def _chat_kind(parts: list[str]) -> tuple[Kind, list[str]]:

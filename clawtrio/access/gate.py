@@ -4,6 +4,7 @@
 whether an admitted message gets a turn, once its agent and session are known.
 """
 
+from collections.abc import Container
 from functools import cache, partial
 
 import msgspec
@@ -11,6 +12,7 @@ import msgspec
 from clawtrio.access.senders import Senders
 from clawtrio.config import Config
 from clawtrio.config.channel_type import channel_type
+from clawtrio.config.people import listed_ids
 from clawtrio.config.rooms import Listing, RoomRules, Unlisted
 from clawtrio.config.schema.tools import ToolLists
 from clawtrio.messages import Inbound, Sender
@@ -24,8 +26,6 @@ class Admit(msgspec.Struct, frozen=True, kw_only=True):
     setting: str | None
     # May use chat commands.
     authorised: bool
-    # Known by id: in `allowFrom` or paired. A user name, "*" or an open policy does not make an owner.
-    owner: bool = False
     # Whether a message that does not address the bot goes unanswered, and the config path that decides it.
     require_mention: bool = False
     mention_setting: str | None = None
@@ -86,6 +86,7 @@ class Gate:
         self._access = access = self._type.access(account)
         self._anyone_commands = not config.commands.use_access_groups
 
+        self._people = listed_ids(config, channel)
         self._senders = cache(partial(Senders, self._type))
         self._allowed = self._group_allowed = self._senders(account.allow_from)
         self._group_setting = "allowFrom"
@@ -111,7 +112,7 @@ class Gate:
             and value == getattr(account, field.name)
         }
 
-    def screen(self, message: Inbound, paired: frozenset[str]) -> Admit | Pair | Drop:
+    def screen(self, message: Inbound, paired: Container[str]) -> Admit | Pair | Drop:
         """`paired` holds the canonical ids that the owner has approved for this account."""
         sender_id = self._type.canonical_id(message.sender.id)
         if message.peer_kind == "dm":
@@ -131,6 +132,8 @@ class Gate:
 
         if policy != "open" and self._allowed.include(sender_id, sender):
             reason, setting = "the sender is listed", self._setting(self._dm_list_setting)
+        elif sender_id in self._people:
+            reason, setting = "the sender is one of the household", "people"
         elif sender.is_account_owner or is_paired:
             reason, setting = _known_as(sender), None
         elif policy == "open":
@@ -140,8 +143,7 @@ class Gate:
             return Pair(self._drop(reason, self._dm_list_setting))
         else:
             return self._not_listed(sender_id, self._dm_list_setting)
-        owner = self._is_owner(sender, sender_id, is_paired)
-        return Admit(reason=reason, setting=setting, authorised=True, owner=owner)
+        return Admit(reason=reason, setting=setting, authorised=True)
 
     def _screen_in_room(
         self, rules: RoomRules, sender: Sender, sender_id: str, is_paired: bool
@@ -164,12 +166,11 @@ class Gate:
             reason, setting = "the sender is listed", self._setting(list_setting)
         else:
             reason, setting = _known_as(sender), None
-        owner = self._is_owner(sender, sender_id, is_paired)
+        known = is_paired or sender_id in self._people or self._allowed.include(sender_id, sender)
         return Admit(
             reason=reason,
             setting=setting,
-            authorised=self._anyone_commands or listed or owner or self._allowed.include(sender_id, sender),
-            owner=owner,
+            authorised=self._anyone_commands or listed or known,
             require_mention=rules.require_mention is not False,
             mention_setting=self._setting(
                 rules.mention_setting or self._access.rooms.default_mention_setting
@@ -193,9 +194,6 @@ class Gate:
         if isinstance(rules, Unlisted):
             return self._drop(f"{rules.what} is not listed", rules.setting)
         return self._drop("this chat is switched off", rules.off_by) if rules.off_by else rules
-
-    def _is_owner(self, sender: Sender, sender_id: str, is_paired: bool) -> bool:
-        return sender.is_account_owner or is_paired or sender_id in self._allowed.ids
 
     def _may_get_a_code(self, sender: Sender, sender_id: str) -> bool:
         # Sending a bot a code could start an endless exchange.

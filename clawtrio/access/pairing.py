@@ -8,7 +8,7 @@ crash between the two leaves a request that merely expires.
 import contextlib
 import logging
 import secrets
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any
@@ -57,14 +57,15 @@ class Pairing:
         self._shared_approved = ListFile(credentials_dir / f"{shared}-allowFrom.json", "allowFrom")
         self._shared_waiting = ListFile(credentials_dir / f"{shared}-pairing.json", "requests")
         self._lock = credentials_dir / f".{shared}-pairing.lock"
-        self._cache: tuple[object, frozenset[str]] = (None, frozenset())
+        self._cache: tuple[object, Set[str]] = (None, frozenset())
 
-    def paired(self) -> frozenset[str]:
-        """Canonical ids. Costs two `stat` calls while the files are unchanged."""
+    def paired(self) -> Set[str]:
+        """Canonical ids, in the order of their approval. Unchanged files cost two `stat` calls."""
         stamps = (file_stamp(self._approved.path), file_stamp(self._shared_approved.path))
         cached_at, ids = self._cache
         if stamps != cached_at:
-            ids = frozenset(map(self._id, self._approved.read() + self._shared_approved.read())) - {""}
+            approved = map(self._id, self._shared_approved.read() + self._approved.read())
+            ids = dict.fromkeys(filter(None, approved)).keys()
             self._cache = (stamps, ids)
         return ids
 

@@ -6,7 +6,9 @@ import msgspec
 
 from clawtrio.agent.reply import HEARTBEAT_OK, SILENT
 from clawtrio.agent.workspace import WorkspaceFile, is_starter
+from clawtrio.person import Person, Seat
 
+MAX_NAMES = 30
 _SUBAGENT_FILES = ("AGENTS.md", "TOOLS.md")
 _PERSONAL_FILES = ("IDENTITY.md", "USER.md")
 
@@ -21,9 +23,8 @@ class PromptFacts(msgspec.Struct, frozen=True, kw_only=True):
     files: tuple[WorkspaceFile, ...] = ()
     time_zone: str | None = None
     channel: str | None = None
-    is_group: bool = False
-    # Each person has a session, but the agent has one set of notes.
-    shares_notes: bool = False
+    seat: Seat | None = None
+    household: tuple[Person, ...] = ()
     extra_prompt: str | None = None
     skills_index: str | None = None
     sandbox_note: str | None = None
@@ -46,6 +47,7 @@ def system_prompt(facts: PromptFacts) -> str:
         "Your workspace files follow. Act as they say." if files else "",
         *(f"## {file.name}\n{file.text}" for file in files),
         _chat(facts),
+        _people(facts),
         (facts.extra_prompt or "").strip(),
     ]
     return "\n\n".join(filter(None, sections))
@@ -85,11 +87,6 @@ def _environment(facts: PromptFacts) -> str:
             lines.append(
                 "Chats get reset. Save lasting facts in MEMORY.md and daily notes in memory/YYYY-MM-DD.md."
             )
-            if facts.shares_notes:
-                lines.append(
-                    "Other people's chats can read those notes: "
-                    "say whose each fact is, and save nothing private unless asked to."
-                )
         if "memory_search" in facts.tool_names:
             lines.append("Use memory_search before you answer about earlier days, people or plans.")
         elif "read" in facts.tool_names:
@@ -120,9 +117,30 @@ def _chat(facts: PromptFacts) -> str:
     if facts.subagent:
         return ""
     where = f" on {facts.channel}" if facts.channel else ""
-    if facts.is_group:
+    if facts.seat and facts.seat.is_group:
         return (
             f"This is a group chat{where}. Everyone in it reads your replies, so keep private things out. "
             f"Reply {SILENT} when you are not needed."
         )
     return f"This is a direct chat{where}." if where else ""
+
+
+def _people(facts: PromptFacts) -> str:
+    """Who is writing, and who else there is. A guest is told of nobody."""
+    seat = facts.seat
+    if not seat or facts.subagent:
+        return ""
+    if seat.role == "guest":
+        return "You are answering a guest, who is not one of the household." if seat.asker else ""
+    lines = []
+    if seat.person and not seat.is_group:
+        lines.append(f"You are talking with {seat.person.name} ({seat.person.role}).")
+    others = [p.name for p in facts.household if p.role != "guest" and (seat.is_group or p != seat.person)]
+    if others:
+        lines.append(
+            f"{'The' if seat.is_group else 'Also in the'} household: {', '.join(others[:MAX_NAMES])}."
+        )
+        lines.append("Each has their own chats and notes, which you cannot see from here.")
+        if seat.shared and facts.tool_names and not facts.sandbox_note:
+            lines.append(f"What is for all of them, such as a shopping list, goes in {seat.shared}.")
+    return "\n".join(lines)

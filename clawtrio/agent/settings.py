@@ -23,13 +23,12 @@ class ContextSettings(msgspec.Struct, frozen=True, kw_only=True):
     max_steps: int = 50
 
 
-def context_settings(defaults: AgentDefaults, *, private: bool = False) -> ContextSettings:
-    """Notes are read by all of an agent's sessions, so a `private` one is not copied there unasked."""
+def context_settings(defaults: AgentDefaults) -> ContextSettings:
     flush, pruning = defaults.compaction.memory_flush, defaults.context_pruning
     return ContextSettings(
         max_tokens=defaults.context_tokens,
         reserve_tokens=defaults.compaction.reserve_tokens_floor,
-        flush=not private if flush.enabled is None else flush.enabled,
+        flush=flush.enabled is not False,
         flush_margin_tokens=flush.soft_threshold_tokens,
         flush_prompt=flush.prompt,
         flush_system_prompt=flush.system_prompt,

@@ -15,7 +15,7 @@ from pathlib import Path
 import msgspec
 
 from clawtrio.batching import shared_read
-from clawtrio.config.agents import PROMPT_FILES
+from clawtrio.config.agents import PERSONA_FILES, PROMPT_FILES
 from clawtrio.errors import UserError
 from clawtrio.files import Stamp, decode_text, file_stamp
 
@@ -90,13 +90,18 @@ def seed_workspace(path: Path) -> None:
 class WorkspaceFiles:
     """Reads and caches the workspace files that go into an agent's prompt.
 
-    `confined` is for a workspace that a sandbox can write to, where a link could name any host file.
+    The personal files come from `folder`, if that is given. `confined` is for a workspace that a sandbox
+    or someone other than an owner can write to, where a link could name any host file.
     """
 
-    def __init__(self, path: Path, max_chars: int = 20_000, *, confined: bool = False) -> None:
-        self._paths = {name: str(path / name) for name in PROMPT_FILES}
+    def __init__(
+        self, path: Path, max_chars: int = 20_000, *, folder: Path | None = None, confined: bool = False
+    ) -> None:
+        folders = {name: path if name in PERSONA_FILES else folder or path for name in PROMPT_FILES}
+        self.confined = confined
+        self._paths = {name: str(folders[name] / name) for name in PROMPT_FILES}
+        self._follows_links = {name for name in PROMPT_FILES if folders[name] == path and not confined}
         self._max_chars = max_chars
-        self._confined = confined
         self._cache: dict[str, tuple[Stamp, WorkspaceFile | None]] = {}
         self._last_read: tuple[WorkspaceFile, ...] | None = None
 
@@ -114,15 +119,15 @@ class WorkspaceFiles:
         return tuple(file for name in PROMPT_FILES if (file := self._current(name)))
 
     def _current(self, name: str) -> WorkspaceFile | None:
-        if not (stamp := file_stamp(self._paths[name], follow_symlinks=not self._confined)):
+        if not (stamp := file_stamp(self._paths[name], follow_symlinks=name in self._follows_links)):
             return None
         cached = self._cache.get(name)
         if cached is None or cached[0] != stamp:
             try:
                 cached = stamp, self._load(name)
             except OSError as error:
-                link = self._confined and error.errno == errno.ELOOP
-                reason = "a sandboxed agent's links are not followed" if link else error.strerror
+                link = name not in self._follows_links and error.errno == errno.ELOOP
+                reason = "links are not followed in this folder" if link else error.strerror
                 log.warning("%s is left out of the prompt: %s", self._paths[name], reason)
                 if error.errno not in (errno.ELOOP, errno.EACCES, errno.EINVAL):
                     return None  # The error may be transient, so it is not cached.
@@ -132,7 +137,7 @@ class WorkspaceFiles:
 
     def _load(self, name: str) -> WorkspaceFile | None:
         # Without O_NONBLOCK, opening a named pipe waits for a writer.
-        flags = os.O_RDONLY | os.O_NONBLOCK | (os.O_NOFOLLOW if self._confined else 0)
+        flags = os.O_RDONLY | os.O_NONBLOCK | (0 if name in self._follows_links else os.O_NOFOLLOW)
         descriptor = os.open(self._paths[name], flags)
         try:
             status = os.fstat(descriptor)

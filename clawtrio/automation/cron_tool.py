@@ -78,7 +78,9 @@ def _may_see(context: Context, me: Creator, job: Job) -> bool:
     if job.creator and (job.creator.session_key, job.creator.address) == (me.session_key, me.address):
         return True
     in_group = SessionKey.parse(me.session_key).is_group
-    return caller.rights.owner and not in_group and sees_all_sessions(config, caller, context.place.sandboxed)
+    return (
+        caller.seat.is_owner and not in_group and sees_all_sessions(config, caller, context.place.sandboxed)
+    )
 
 
 def _schedule(asked: Request, zone: tzinfo) -> dict[str, Any] | None:

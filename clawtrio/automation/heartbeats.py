@@ -19,12 +19,13 @@ from clawtrio.errors import UserError
 from clawtrio.journal import inbox, marks
 from clawtrio.journal.records import Options, Work
 from clawtrio.messages import Rights
+from clawtrio.people.seats import seat_for
+from clawtrio.person import OWNER
 from clawtrio.routing import agent_of_key, canonical_key
 from clawtrio.runtime.queue.events import Event, Events, Finished
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.snapshot import Snapshots
-from clawtrio.sandbox.settings import writes_workspace
 from clawtrio.supervise import supervise
 
 log = logging.getLogger(__name__)
@@ -160,7 +161,10 @@ class Heartbeats:
             return "disabled"
         if agent_id in self._paused:
             return "paused-after-failures"
-        files = await snapshot.workspace_files(agent_id, confined=writes_workspace(config, agent_id)).read()
+        seat = seat_for(
+            snapshot.household, agent_id, "owner", "", snapshot.household.holder(agent_id) or OWNER
+        )
+        files = await snapshot.workspace_files(agent_id, seat).read()
         checks = next((file.text for file in files if file.name == "HEARTBEAT.md"), "")
         if not (plan.has_checks(checks) or (settings.prompt or "").strip()):
             return "empty-heartbeat-file"
@@ -190,7 +194,7 @@ def _begin_check(tx: Transaction, agent_id: str) -> Work | None:
         "heartbeat",
         summary.prompt,
         reply_to=heartbeat_target(tx, key),
-        rights=Rights(owner=True),
+        rights=Rights(trusted=True),
         options=Options(model=model, unattended=True, ack_max_chars=summary.ack_max_chars),
     )
     tx.enqueue(work)

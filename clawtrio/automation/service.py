@@ -58,7 +58,7 @@ class Automation:
         config = self._snapshots.current.config
         now = now or not self.heartbeats.interval_ms(default_agent_id(config))
         main = canonical_key(config, "main")
-        await self._queue.transact(system_events.wake, main, _said(text), now, origin, Rights(owner=owner))
+        await self._queue.transact(system_events.wake, main, _said(text), now, origin, Rights(trusted=owner))
 
     async def note(self, text: str) -> None:
         """Show `text` with the main session's next turn."""

@@ -87,7 +87,7 @@ def start_wake_turn(tx: Transaction, session_key: str) -> Work | None:
     rows = inbox.in_state(tx.db, session_key, CONTEXT)
     if not (wakes := [row.work for row in rows if row.work.id.startswith(WAKE_PREFIX) and not row.pin]):
         return None
-    rights = Rights(owner=all(each.rights.owner for each in wakes))
+    rights = Rights(trusted=all(each.rights.trusted for each in wakes))
     work = system_turn(tx, f"{WAKE_PREFIX}{new_id()}", session_key, "heartbeat", rights)
     # Any turn that is still to start will show them.
     if all(row.pin for row in inbox.in_state(tx.db, session_key, "queued", MAX_WAITING)):

@@ -46,7 +46,7 @@ def tell_once(tx: Transaction, note: Work, to: Address | None, text: str) -> Non
 
 def _owner(tx: Transaction, agent_id: str, channel: str | None) -> Address | None:
     """Not where the owner talks to another agent: this one may be another person's."""
-    if not (chat := owner_chat(tx.snapshot)) or channel not in (None, chat.channel):
+    if not (chat := owner_chat(tx.snapshot.household)) or channel not in (None, chat.channel):
         return None
     route = tx.snapshot.router.resolve(
         chat.channel, chat.account_id, "dm", channel_type(chat.channel).dm_person(chat)

@@ -138,7 +138,7 @@ def _home_turn(tx: Transaction, job: Job, work_id: str) -> Work:
 
 
 def _rights(job: Job) -> Rights:
-    return job.creator.rights if job.creator else Rights(owner=True)
+    return job.creator.rights if job.creator else Rights(trusted=True)
 
 
 def _delivers(job: Job) -> bool:

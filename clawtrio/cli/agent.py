@@ -116,7 +116,7 @@ def _here(config: "Config", args: argparse.Namespace, run_id: str) -> Any:
     options = Options(thinking=args.thinking, timeout_seconds=args.timeout)
     text = args.message.encode(errors="replace").decode()
     key = resolve_key(config, args.session, args.agent)
-    work = Work(run_id, key.agent_id, key.text, "api", text, rights=Rights(owner=True), options=options)
+    work = Work(run_id, key.agent_id, key.text, "api", text, rights=Rights(trusted=True), options=options)
     # A model that has to be downloaded first takes minutes.
     progress = logging.getLogger("clawtrio.embedded.fetcher")
     progress.setLevel(logging.INFO)

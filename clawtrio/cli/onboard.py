@@ -7,7 +7,7 @@ from clawtrio.cli.budgets import check_budgets
 from clawtrio.cli.output import load, print_text
 from clawtrio.cli.prompts import choose
 from clawtrio.config import CHANNELS, Config
-from clawtrio.config.editing.edit import Draft, editing
+from clawtrio.config.editing.edit import editing
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,15 +17,13 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     from clawtrio.cli import wizard_channel, wizard_model
 
-    config, is_new = load(), not Draft().exists
+    config = load()
     print_text(f"Answers go to {config.paths.config_file}. Enter takes the one in brackets; Ctrl-C stops.")
 
     print("\nWhich model should answer?")
     with editing() as draft:
         wizard_model.choose_model(draft)
         check_budgets(draft.check())
-        if is_new:
-            draft.set(("session", "dmScope"), "per-channel-peer")
 
     known = [channel for channel in CHANNELS if wizard_channel.is_set_up(config, channel)]
     print_text("\nWhere do you want to chat?" + (f" The config has {', '.join(known)}." if known else ""))

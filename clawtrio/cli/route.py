@@ -6,6 +6,7 @@ from clawtrio.cli.output import load, print_error, print_json, print_table
 from clawtrio.config import CHANNELS
 from clawtrio.config.channel_type import labels_with
 from clawtrio.config.checks import advice
+from clawtrio.people.roster import Roster
 from clawtrio.routing import trim
 from clawtrio.routing.explain import Query, explain
 
@@ -31,9 +32,8 @@ def run(args: argparse.Namespace) -> None:
         print_error(f"note: no message arrives on {args.channel!r}. The channels are: {', '.join(CHANNELS)}.")
     kind, peer_id = args.peer or (None, None)
     places = (args.guild, args.team, args.parent)
-    route = explain(
-        config, Query(args.channel, args.account or "", kind, peer_id, *places, tuple(args.role), args.thread)
-    )
+    query = Query(args.channel, args.account or "", kind, peer_id, *places, tuple(args.role), args.thread)
+    route = explain(config, query, Roster(config).household.session_key)
     if args.json:
         print_json(route)
         return

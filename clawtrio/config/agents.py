@@ -18,8 +18,10 @@ BLANKS = (
     "\t\n\v\f\r \xa0\u1680\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a"
     "\u2028\u2029\u202f\u205f\u3000\ufeff"
 )
+# Who the agent is. Everyone's prompt gets these from the workspace, and the others from their own folder.
+PERSONA_FILES = ("AGENTS.md", "SOUL.md", "TOOLS.md", "IDENTITY.md")
 # In the order in which they enter the prompt.
-PROMPT_FILES = ("AGENTS.md", "SOUL.md", "TOOLS.md", "IDENTITY.md", "USER.md", "HEARTBEAT.md", "BOOTSTRAP.md")
+PROMPT_FILES = (*PERSONA_FILES, "USER.md", "HEARTBEAT.md", "BOOTSTRAP.md")
 _VALID_ID = re.compile(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}")
 _WINDOWS_PATH = re.compile(r"[A-Za-z]:[\\/]|\\\\|~\\")
 

@@ -185,6 +185,14 @@ class ChannelType(Generic[A]):
         """If the service hid who this is, the reason to give for dropping them. They get no pairing code."""
         return None
 
+    def is_personal(self, account: A) -> bool:
+        """Whether the account is its user's own, rather than one that was made for the assistant."""
+        return False
+
+    def own_id(self, account_id: str, account: A) -> str | None:
+        """The id of the person whose account this is, once it is linked. It may read files."""
+        return None
+
     def dm_address(self, account_id: str, person_id: str) -> Address:
         """Where to send to reach a person, who need not have written yet."""
         return Address(self.name, account_id, person_id)

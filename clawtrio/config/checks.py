@@ -181,7 +181,7 @@ def _check_shared_sessions(
                 yield (
                     f"Several people may write to the {channel} account {account_id}, and they share one "
                     "session: the agent can tell each what the others said. "
-                    'Set session.dmScope: "per-channel-peer".'
+                    "Remove session.dmScope to give each their own."
                 )
 
 

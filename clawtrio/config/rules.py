@@ -6,6 +6,7 @@ from itertools import islice
 from clawtrio.config.agents import agent_ids, normalise_agent_id, resolve_agent
 from clawtrio.config.deny_lists import missed_denials
 from clawtrio.config.editing.spans import KeyPath
+from clawtrio.config.people import problems_of_people
 from clawtrio.config.restrictions import channel_switched_off
 from clawtrio.config.schema.root import Config
 from clawtrio.config.tree import MAX_REPORTED, Node, Report
@@ -33,6 +34,9 @@ def enforce_rules(config: Config, root: Node, report: Report) -> None:
     for channel, running in config.merged_accounts.items():
         if running and (switch := channel_switched_off(root, channel)):
             refuse(*switch)
+
+    for path, problem in problems_of_people(config):
+        refuse(path, problem)
 
     owners: dict[str, str] = {}
     # Only a configured agentDir can collide, and most configs have none.

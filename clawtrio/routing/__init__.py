@@ -6,6 +6,7 @@ import msgspec
 
 from clawtrio._fastroute import TIERS, Route, Router, trim
 from clawtrio.config import Config, agent_ids, default_agent_id, normalise_agent_id
+from clawtrio.config.schema.routing import DmScope
 from clawtrio.config.variables import required
 from clawtrio.errors import UserError
 from clawtrio.session_key import SessionKey
@@ -62,11 +63,12 @@ class Rule(msgspec.Struct, frozen=True):
         )
 
 
-def build_router(config: Config) -> Router:
+def build_router(config: Config, unset_scope: DmScope = "main") -> Router:
+    """`unset_scope` stands for a `session.dmScope` that is not given."""
     return Router(
         rules_of(config),
         default_agent_id(config),
-        config.session.dm_scope,
+        config.session.dm_scope or unset_scope,
         _main_key(config),
         _identity_links(config),
         normalise_agent_id,

@@ -1,5 +1,7 @@
 """Where a message would go, which binding decides it, and why the others do not."""
 
+from collections.abc import Callable
+
 import msgspec
 
 from clawtrio.config import Config
@@ -38,7 +40,8 @@ class Explanation(msgspec.Struct, frozen=True, rename="camel"):
     bindings: list[Verdict]
 
 
-def explain(config: Config, query: Query) -> Explanation:
+def explain(config: Config, query: Query, session_key: Callable[..., str]) -> Explanation:
+    """`session_key` is `Household.session_key`, which chooses the session once the agent is known."""
     query = _completed(query)
     route = build_router(config).resolve(**msgspec.structs.asdict(query))
     verdicts = [
@@ -47,9 +50,10 @@ def explain(config: Config, query: Query) -> Explanation:
         )
         for index, rule in enumerate(rules_of(config))
     ]
-    return Explanation(
-        route.agent_id, route.session_key, route.main_session_key, route.matched_by, route.binding, verdicts
+    key = session_key(
+        route.agent_id, query.channel, query.account_id, query.peer_kind, query.peer_id, query.thread_id
     )
+    return Explanation(route.agent_id, key, route.main_session_key, route.matched_by, route.binding, verdicts)
 
 
 def _completed(query: Query) -> Query:

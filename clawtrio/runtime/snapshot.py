@@ -1,5 +1,7 @@
 """The config in use, and all that is derived from it."""
 
+from pathlib import Path
+
 import trio
 
 from clawtrio.access import Mentions
@@ -12,10 +14,15 @@ from clawtrio.config.schema.channels import Account
 from clawtrio.errors import UserError
 from clawtrio.messages import Address
 from clawtrio.net.http import HttpClient
+from clawtrio.people.household import Household
+from clawtrio.people.roster import Roster
+from clawtrio.person import OWNER, Seat
 from clawtrio.providers import LocalModels, Models
 from clawtrio.registry import CHANNELS
 from clawtrio.routing import build_router
+from clawtrio.sandbox.settings import writes_workspace
 
+MAX_CACHED_FOLDERS = 64
 _UNCONFIGURED_ACCOUNT = Account()
 
 
@@ -27,6 +34,7 @@ class Snapshot:
         self._http = http
         self._local = local
         self.router = build_router(config)
+        self.roster = Roster(config, self.router)
         self.models = Models(config, http, local)
         self.agents = {agent_id: resolve_agent(config, agent_id) for agent_id in agent_ids(config)}
         self.accounts: dict[tuple[str, str], Account] = {
@@ -42,17 +50,23 @@ class Snapshot:
         self._mentions: dict[str, Mentions] = {}
         self._seeded: set[str] = set()
         self._seeding = trio.Lock()
-        self._workspace_files: dict[tuple[str, bool], WorkspaceFiles] = {}
+        self._workspace_files: dict[tuple[str, Path], WorkspaceFiles] = {}
 
     async def successor(self, config: Config) -> "Snapshot":
         """The snapshot of a changed config. Raises UserError where that cannot be used."""
         snapshot = await trio.to_thread.run_sync(Snapshot, config, self._http, self._local)
         await snapshot.check_budgets()
+        await trio.to_thread.run_sync(snapshot.roster.record_owner)
         return snapshot
 
     async def check_budgets(self) -> None:
         for agent in self.agents.values():
             await check_budget(self.config, agent, self.models, self.address)
+
+    @property
+    def household(self) -> Household:
+        """As of the roster's last refresh, which happens when a message, a turn or a tool call starts."""
+        return self.roster.household
 
     def agent(self, agent_id: str) -> Agent:
         if agent_id not in self.agents:
@@ -98,14 +112,22 @@ class Snapshot:
                 await trio.to_thread.run_sync(seed_workspace, workspace)
         self._seeded.add(agent_id)
 
-    def workspace_files(self, agent_id: str, *, confined: bool = False) -> WorkspaceFiles:
-        if (agent_id, confined) not in self._workspace_files:
-            self._workspace_files[agent_id, confined] = WorkspaceFiles(
-                self.agent(agent_id).workspace,
-                self.config.agents.defaults.bootstrap_max_chars,
-                confined=confined,
+    def workspace_files(self, agent_id: str, seat: Seat) -> WorkspaceFiles:
+        """The agent's persona files, and the personal ones of the seat's own folder."""
+        key = (agent_id, seat.folder)
+        holder = self.household.person(self.household.holder(agent_id) or OWNER)
+        held_by_owner = holder.role == "owner" if holder else not self.household.holder(agent_id)
+        confined = writes_workspace(self.config, agent_id) or not held_by_owner
+        files = self._workspace_files.pop(key, None)
+        if not files or files.confined != confined:
+            max_chars = self.config.agents.defaults.bootstrap_max_chars
+            files = WorkspaceFiles(
+                self.agent(agent_id).workspace, max_chars, folder=seat.folder, confined=confined
             )
-        return self._workspace_files[agent_id, confined]
+        self._workspace_files[key] = files
+        if len(self._workspace_files) > MAX_CACHED_FOLDERS:
+            del self._workspace_files[next(iter(self._workspace_files))]
+        return files
 
 
 class Snapshots:

@@ -23,6 +23,8 @@ class SessionEntry(msgspec.Struct, frozen=True, omit_defaults=True, rename="came
     display_name: str | None = None
     label: str | None = None
     spawned_by: str | None = None
+    # Whose it is (see `person.py`), where the key does not say: a job's, a sub-agent's or a webhook's.
+    home: str | None = None
     last_channel: str | None = None
     last_to: str | None = None
     last_account_id: str | None = None
@@ -90,6 +92,7 @@ _KEPT_ON_RESET = (
     "display_name",
     "label",
     "spawned_by",
+    "home",
     "last_channel",
     "last_to",
     "last_account_id",

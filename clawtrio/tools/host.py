@@ -11,10 +11,9 @@ from pathlib import Path
 
 from trio.to_thread import run_sync
 
-from clawtrio.config import Config, resolve_agent
-from clawtrio.config.derived import per_agent
+from clawtrio.config import Config
 from clawtrio.files import write_atomic
-from clawtrio.ports import FileStatus, Process, Workplace
+from clawtrio.ports import Caller, FileStatus, Process, Workplace
 from clawtrio.tools.host_process import run_on_host
 from clawtrio.tools.private_paths import PrivatePaths
 
@@ -37,10 +36,9 @@ def harmless_environment(environ: Mapping[str, str] = os.environ) -> dict[str, s
     }
 
 
-@per_agent
-def host_workplace(config: Config, agent_id: str) -> Workplace:
-    workspace = resolve_agent(config, agent_id).workspace
-    return Workplace(executor=HostExecutor(lambda: PrivatePaths(config, agent_id)), workdir=str(workspace))
+def host_workplace(config: Config, caller: Caller) -> Workplace:
+    executor = HostExecutor(lambda: PrivatePaths(config, caller.agent_id, caller.seat))
+    return Workplace(executor=executor, workdir=str(caller.seat.folder))
 
 
 class HostExecutor:

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from clawtrio.config import Config, agent_ids, resolve_agent
 from clawtrio.errors import UserError
+from clawtrio.person import Seat
 
 _OF_A_PROCESS = re.compile(r"/proc/\d")
 _BACKUP = re.compile(r"\.bak(\.\d+)?$")
@@ -15,7 +16,7 @@ _BACKUP = re.compile(r"\.bak(\.\d+)?$")
 class PrivatePaths:
     """The set of paths that one agent's file tools refuse. Making one resolves links, so it blocks."""
 
-    def __init__(self, config: Config, agent_id: str) -> None:
+    def __init__(self, config: Config, agent_id: str, seat: Seat) -> None:
         state = config.paths.state_dir
         own = resolve_agent(config, agent_id)
         private = [state, config.paths.credentials_dir, config.paths.config_file, *config.files]
@@ -26,7 +27,7 @@ class PrivatePaths:
                 private.append(agent.agent_dir)
             with suppress(UserError):
                 private.append(agent.sessions_file)
-        opened = (own.workspace, state / "skills", state / "media" / own.id)
+        opened = (seat.folder, seat.attachments, state / "skills", state / "media" / own.id)
         self._is_private = dict.fromkeys(map(os.path.realpath, opened), False)
         self._is_private |= dict.fromkeys(map(os.path.realpath, private), True)
 

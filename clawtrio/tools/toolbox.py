@@ -28,6 +28,7 @@ class Toolbox:
         self._context = context
         self._tools: dict[str, Tool[Any]] = {tool.name: tool for tool in reversed(tools)}
         self._policy = policy_of(context)
+        self.role = context.caller.seat.role
 
     def for_model(self, model: ModelInfo) -> "Toolbox":
         """The same tools, under the policy of a fallback model."""

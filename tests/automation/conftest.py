@@ -21,7 +21,7 @@ from tests.fakes.model import Call, FakeModel, Reply
 from tests.support.gateway import merged
 from tests.support.waiting import eventually
 
-OWNER = Rights(owner=True)
+OWNER = Rights(trusted=True)
 
 
 def ms(moment):

@@ -60,7 +60,7 @@ async def test_an_alert_goes_to_the_named_owner_and_an_ok_goes_nowhere(home):
 async def test_the_last_chat_gets_an_alert_unless_it_may_be_a_strangers(home):
     home.checks("- mail")
     async with home.running(channels={"telegram": {"dmPolicy": "open", "allowFrom": [1001, 1002, "*"]}}):
-        for chat, rights in ((1002, Rights(owner=True)), (7, Rights())):
+        for chat, rights in ((1002, Rights(trusted=True)), (7, Rights())):
             await home.write(chat, rights=rights)
             home.model.script(f"After {chat}.")
             await home.pass_time(HEARTBEAT_PREFIX)

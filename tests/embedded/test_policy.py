@@ -12,6 +12,6 @@ def test_it_runs_commands_on_the_host_only_when_asked(tmp_path, asked, sandboxed
     data = {"models": {"embedded": {"tools": True, "hostExec": asked}}, "tools": {"allow": ["*"]}}
     config = config_from_dict(data, environ={"HOME": str(tmp_path)})
     policy = policy_for(
-        config, "main", "agent:main:main", "embedded", "any", sandboxed, "rw", Rights(owner=True)
+        config, "main", "agent:main:main", "embedded", "any", sandboxed, "rw", Rights(trusted=True)
     )
     assert [policy.verdict(tool).allowed for tool in ("exec", "process", "read")] == [allowed, allowed, True]

@@ -7,6 +7,9 @@ import msgspec
 
 from clawtrio.config import config_from_dict, resolve_paths
 from clawtrio.conversation import ModelInfo, ToolCall
+from clawtrio.people.roster import Roster
+from clawtrio.people.seats import seat_for
+from clawtrio.person import OWNER
 from clawtrio.ports import Caller
 from clawtrio.tools.host import host_workplace
 from clawtrio.tools.tool import Context
@@ -30,16 +33,34 @@ class Chat:
 
 
 class Turn:
-    def __init__(self, home, tools, config=None, *, place=None, provider="openai", model="gpt", **caller):
+    def __init__(
+        self,
+        home,
+        tools,
+        config=None,
+        *,
+        place=None,
+        provider="openai",
+        model="gpt",
+        role="owner",
+        asker="",
+        **caller,
+    ):
         self.workspace = home / "clawd"
         self.workspace.mkdir(exist_ok=True)
         self.chat = Chat()
         caller = {"agent_id": "main", "session_key": "agent:main:main", "origin": "chat", **caller}
         config = config_from_dict(config or {}, paths=resolve_paths({"HOME": str(home)}))
+        if "seat" not in caller:
+            household = Roster(config).household
+            whose = household.home_of(asker or OWNER)
+            caller["seat"] = seat_for(household, caller["agent_id"], role, asker, whose)
+        caller.setdefault("approver", caller.get("address"))
+        caller = Caller(run_id="run", model=ModelInfo(provider, model, "api", 9000, 900, True), **caller)
         self.context = Context(
             config,
-            Caller(run_id="run", model=ModelInfo(provider, model, "api", 9000, 900, True), **caller),
-            msgspec.structs.replace(host_workplace(config, caller["agent_id"]), **(place or {})),
+            caller,
+            msgspec.structs.replace(host_workplace(config, caller), **(place or {})),
             self.chat,
         )
         self.toolbox = Toolbox(self.context, tools)

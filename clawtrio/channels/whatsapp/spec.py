@@ -93,6 +93,13 @@ class WhatsAppType(ChannelType[WhatsAppAccount]):
         is_hidden = sender_id.endswith("@lid")
         return f"WhatsApp did not give the phone number behind {sender_id}" if is_hidden else None
 
+    def is_personal(self, account: WhatsAppAccount) -> bool:
+        return bool(account.self_chat_mode)
+
+    def own_id(self, account_id: str, account: WhatsAppAccount) -> str | None:
+        link = _folder(account_id, account).link()
+        return self.canonical_id(link.number) if link else None
+
     def access(self, account: WhatsAppAccount) -> AccessSettings:
         groups = {key: RoomRules.of(f"groups.{key}", group) for key, group in account.groups.items()}
         return AccessSettings(

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-from clawtrio.config.schema.base import Aliases, Count, Positive, Section, Strings
+from clawtrio.config.schema.base import Aliases, Count, Positive, Section, Strings, Trimmed
 from clawtrio.config.schema.voice import Tts
 
 QueueMode = Annotated[
@@ -67,3 +67,4 @@ class Commands(Section, frozen=True, kw_only=True):
     native: NativeCommands = "auto"
     text: bool = True
     use_access_groups: bool = True
+    owner_allow_from: tuple[Trimmed, ...] = ()

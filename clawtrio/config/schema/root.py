@@ -15,6 +15,7 @@ from clawtrio.config.schema.gateway import CanvasHost, Gateway, Logging
 from clawtrio.config.schema.mcp import Mcp
 from clawtrio.config.schema.messages import Commands, Messages
 from clawtrio.config.schema.models import Auth, Models
+from clawtrio.config.schema.people import PersonEntry
 from clawtrio.config.schema.routing import Binding, Broadcast, SessionSettings
 from clawtrio.config.schema.tools import Skills, Tools
 from clawtrio.registry import CHANNELS
@@ -57,6 +58,7 @@ class Config(Section, frozen=True, kw_only=True):
     derived = "paths files warnings environment default_workspace merged_accounts"
 
     agents: Agents = Agents()
+    people: Mapping[str, PersonEntry] = {}
     bindings: tuple[Binding, ...] = ()
     broadcast: Broadcast = Broadcast()
     session: SessionSettings = SessionSettings()

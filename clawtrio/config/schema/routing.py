@@ -89,7 +89,8 @@ class SessionSettings(Section, frozen=True, kw_only=True):
     unsupported = "scope"
     harmless = {"scope": ("per-sender",)}
 
-    dm_scope: DmScope = "main"
+    # Unset, an agent's holder has its main session, and anyone else one for each channel.
+    dm_scope: DmScope | None = None
     identity_links: Mapping[str, Strings] = {}
     main_key: str = "main"
     reset: Reset | None = None

@@ -85,7 +85,8 @@ async def routing_explain(call: ApiCall, params: ExplainParams) -> Explanation:
         roles=tuple(filter(None, map(trim, params.roles))),
         thread_id=_given(params.thread_id),
     )
-    return await trio.to_thread.run_sync(explain, call.config, query)
+    household = await trio.to_thread.run_sync(call.snapshot.roster.refresh)
+    return await trio.to_thread.run_sync(explain, call.config, query, household.session_key)
 
 
 def _given(text: str | None) -> str | None:

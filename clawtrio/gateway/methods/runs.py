@@ -260,7 +260,7 @@ def _work(
         params.message,
         images=decode_images([attachment.content for attachment in params.attachments]),
         reply_to=to,
-        rights=Rights(owner=True),
+        rights=Rights(trusted=True),
         options=options,
     )
     work = interpret(call.config, work, bare_words=isinstance(params, ChatSendParams))

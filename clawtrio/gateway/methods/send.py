@@ -11,8 +11,9 @@ from clawtrio.errors import UserError
 from clawtrio.gateway.api import ApiCall
 from clawtrio.gateway.params import resolve_key
 from clawtrio.journal import inbox
-from clawtrio.journal.records import Delivery, Outcome
+from clawtrio.journal.records import Delivery, Outcome, Work
 from clawtrio.messages import Address, OutboundFile, Rights
+from clawtrio.people.seats import seat_of
 from clawtrio.ports import Caller
 from clawtrio.protocol import ApiError, Name, Params, Shape
 from clawtrio.runtime.queue.outbox_worker import OutboxWorker
@@ -60,13 +61,15 @@ async def send(call: ApiCall, params: SendParams) -> SendResult:
     # Two outcomes are stored, so that a retry sends nothing: that it was queued, and the service's answer.
     queued_id, sent_id = f"send:{run_id}", f"sent:{run_id}"
     if not await queue.read(inbox.outcome, queued_id):
+        work = Work(queued_id, key.agent_id, key.text, "api", "", rights=Rights(trusted=True))
         caller = Caller(
             agent_id=key.agent_id,
             session_key=key.text,
             run_id=queued_id,
             origin="api",
             model=_NO_MODEL,
-            rights=Rights(owner=True),
+            seat=seat_of(call.snapshot.household, [work]),
+            rights=work.rights,
         )
         sources = dict.fromkeys(filter(None, (params.media_url, *params.media_urls)))
         files = await _files(call, caller, list(sources), to)

@@ -88,7 +88,7 @@ async def completion_work(
         "api",
         text,
         images=images,
-        rights=Rights(owner=True),
+        rights=Rights(trusted=True),
         options=Options(extra_prompt=system or None),
     )
 

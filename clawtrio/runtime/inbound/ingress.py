@@ -16,6 +16,7 @@ from clawtrio.journal import marks
 from clawtrio.journal.records import CONTEXT, Work
 from clawtrio.journal.trace import Source, TraceStep
 from clawtrio.messages import Address, Inbound, Rights
+from clawtrio.people.household import sender_id
 from clawtrio.runtime.inbound.transcription_queue import Transcribe, Transcribed, TranscriptionQueue, release
 from clawtrio.runtime.queue.lanes import MAX_LANES_OF_A_SENDER, Lanes
 from clawtrio.runtime.queue.transaction import Transaction, source_of
@@ -120,19 +121,23 @@ class AccountIngress:
 
     async def _screen(self, messages: Sequence[Inbound]) -> Screened:
         self.last_message_at_ms = now_ms()
-        paired = await shared_read(self._pairing.paired)
         if self._snapshot is not self._snapshots.current:
             if self._account not in self._snapshots.current.accounts:
                 await trio.sleep_forever()  # A reload is about to stop this account.
             self._snapshot = self._snapshots.current
             self._gate = Gate(self._snapshot.config, *self._account)
+        roster = self._snapshot.roster
+        await shared_read(roster.refresh)
         screened = Screened()
         for number, message in enumerate(messages):
             if number and message.peer_kind != "dm":
                 await trio.lowlevel.checkpoint()  # Searching a whole page for mentions can take a while.
-            match self._gate.screen(message, paired):
+            match self._gate.screen(message, roster.household.paired.get(self._account, ())):
                 case Admit() as verdict:
-                    admitted = admit(self._snapshot, message, verdict)
+                    agent_ids, routed = _route(self._snapshot, message)
+                    if roster.is_new(message, agent_ids):
+                        await trio.to_thread.run_sync(roster.record_first, message, agent_ids)
+                    admitted = admit(self._snapshot, message, verdict, agent_ids, routed)
                     if self._lanes.exceeds_sender_limit(admitted.works[0]):
                         reason = f"its sender had messages waiting in {MAX_LANES_OF_A_SENDER} other sessions"
                         admitted = replace(admitted, park_for=reason)
@@ -211,29 +216,31 @@ def _work_id(message: Inbound, agent_id: str = "") -> str:
     return f"{work_id}/{message.sent_at_ms}" if channel_type(to.channel).reuses_message_ids else work_id
 
 
-def admit(snapshot: Snapshot, message: Inbound, verdict: Admit) -> Admitted:
-    """Route an admitted message, and make the work for each agent that gets it."""
-    tools = verdict.tools
+def admit(
+    snapshot: Snapshot, message: Inbound, verdict: Admit, agent_ids: Sequence[str], routed: TraceStep
+) -> Admitted:
+    """Make the work for each agent that gets an admitted message."""
+    tools, to, household = verdict.tools, message.address, snapshot.household
+    chat = (to.channel, to.account_id, message.peer_kind, message.peer_id, message.session_thread_id)
     rights = Rights(
-        owner=verdict.owner,
+        trusted=household.person(sender_id(to.channel, message.sender.id)) is not None,
         allow_tools=tools.allow if tools else None,
         deny_tools=(tools.deny if tools else None) or (),
         skills=verdict.skills,
         system_prompt=verdict.system_prompt,
     )
-    destinations, routed = _destinations(snapshot, message)
     works = [
         Work(
             _work_id(message, agent_id),
             agent_id,
-            session_key,
+            household.session_key(agent_id, *chat),
             "chat",
             message.text,
             message=message,
             reply_to=message.address,
             rights=rights,
         )
-        for agent_id, session_key in destinations
+        for agent_id in agent_ids
     ]
     addressed = (
         message.peer_kind == "dm"
@@ -249,20 +256,20 @@ def admit(snapshot: Snapshot, message: Inbound, verdict: Admit) -> Admitted:
             works[-1] = replace(works[-1], then=last)
     if (limit := snapshot.agent(works[0].agent_id).entry.group_chat.history_limit) is not None:
         verdict = replace(verdict, history_limit=limit)
+    if len(agent_ids) == 1:
+        routed = routed._replace(detail=f"to {works[0].session_key}, {routed.detail}")
     steps = (TraceStep("admitted", verdict.reason, verdict.setting), routed)
     return Admitted(tuple(works), addressed, verdict, steps)
 
 
-def _destinations(snapshot: Snapshot, message: Inbound) -> tuple[list[tuple[str, str]], TraceStep]:
-    """The agent and session that a message is routed to; for a broadcast group, several."""
+def _route(snapshot: Snapshot, message: Inbound) -> tuple[list[str], TraceStep]:
+    """The agent that a message is routed to; for a broadcast group, several."""
     to, router = message.address, snapshot.router
     peer = (to.channel, to.account_id, message.peer_kind, message.peer_id)
     listed = snapshot.config.broadcast.peers.get(message.peer_id)
     if listed and channel_type(to.channel).has_broadcast:
-        return [
-            (agent_id, router.session_key_for(agent_id, *peer, message.session_thread_id))
-            for agent_id in dict.fromkeys(map(normalise_agent_id, listed))
-        ], TraceStep("routed", "to each agent of a broadcast group", f"broadcast.{message.peer_id}")
+        routed = TraceStep("routed", "to each agent of a broadcast group", f"broadcast.{message.peer_id}")
+        return list(dict.fromkeys(map(normalise_agent_id, listed))), routed
     route = router.resolve(
         *peer,
         message.guild_id,
@@ -273,5 +280,4 @@ def _destinations(snapshot: Snapshot, message: Inbound) -> tuple[list[tuple[str,
     )
     how = "as no binding matches" if route.binding is None else f"by {route.matched_by}"
     setting = "bindings" if route.binding is None else f"bindings[{route.binding}]"
-    routed = TraceStep("routed", f"to {route.session_key}, {how}", setting)
-    return [(route.agent_id, route.session_key)], routed
+    return [route.agent_id], TraceStep("routed", how, setting)

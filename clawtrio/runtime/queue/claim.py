@@ -13,8 +13,10 @@ from msgspec.structs import replace
 from clawtrio.journal import inbox
 from clawtrio.journal.records import CONTEXT, Pin, Work
 from clawtrio.messages import Address
+from clawtrio.people.seats import home_of_work, is_from_someone_removed
 from clawtrio.runtime.queue.rules import QueueRules, joins, next_batch, rules_for_work, sender_of
 from clawtrio.runtime.queue.transaction import FAIR_SHARE, Transaction
+from clawtrio.session_key import SessionKey
 from clawtrio.sessions.entry import SessionEntry, transcript_name, with_last_chat
 from clawtrio.sessions.transcript import new_entry_id
 
@@ -39,9 +41,12 @@ class Claim(msgspec.Struct, frozen=True):
 
 def claim_next(tx: Transaction, session_key: str, state: str) -> Claim | Work | None:
     """The session's next turn, or a command that needs none, or None when nothing waits."""
+    household = tx.snapshot.roster.refresh()
     while queued := inbox.next_in_line(tx.db, session_key, state, FAIR_SHARE, LOOKAHEAD):
         first = next((row for row in queued if row.pin), queued[0])
-        if first.attempts >= MAX_ATTEMPTS:
+        if removed := [row.work for row in queued if is_from_someone_removed(household, row.work)]:
+            tx.park(removed, "whoever asked is no longer in the household")
+        elif first.attempts >= MAX_ATTEMPTS:
             works = [row.work for row in queued if row is first or (row.pin and row.pin == first.pin)]
             tx.park(works, f"its turn was cut short {MAX_ATTEMPTS} times")
             _tell_parked(tx, works, f"I was interrupted {MAX_ATTEMPTS} times while answering")
@@ -88,12 +93,14 @@ def _begin(tx: Transaction, queued: list[inbox.Row]) -> Claim:
 
     if message := works[-1].message:
         entry = with_last_chat(entry, message)
+    key = SessionKey.parse(first.session_key)
     entry = replace(
         entry,
         # A heartbeat must not keep an idle session from ending.
         updated_at=entry.updated_at if first.origin == "heartbeat" else tx.now,
         label=first.options.label or entry.label,
         spawned_by=first.options.spawned_by or entry.spawned_by,
+        home=home_of_work(tx.snapshot.household, first) if key.is_task and not entry.home else entry.home,
     )
     tx.put_entry(first.agent_id, first.session_key, entry)
     if first.options.new_session and first.origin == "chat":

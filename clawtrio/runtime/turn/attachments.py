@@ -1,4 +1,4 @@
-"""Files between a chat and an agent. Each agent has its own folder, `media/<agentId>/`."""
+"""Files between a chat and an agent. What a person sends is kept where only they can read it."""
 
 import base64
 import hashlib
@@ -13,6 +13,7 @@ from clawtrio.errors import UserError
 from clawtrio.files import make_directory, sync_file
 from clawtrio.journal.records import Work
 from clawtrio.messages import Address, Attachment, OutboundFile
+from clawtrio.people.seats import seat_of
 from clawtrio.ports import DownloadFailed, Downloads
 from clawtrio.runtime.queue.outbox_worker import OutboxWorkers
 from clawtrio.runtime.snapshot import Snapshot, Snapshots
@@ -51,7 +52,7 @@ class Downloader:
         attachment = work.message.attachments[number]
         # The name starts with a digest, so that nobody can guess the name of another person's file.
         stem = hashlib.sha256(f"{work.id}/{number}/{attachment.ref}".encode()).hexdigest()[:16]
-        folder = self._snapshots.current.config.paths.state_dir / "media" / work.agent_id / "inbound"
+        folder = seat_of(self._snapshots.current.household, [work]).attachments
         path = folder / f"{stem}-{_safe_name(attachment)}"
         if not await trio.Path(path).exists():
             await self._download(work.message.address, attachment, path)

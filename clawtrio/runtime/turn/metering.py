@@ -18,6 +18,7 @@ from clawtrio.conversation import (
     Cost,
     ModelInfo,
     ModelRequest,
+    Text,
     ToolCall,
     ToolResult,
     ToolSpec,
@@ -26,6 +27,8 @@ from clawtrio.conversation import (
 from clawtrio.journal import trace, usage
 from clawtrio.journal.database import Journal, StorageError
 from clawtrio.journal.records import Work
+from clawtrio.people.seats import asker_of, has_role
+from clawtrio.person import Role
 from clawtrio.ports import Model, TextSink
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import WorkQueue
@@ -34,12 +37,6 @@ from clawtrio.runtime.turn.session import Session
 from clawtrio.tools.toolbox import Toolbox
 
 log = logging.getLogger(__name__)
-
-
-def payer(work: Work) -> str:
-    """The person whose message caused this work, also by way of other sessions; else empty."""
-    said = work.message
-    return f"{said.address.channel}:{said.sender.id}" if said else work.rights.payer
 
 
 def author_of(answer: AssistantMessage | None, asked: ModelInfo) -> ModelInfo:
@@ -51,6 +48,7 @@ class Meter:
 
     def __init__(self, session: Session, works: Sequence[Work], queue: WorkQueue, journal: Journal) -> None:
         self._session = session
+        self._works = works
         self._work = works[0]
         self._ids = [work.id for work in works]
         self._queue = queue
@@ -63,7 +61,9 @@ class Meter:
         if self._cheaper or not self._caps:
             return self._cheaper or model
         snapshot, agent = self._session.snapshot, self._session.agent
-        found = await self._queue.read(budget_statuses, date.today(), agent.id, payer(self._work), self._caps)
+        found = await self._queue.read(
+            budget_statuses, date.today(), agent.id, asker_of(self._work), self._caps
+        )
         if not (spent := [status for status in found if status.exhausted]):
             # A session, a job or models.json can name a model that the config's check never saw.
             await budget.require_prices(snapshot.config, agent, snapshot.models, self._session.chosen_model)
@@ -75,6 +75,19 @@ class Meter:
             raise refusal
         self._cheaper = await snapshot.models.for_agent(agent.id, cheaper, alone=True)
         return self._cheaper
+
+    async def start_tool(self, name: str, role: Role) -> bool:
+        """Trace a tool call. False if whoever asked no longer has the `role` that the turn began with."""
+
+        def start(tx: Transaction) -> bool:
+            household = tx.snapshot.roster.refresh()
+            tx.step(self._ids, "tool", name)
+            return all(has_role(household, work, role) for work in self._works)
+
+        try:
+            return await self._queue.transact(start, sync=False)
+        except StorageError:
+            return all(has_role(self._session.snapshot.household, work, role) for work in self._works)
 
     async def trace(self, step: str, detail: str, setting: str | None = None) -> None:
         with suppress(StorageError):
@@ -89,20 +102,20 @@ class Meter:
 
     def _store(self, db: Connection, day: date, at: int, model: str, used: Usage, remark: str) -> None:
         work = self._work
-        usage.record(db, day.isoformat(), work.agent_id, payer(work), work.origin, model, used)
+        usage.record(db, day.isoformat(), work.agent_id, asker_of(work), work.origin, model, used)
         detail = f"{model}, {used.prompt_tokens:,} tokens in, {used.output:,} out, {remark}"
         trace.add(db, at, self._ids, "model", detail)
 
     def _store_and_warn(self, tx: Transaction, model: str, used: Usage, remark: str) -> None:
         snapshot, agent, today = self._session.snapshot, self._session.agent, date.today()
-        whose = (agent.id, payer(self._work))
+        whose = (agent.id, asker_of(self._work))
         before = budget_statuses(tx.db, today, *whose, self._caps)
         self._store(tx.db, today, tx.now, model, used, remark)
         for change in zip(before, budget_statuses(tx.db, today, *whose, self._caps), strict=True):
             if text := budget.warning(snapshot.config, agent, *change):
                 log.warning("%s", text)
                 chosen = budget.warning_chat(snapshot.config, agent, snapshot.address)
-                tx.say(chosen or owner_chat(snapshot, self._work), text)
+                tx.say(chosen or owner_chat(snapshot.household, self._work.reply_to), text)
 
 
 class MeteredModel:
@@ -154,7 +167,9 @@ class TracedTools:
         return self._tools.specs
 
     async def call(self, call: ToolCall) -> ToolResult:
-        await self._meter.trace("tool", call.name)
+        if not await self._meter.start_tool(call.name, self._tools.role):
+            text = "Whoever asked has lost their rights during this turn, so no tool runs."
+            return ToolResult((Text(text),), is_error=True)
         await trio.lowlevel.checkpoint_if_cancelled()
         tools = self._tools.for_model(self._model.answered_by)
         result = await tools.call(call)

@@ -10,12 +10,12 @@ from clawtrio.agent.workspace import WorkspaceFiles
 from clawtrio.batching import shared_read
 from clawtrio.journal.database import Journal
 from clawtrio.journal.records import Work
+from clawtrio.people.seats import seat_of
 from clawtrio.providers import Models
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.turn.metering import Meter, MeteredModel, TracedTools
 from clawtrio.runtime.turn.session import Session
 from clawtrio.runtime.turn.tool_context import ToolContexts, caller_of
-from clawtrio.sandbox.settings import writes_workspace
 from clawtrio.tools.skills import Skills
 from clawtrio.tools.tool import Context, Tool
 from clawtrio.tools.toolbox import Toolbox
@@ -55,7 +55,8 @@ class Preparer:
     ) -> Prepared:
         """Raises UserError or ModelError, with a message for the chat."""
         snapshot, agent_id = session.snapshot, session.agent.id
-        workspace = snapshot.workspace_files(agent_id, confined=writes_workspace(snapshot.config, agent_id))
+        seat = seat_of(snapshot.household, works)
+        workspace = snapshot.workspace_files(agent_id, seat)
         # One trip to a thread looks for edits. If it finds none, the reads below need no trip of their own.
         unedited = await shared_read(_is_unedited, agent_id, snapshot.models, workspace, self._skills)
         model = await session.model(unedited=unedited)
@@ -63,7 +64,7 @@ class Preparer:
         if check_budget:
             # The budget comes before the prompt, since a cheaper model may have another window and tools.
             model = await meter.within_budget(model)
-        caller = caller_of(session, works, model.info)
+        caller = caller_of(session, works, seat, model.info)
         context = self._contexts.make(snapshot.config, caller, session.entry.exec_settings, show_output)
         tools = Toolbox(context, () if model.info.chat_only else await self._catalog(context))
         system = await self._system_prompt(session, works[0], context, tools, workspace, unedited)
@@ -79,7 +80,7 @@ class Preparer:
         workspace: WorkspaceFiles,
         unedited: bool,
     ) -> str:
-        config, agent = session.snapshot.config, session.agent
+        agent, seat = session.agent, context.caller.seat
         names = tuple(spec.name for spec in tools.specs)
         is_subagent = session.key.kind == "subagent"
         has_skills = "read" in names and not is_subagent
@@ -90,10 +91,10 @@ class Preparer:
                 theme=agent.entry.identity.theme,
                 workspace=context.place.workdir,
                 files=await workspace.read(unedited=unedited),
-                time_zone=config.agents.defaults.user_timezone,
+                time_zone=session.time_zone_name(seat),
                 channel=session.entry.last_channel,
-                is_group=session.entry.chat_type in ("group", "channel"),
-                shares_notes=config.session.dm_scope != "main",
+                seat=seat,
+                household=session.snapshot.household.people,
                 extra_prompt="\n\n".join(
                     filter(None, (work.rights.system_prompt, work.options.extra_prompt))
                 ),

@@ -21,6 +21,7 @@ from clawtrio.errors import UserError
 from clawtrio.journal import inbox
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.messages import Address, OutboundFile
+from clawtrio.people.seats import role_of
 from clawtrio.ports import ModelError
 from clawtrio.runtime.queue.claim import Claim, claim_steering
 from clawtrio.runtime.queue.events import Events, Started
@@ -130,7 +131,7 @@ class TurnRun:
             transcript.on_delay = extend_time_limit
             result = await run_turn(transcript, turn, prepared.model, prepared.tools, progress)
         except (ModelError, UserError, OSError) as error:
-            to_owner = any(work.rights.owner for work in claim.works)
+            to_owner = any(role_of(session.snapshot.household, work) == "owner" for work in claim.works)
             failed = _failure(error_text_for(error, to_owner=True), error_text_for(error, to_owner=to_owner))
             over_budget = isinstance(error, BudgetSpent)
             return replace(failed, outcome=replace(failed.outcome, over_budget=over_budget))
@@ -140,7 +141,9 @@ class TurnRun:
         self, context: Context, works: Sequence[Work], context_works: Sequence[Work] = ()
     ) -> UserMessage:
         receive = partial(self._parts.downloader.receive, context)
-        message, problems = await user_message(works, context_works, receive, self._session.time_zone)
+        message, problems = await user_message(
+            works, context_works, receive, self._session.time_zone(context.caller.seat)
+        )
         self._problems += problems
         return message
 

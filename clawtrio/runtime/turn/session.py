@@ -14,6 +14,7 @@ from clawtrio.conversation import ThinkingLevel
 from clawtrio.errors import UserError
 from clawtrio.journal.records import Options, Pin
 from clawtrio.messages import Address
+from clawtrio.person import Seat
 from clawtrio.ports import Model, ModelError
 from clawtrio.runtime.queue.rules import QueueRules, queue_rules
 from clawtrio.runtime.queue.work_queue import Backlog
@@ -62,12 +63,14 @@ class Session(msgspec.Struct, frozen=True):
 
     @property
     def context_settings(self) -> ContextSettings:
-        return context_settings(self.snapshot.config.agents.defaults, private=self.key.kind == "dm")
+        return context_settings(self.snapshot.config.agents.defaults)
 
-    @property
-    def time_zone(self) -> tzinfo | None:
+    def time_zone_name(self, seat: Seat) -> str | None:
         """None for the host's."""
-        if not (name := self.snapshot.config.agents.defaults.user_timezone):
+        return (seat.person and seat.person.timezone) or self.snapshot.config.agents.defaults.user_timezone
+
+    def time_zone(self, seat: Seat) -> tzinfo | None:
+        if not (name := self.time_zone_name(seat)):
             return None
         from zoneinfo import ZoneInfo
 

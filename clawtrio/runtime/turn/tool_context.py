@@ -10,11 +10,12 @@ from clawtrio.config import Config
 from clawtrio.config.schema.tools import Exec
 from clawtrio.conversation import ModelInfo
 from clawtrio.journal.records import Work
+from clawtrio.people.seats import handed_on
+from clawtrio.person import Seat
 from clawtrio.ports import Caller, Workplace
 from clawtrio.runtime.queue.lanes import Lanes
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import WorkQueue
-from clawtrio.runtime.turn.metering import payer
 from clawtrio.runtime.turn.owner import approver_chat
 from clawtrio.runtime.turn.session import Session
 from clawtrio.tools.tool import Context
@@ -22,11 +23,8 @@ from clawtrio.tools.tool import Context
 _NO_EXEC_SETTINGS = Exec()
 
 
-def caller_of(session: Session, works: Sequence[Work], model: ModelInfo) -> Caller:
-    """A turn that answers several people has only the rights that all of them have."""
+def caller_of(session: Session, works: Sequence[Work], seat: Seat, model: ModelInfo) -> Caller:
     work, messages = works[0], [each.message for each in works if each.message]
-    owner = all(each.rights.owner for each in works)
-    approver = approver_chat(session.snapshot, work, by_owner=owner)
     return Caller(
         agent_id=work.agent_id,
         session_key=work.session_key,
@@ -36,7 +34,9 @@ def caller_of(session: Session, works: Sequence[Work], model: ModelInfo) -> Call
         address=work.reply_to,
         message_id=messages[-1].message_id if messages else None,
         senders=tuple(dict.fromkeys(message.sender for message in messages)),
-        rights=replace(work.rights, owner=owner, payer=payer(work), approver=approver),
+        seat=seat,
+        rights=handed_on(work.rights, seat),
+        approver=approver_chat(session.snapshot.household, seat, work.reply_to),
         elevated=session.elevated,
     )
 
@@ -45,7 +45,7 @@ class ToolContexts:
     """Makes the `Context` that tools run in, and is the `ports.Conversations` in it."""
 
     def __init__(
-        self, queue: WorkQueue, lanes: Lanes, workplace: Callable[[Config, str, str], Workplace]
+        self, queue: WorkQueue, lanes: Lanes, workplace: Callable[[Config, Caller], Workplace]
     ) -> None:
         self._queue = queue
         self._lanes = lanes
@@ -58,7 +58,7 @@ class ToolContexts:
         session_exec: Exec = _NO_EXEC_SETTINGS,
         show_output: Callable[[str], None] | None = None,
     ) -> Context:
-        place = self._workplace(config, caller.agent_id, caller.session_key)
+        place = self._workplace(config, caller)
         return Context(config, caller, place, self, session_exec, show_output)
 
     def waiting(self, caller: Caller) -> AbstractAsyncContextManager[None]:

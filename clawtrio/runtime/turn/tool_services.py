@@ -3,7 +3,7 @@
 import trio
 
 from clawtrio.config import Config
-from clawtrio.ports import Workplace
+from clawtrio.ports import Caller, Workplace
 from clawtrio.sandbox import Sandboxes
 from clawtrio.supervise import supervise
 from clawtrio.tools.exec.approvals import Approvals
@@ -27,9 +27,11 @@ class ToolServices:
         self.sandboxes.reconfigure(config)
         self.external.reconfigure(config)
 
-    def workplace(self, config: Config, agent_id: str, session_key: str) -> Workplace:
+    def workplace(self, config: Config, caller: Caller) -> Workplace:
         """Where the session's tools act: its sandbox, or else the host."""
-        return self.sandboxes.workplace(config, agent_id, session_key) or host_workplace(config, agent_id)
+        return self.sandboxes.workplace(config, caller.agent_id, caller.session_key) or host_workplace(
+            config, caller
+        )
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:

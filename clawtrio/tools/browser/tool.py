@@ -11,6 +11,7 @@ import trio
 from clawtrio.config import Config, normalise_agent_id, required
 from clawtrio.config.schema.browser import Browser
 from clawtrio.net.errors import HttpError
+from clawtrio.ports import Caller
 from clawtrio.tools.browser.actions import Actions
 from clawtrio.tools.browser.guard import full_url
 from clawtrio.tools.browser.instance import Instance
@@ -92,21 +93,21 @@ class BrowserTool:
         url = full_url(call.target_url or call.url or "")
         if url.startswith("file:"):
             require_reading(context)
-            if problem := await self._file_problem(context.caller.agent_id, context.place.sandboxed, url):
+            if problem := await self._file_problem(context.caller, context.place.sandboxed, url):
                 raise ToolError(f"The browser does not open that file: {problem}.")
         return url
 
-    async def _file_problem(self, agent_id: str, sandboxed: bool, url: str) -> str | None:
+    async def _file_problem(self, caller: Caller, sandboxed: bool, url: str) -> str | None:
         if not self._settings.allow_files:
             return "browser.allowFiles is not set"
         if sandboxed or self._settings.cdp_url:
             return "browser.allowFiles holds neither in a sandbox nor with browser.cdpUrl"
-        if await trio.to_thread.run_sync(_is_private, self._config, agent_id, url):
+        if await trio.to_thread.run_sync(_is_private, self._config, caller, url):
             return "the gateway's settings, keys and sessions are private"
         return None
 
-    async def _may_read(self, agent_id: str, sandboxed: bool, url: str) -> bool:
-        return not await self._file_problem(agent_id, sandboxed, url)
+    async def _may_read(self, caller: Caller, sandboxed: bool, url: str) -> bool:
+        return not await self._file_problem(caller, sandboxed, url)
 
     async def _instance(self, context: Context) -> Instance:
         name = _profile_name(context)
@@ -127,7 +128,7 @@ class BrowserTool:
                     continue
                 self._proxy = proxy
                 profile = context.config.paths.state_dir / "browser" / "agents" / name
-                may_read = partial(self._may_read, context.caller.agent_id, context.place.sandboxed)
+                may_read = partial(self._may_read, context.caller, context.place.sandboxed)
                 self._instances[name] = Instance(settings, profile, proxy, may_read)
                 self._nursery.start_soon(self._keep, name, self._instances[name])
         return instance
@@ -171,10 +172,10 @@ def _may_use_host(context: Context) -> bool:
     return next((choice for choice in choices if choice is not None), False)
 
 
-def _is_private(config: Config, agent_id: str, url: str) -> bool:
+def _is_private(config: Config, caller: Caller, url: str) -> bool:
     try:
         return Path(os.path.realpath(unquote(urlsplit(url).path, errors="surrogateescape"))) in PrivatePaths(
-            config, agent_id
+            config, caller.agent_id, caller.seat
         )
     except ValueError:
         return True

@@ -145,7 +145,7 @@ async def _ask(
         raise ToolError(f"This needs approval, and is over {MAX_QUESTION_CHARS} characters. Shorten it.")
 
     caller = context.caller
-    chat = caller.rights.approver or caller.address
+    chat = caller.approver
 
     async def announce(approval: Approval) -> None:
         question = _question(approval, unlisted, target)

@@ -119,9 +119,7 @@ class Shell:
         leaves_sandbox = context.place.sandboxed and target.host == "gateway"
         there = context
         if leaves_sandbox:
-            there = msgspec.structs.replace(
-                context, place=host_workplace(context.config, context.caller.agent_id)
-            )
+            there = msgspec.structs.replace(context, place=host_workplace(context.config, context.caller))
         cwd = resolve_path(there, arguments.workdir.strip() or ".")
         command = checked_command(arguments, cwd)
         env = {**(await self._skill_env(there) if self._skill_env else {}), **command.env}

@@ -28,7 +28,7 @@ def start(tmp_path):
         core = Core(Snapshot(Turn(tmp_path, (), config).context.config, None), journal, None)
         directory = Directory(core.snapshots, core.queue)
         tools = [*directory.tools, *Delegation(core.snapshots, core.queue, core.lanes, directory).tools]
-        return core, Turn(tmp_path, tools, config, rights=Rights(owner=True))
+        return core, Turn(tmp_path, tools, config, rights=Rights(trusted=True))
 
     with closing(journal.db):
         yield start

@@ -6,6 +6,7 @@ import msgspec
 
 from clawtrio.journal.records import Work
 from clawtrio.messages import Address
+from clawtrio.people.seats import role_of
 from clawtrio.runtime.turn.session import Session
 
 
@@ -16,6 +17,10 @@ class Call(msgspec.Struct, frozen=True):
     work: Work
     # The text after the command's name.
     argument: str
+
+    @property
+    def by_owner(self) -> bool:
+        return role_of(self.session.snapshot.household, self.work) == "owner"
 
     @property
     def chat(self) -> Address | None:

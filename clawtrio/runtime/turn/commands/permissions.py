@@ -1,5 +1,6 @@
 """Commands that let an agent do more on the host."""
 
+from clawtrio.people.seats import seat_of
 from clawtrio.runtime.turn.commands.call import Call, Done
 from clawtrio.runtime.turn.commands.parse import LEVELS
 from clawtrio.runtime.turn.owner import is_chat_of
@@ -16,7 +17,8 @@ async def elevated(call: Call) -> Done:
     if level not in LEVELS["elevated"]:
         current = call.session.elevated or "off"
         return Done(f"/elevated is {current}. To change it, add one of: {', '.join(LEVELS['elevated'])}.")
-    caller = caller_of(call.session, [call.work], (await call.session.model()).info)
+    seat = seat_of(call.session.snapshot.household, [call.work])
+    caller = caller_of(call.session, [call.work], seat, (await call.session.model()).info)
     if level != "off" and (refusal := elevation_refusal(call.session.snapshot.config, caller)):
         return Done(refusal)
     return Done(f"/elevated is now {level}.", {"elevated_level": level})
@@ -24,8 +26,8 @@ async def elevated(call: Call) -> Done:
 
 async def approve(approvals: Approvals, call: Call) -> Done:
     work = call.work
-    if not work.rights.owner:
-        return Done("Only a sender named in allowFrom, or paired, may approve a command.")
+    if not call.by_owner:
+        return Done("Only an owner may approve a command.")
     # Where each person has a session, nobody sees or decides another's commands unasked.
     shared = call.session.snapshot.config.session.dm_scope == "main" or work.origin == "api"
     waiting = {

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from clawtrio.errors import UserError
 from clawtrio.journal.records import Outcome, Work
+from clawtrio.people.seats import role_of
 from clawtrio.ports import ModelError
 from clawtrio.runtime.queue.lanes import Lane
 from clawtrio.runtime.queue.transaction import Transaction
@@ -68,7 +69,8 @@ class Commands:
                 done = await self._handlers[work.command.name](call)
         except (ModelError, UserError, OSError) as error:
             cause = error_text_for(error, to_owner=True)
-            done = Done(error_text_for(error, to_owner=work.rights.owner), failure=cause)
+            to_owner = role_of(self._snapshots.current.household, work) == "owner"
+            done = Done(error_text_for(error, to_owner=to_owner), failure=cause)
         finally:
             lane.end()
         await self._queue.transact(_finish, work, done)

@@ -2,6 +2,7 @@
 
 from clawtrio.agent.compaction import compact as compact_transcript
 from clawtrio.agent.context import context_report
+from clawtrio.people.seats import asker_of
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.turn.commands.call import Call, Done
 from clawtrio.runtime.turn.commands.parse import MENU
@@ -18,6 +19,9 @@ async def whoami(call: Call) -> Done:
         return Done("You are using the gateway's API.")
     address, sender = message.address, message.sender
     lines = [f"Channel: {address.channel}, account `{address.account_id}`", f"Your id: `{sender.id}`"]
+    who = asker_of(call.work)
+    person = call.session.snapshot.household.person(who)
+    lines.append(f"You are {f'{person.name} ({person.role})' if person else 'a guest'}, `{who}`")
     if message.peer_kind != "dm":
         lines.append(f"This chat: `{message.peer_id}`")
     return Done("\n".join(lines))
@@ -25,7 +29,7 @@ async def whoami(call: Call) -> Done:
 
 async def status(queue: WorkQueue, call: Call) -> Done:
     backlog = await queue.backlog(call.work.session_key)
-    return Done(await call.session.status(backlog, call.chat, to_owner=call.work.rights.owner))
+    return Done(await call.session.status(backlog, call.chat, to_owner=call.by_owner))
 
 
 async def stop(queue: WorkQueue, call: Call) -> Done:

@@ -43,8 +43,8 @@ async def activation(call: Call) -> Done:
 async def send(call: Call) -> Done:
     policies = {"on": "allow", "off": "deny", "inherit": None}
     if (word := call.argument.lower()) in policies:
-        if word == "on" and not call.work.rights.owner:
-            word = "inherit"  # A guest may undo /send off, but not outrank session.sendPolicy.
+        if word == "on" and not call.by_owner:
+            word = "inherit"  # Anyone may undo /send off, but only an owner outranks session.sendPolicy.
         return Done(f"/send is now {word}.", {"send_policy": policies[word]})
     current = next(
         (word for word, policy in policies.items() if policy == call.session.entry.send_policy), "inherit"
@@ -60,7 +60,7 @@ async def usage_footer(work_queue: WorkQueue, call: Call) -> Done:
     today = date.today()
     month = await work_queue.read(usage.since, today.replace(day=1).isoformat(), session.agent.id)
     whose = f"Agent {session.agent.id}"
-    if (said := call.work.message) and not call.work.rights.owner:
+    if (said := call.work.message) and not call.by_owner:
         whose, month = (
             "You",
             [row for row in month if row.sender == f"{said.address.channel}:{said.sender.id}"],

@@ -14,7 +14,7 @@ from clawtrio.routing import agent_of_key, canonical_key
 from clawtrio.runtime.queue.lanes import Lanes
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.snapshot import Snapshots
-from clawtrio.runtime.turn.tools.reach import may_reach_agent, may_spawn_as, sees_all_sessions
+from clawtrio.runtime.turn.tools.reach import may_reach_agent, may_spawn_as
 from clawtrio.runtime.turn.tools.sessions import NOT_THIS_AGENT, Directory
 from clawtrio.session_key import SessionKey
 from clawtrio.tools.tool import Arguments, Context, Tool, ToolError
@@ -71,13 +71,15 @@ class Delegation:
         seconds = min(asked.timeout_seconds, MAX_WAIT_SECONDS)
         if seconds > 0 and self._leads_to(key, caller.session_key):
             raise ToolError(f"{key} is waiting for your answer. Put what you have to say in your reply.")
+        # A group's session must not be given the private files of whoever writes into it.
+        home = "" if SessionKey.parse(key).is_group and not is_private else caller.rights.home
         work = Work(
             str(uuid.uuid4()),
             agent_of_key(key),
             key,
             "agent",
             f"[From the session {caller.session_key}, which gets your reply]\n{asked.message}",
-            rights=replace(caller.rights, hops=caller.rights.hops + 1, system_prompt=None),
+            rights=replace(caller.rights, hops=caller.rights.hops + 1, system_prompt=None, home=home),
             options=Options(spawned_by=caller.session_key if is_private else None),
         )
         result = {"runId": work.id, "sessionKey": key}
@@ -108,11 +110,7 @@ class Delegation:
         key = canonical_key(config, name, agent_id or caller.agent_id)
         agent_id = agent_of_key(key)
         is_main = key == canonical_key(config, "main", agent_id)
-        if (
-            is_main
-            and agent_id != caller.agent_id
-            and not sees_all_sessions(config, caller, context.place.sandboxed)
-        ):
+        if is_main and agent_id != caller.agent_id and not self._directory.may_see(context, key, None):
             if not may_reach_agent(config, caller, agent_id):
                 raise ToolError(NOT_THIS_AGENT)
             # The other agent's main session would carry one person's words into its answer to another.

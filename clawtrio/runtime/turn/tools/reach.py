@@ -4,23 +4,38 @@ from clawtrio.config import Config, normalise_agent_id, resolve_agent
 from clawtrio.config.channel_type import channel_type
 from clawtrio.config.schema.tools import MessageTool
 from clawtrio.messages import Address
+from clawtrio.people.household import Household
 from clawtrio.ports import Caller
 from clawtrio.routing import Router
 from clawtrio.sandbox.settings import settings_of
+from clawtrio.session_key import SessionKey
 from clawtrio.sessions.entry import SessionEntry
 
 
 def sees_all_sessions(config: Config, caller: Caller, sandboxed: bool) -> bool:
-    """Whether the turn sees every session of an agent, or only its own and those that it started."""
+    """Whether the turn sees every session of an agent, or only its asker's own."""
     if sandboxed and settings_of(config, caller.agent_id).session_tools_visibility != "all":
         return False
     if config.tools.sessions.visibility:
         return config.tools.sessions.visibility == "agent"
-    return caller.rights.owner and (config.session.dm_scope == "main" or caller.origin == "api")
+    shares_main = config.session.dm_scope == "main" and not caller.seat.is_group
+    return caller.seat.is_owner and (shares_main or caller.origin == "api")
 
 
 def in_own_tree(caller: Caller, key: str, entry: SessionEntry | None) -> bool:
     return key == caller.session_key or bool(entry and entry.spawned_by == caller.session_key)
+
+
+def is_own_session(
+    household: Household, caller: Caller, sandboxed: bool, key: str, entry: SessionEntry | None
+) -> bool:
+    """Whether it is another session of the person whose direct chat this is, and the turn may see those."""
+    config, seat = household.config, caller.seat
+    if config.tools.sessions.visibility or seat.role == "guest" or seat.is_group:
+        return False
+    if sandboxed and settings_of(config, caller.agent_id).session_tools_visibility != "all":
+        return False
+    return household.home_of_session(SessionKey.parse(key), entry) == seat.home
 
 
 def may_reach_agent(config: Config, caller: Caller, agent_id: str) -> bool:
@@ -46,10 +61,10 @@ def send_refusal(settings: MessageTool, router: Router, caller: Caller, to: Addr
     same_account = here is not None and (here.channel, here.account_id) == (to.channel, to.account_id)
     if here and same_account and here.chat_id == to.chat_id:
         return None
-    if not caller.rights.owner:
-        return "Only a sender named in allowFrom, or paired, may have a message sent to another chat."
+    if not caller.seat.is_owner:
+        return "Only an owner may have a message sent to another chat."
     # Delegated work has no chat of its own, so the chat that its owner wrote in counts.
-    origin = here or caller.rights.approver
+    origin = here or caller.approver
     if origin and origin != to and not settings.allow_cross_context_send:
         if origin.channel == to.channel and not settings.cross_context.allow_within_provider:
             return "Sending to another chat is off (tools.message.crossContext.allowWithinProvider)."

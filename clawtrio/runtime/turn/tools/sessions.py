@@ -13,7 +13,13 @@ from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.snapshot import Snapshots
 from clawtrio.runtime.turn.session import Session
-from clawtrio.runtime.turn.tools.reach import in_own_tree, may_reach_agent, may_spawn_as, sees_all_sessions
+from clawtrio.runtime.turn.tools.reach import (
+    in_own_tree,
+    is_own_session,
+    may_reach_agent,
+    may_spawn_as,
+    sees_all_sessions,
+)
 from clawtrio.session_key import SessionKey
 from clawtrio.sessions.entry import SessionEntry, transcript_name
 from clawtrio.sessions.transcript import read_recent
@@ -28,9 +34,7 @@ MAX_MESSAGE_CHARS = 4000
 NOT_THIS_AGENT = (
     "forbidden: reaching another agent needs tools.agentToAgent.enabled, with both in its allow list."
 )
-NOT_THIS_SESSION = (
-    "forbidden: this turn sees only its own session and those that it started (tools.sessions.visibility)."
-)
+NOT_THIS_SESSION = "forbidden: this turn sees only its asker's own sessions (tools.sessions.visibility)."
 
 
 class Listing(Arguments, frozen=True):
@@ -71,13 +75,12 @@ class Directory:
     async def visible(self, context: Context) -> list[tuple[str, str, SessionEntry]]:
         """Agent, key and entry, newest first."""
         config, caller = context.config, context.caller
-        sees_all = sees_all_sessions(config, caller, context.place.sandboxed)
         found = []
         for agent_id in self._snapshots.current.agents:
             reachable = may_reach_agent(config, caller, agent_id)
             if reachable or may_spawn_as(config, caller, agent_id):
                 for key, entry in await self._queue.read(session_index.newest, agent_id, MAX_SEARCHED):
-                    if (sees_all and reachable) or in_own_tree(caller, key, entry):
+                    if (reachable and self.may_see(context, key, entry)) or in_own_tree(caller, key, entry):
                         found.append((agent_id, key, entry))
         return sorted(found, key=lambda each: -each[2].updated_at)
 
@@ -97,9 +100,16 @@ class Directory:
         if not in_own_tree(caller, key, entry):
             if not may_reach_agent(config, caller, agent_of_key(key)):
                 raise ToolError(NOT_THIS_AGENT)
-            if not sees_all_sessions(config, caller, context.place.sandboxed):
+            if not self.may_see(context, key, entry):
                 raise ToolError(NOT_THIS_SESSION)
         return key, entry
+
+    def may_see(self, context: Context, key: str, entry: SessionEntry | None) -> bool:
+        caller, sandboxed = context.caller, context.place.sandboxed
+        household = self._snapshots.current.household
+        return sees_all_sessions(context.config, caller, sandboxed) or is_own_session(
+            household, caller, sandboxed, key, entry
+        )
 
     async def _existing(self, context: Context, name: str) -> tuple[str, SessionEntry]:
         key, entry = await self.find(context, name)
@@ -165,10 +175,10 @@ class Directory:
     async def _status(self, context: Context, wanted: Status) -> str:
         key, entry = await self._existing(context, wanted.session_key or context.caller.session_key)
         session = Session(self._snapshots.current, SessionKey.parse(key), entry)
-        is_owner = context.caller.rights.owner
+        is_owner = context.caller.seat.is_owner
         if wanted.model:
-            if not is_owner:
-                raise ToolError("Only a sender named in allowFrom, or paired, may have the model switched.")
+            if context.caller.seat.role == "guest":
+                raise ToolError("A guest may not have the model switched.")
             is_default = wanted.model.strip().lower() == "default"
             session = await session.set_model(None if is_default else wanted.model)
             await self._queue.transact(Transaction.change_entry, session.agent.id, key, session.model_fields)

@@ -71,7 +71,7 @@ async def _spoken(
             )
             log.warning("No voice note from %s", problems[-1])
     # Only an owner is told what is wrong with the set-up.
-    causes = problems if context.caller.rights.owner else []
+    causes = problems if context.caller.seat.is_owner else []
     raise ToolError(" ".join(["No voice note could be made, so answer in writing.", *causes]))
 
 

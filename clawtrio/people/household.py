@@ -1,0 +1,198 @@
+"""Who is in the household, who holds each agent, and which session is whose. Nothing here does I/O."""
+
+from collections.abc import Iterator
+from functools import cached_property
+from typing import NamedTuple
+
+from clawtrio.config import Config, agent_ids, normalise_agent_id
+from clawtrio.config.channel_type import channel_type, channel_types
+from clawtrio.messages import Address
+from clawtrio.people.persons import Lists, Paired, names_an_owner, people_of
+from clawtrio.people.records import GuessedOwner, Records
+from clawtrio.person import OWNER, WEBHOOKS, Person, group_home
+from clawtrio.routing import Router, build_router, rules_of
+from clawtrio.session_key import SessionKey
+from clawtrio.sessions.entry import SessionEntry
+
+
+class DirectChat(NamedTuple):
+    """One way in which a person reaches an agent."""
+
+    address: Address
+    agent_id: str
+
+
+class Household:
+    """The people under one config, one state of the pairings and one of the records. It never changes."""
+
+    def __init__(
+        self, config: Config, router: Router, paired: Paired, records: Records, problem: str | None = None
+    ) -> None:
+        """`problem` says why the records could not be read."""
+        self.config = config
+        self.paired = paired
+        self.records = records
+        self.problem = problem
+        self._router = router
+        self._lists = Lists(config, paired, records)
+        self.people = tuple(people_of(config, self._lists, records))
+        self._by_id = {each: person for person in self.people for each in person.ids}
+        self._holders: dict[str, str | None] = {}
+
+    # People
+
+    @cached_property
+    def owner(self) -> Person | None:
+        """The one whom the API acts as. Others may have the same role."""
+        if guess := self.guessed_owner:
+            person = self.person(guess.id)
+        else:
+            person = self.people[0] if self.people and names_an_owner(self.config) else None
+        return person if person and person.role == "owner" else None
+
+    @property
+    def guessed_owner(self) -> GuessedOwner | None:
+        """None where the config names the owner."""
+        return None if names_an_owner(self.config) else self.records.owner
+
+    def person(self, person_id: str) -> Person | None:
+        """By a canonical id, or by `OWNER`."""
+        return self.owner if person_id == OWNER else self._by_id.get(person_id)
+
+    def find(self, name: str) -> Person | None:
+        """By a name or an id, as someone would type it. A first name is enough if only one person has it."""
+        wanted = name.strip().removeprefix("@").casefold()
+        whole = [p for p in self.people if wanted in (p.name.casefold(), *map(str.casefold, p.ids))]
+        first = [p for p in self.people if wanted == p.name.casefold().partition(" ")[0]]
+        holder = self.person(self.holder(wanted) or "") if wanted in agent_ids(self.config) else None
+        return (whole[0] if whole else None) or (first[0] if len(first) == 1 else None) or holder
+
+    def home_of(self, who: str) -> str:
+        """Today's name for a home or a person's id, which may have been linked to another since."""
+        return person.home if (person := self.person(who)) else who
+
+    def direct_chats(self, person: Person) -> list[DirectChat]:
+        """The running accounts that admit the person, those that have heard from them first."""
+        heard = {(each.id, each.account_id) for each in self.records.heard}
+        found = []
+        for person_id in person.ids:
+            channel, _, own = person_id.partition(":")
+            for account_id, account in self.config.merged_accounts.get(channel, {}).items():
+                listed = person_id in self._lists.by_account.get((channel, account_id), ())
+                admitted = listed or person_id in self._lists.in_people or account.dm_policy == "open"
+                if admitted and account.dm_policy != "disabled":
+                    agent_id = self._router.resolve(channel, account_id, "dm", own).agent_id
+                    chat = DirectChat(channel_type(channel).dm_address(account_id, own), agent_id)
+                    found.append(((person_id, account_id) not in heard, not listed, chat))
+        return [chat for *_, chat in sorted(found, key=lambda each: each[:2])]
+
+    # Holders
+
+    def holder(self, agent_id: str) -> str | None:
+        """The home that has the agent's workspace and main session. None while only the API uses it."""
+        if agent_id not in self._holders:
+            chosen = self.records.holders.get(agent_id) or self.first_holder(agent_id)
+            self._holders[agent_id] = self.home_of(chosen) if chosen else None
+        return self._holders[agent_id]
+
+    def first_holder(self, agent_id: str) -> str | None:
+        """Who gets an agent with no recorded holder. `OWNER` passes to the next owner; an id stays."""
+        if self.problem:
+            return None
+        bound = dict.fromkeys(self._bound_to(agent_id))
+        reach = [
+            person.home
+            for person in self.people
+            if any(chat.agent_id == agent_id for chat in self.direct_chats(person))
+        ]
+        everyone = {*bound, *reach}
+        if len(everyone) == 1 and (only := next(iter(bound), None)) and not self._is_public(agent_id):
+            return only
+        if self.owner and self.owner.home in reach:
+            return OWNER
+        members = (home for home in (*bound, *reach) if home in reach and self._by_id[home].role != "guest")
+        return next(members, None)
+
+    def _bound_to(self, agent_id: str) -> Iterator[str | None]:
+        """The home that each binding of the agent names, or None for one that covers more than one chat."""
+        for binding, rule in zip(self.config.bindings, rules_of(self.config), strict=True):
+            if normalise_agent_id(binding.agent_id) != agent_id:
+                continue
+            if rule.peer_id in (None, "*"):
+                yield None
+            elif rule.peer_kind == "dm":
+                yield self.home_of(sender_id(rule.channel, rule.peer_id))
+            else:
+                parent = channel_type(rule.channel).parent_peer_id(rule.peer_id)
+                home = group_home(rule.channel, parent or rule.peer_id)
+                yield next((person.home for person in self.people if home in person.groups), home)
+
+    def _is_public(self, agent_id: str) -> bool:
+        """Whether a stranger's direct message would reach the agent."""
+        return any(
+            (account.dm_policy == "open" or "*" in account.allow_from)
+            and self._router.resolve(channel, account_id, "dm", "0").agent_id == agent_id
+            for channel, accounts in self.config.merged_accounts.items()
+            for account_id, account in accounts.items()
+        )
+
+    # Sessions
+
+    def session_key(
+        self,
+        agent_id: str,
+        channel: str,
+        account_id: str,
+        kind: str | None,
+        peer: str | None,
+        thread: str | None = None,
+    ) -> str:
+        """The session that a chat really gets, once the router has chosen its agent."""
+        router, scope = self._router, self.config.session.dm_scope
+        if kind == "dm" and peer and scope in (None, "per-peer"):
+            home = self.home_of(sender_id(channel, peer))
+            if scope is None and home != self.holder(agent_id):
+                router = self._per_channel_router
+            elif scope and self.person(home) and home != sender_id(channel, peer):
+                channel, _, peer = home.partition(":")
+        return router.session_key_for(agent_id, channel, account_id, kind, peer, thread)
+
+    def direct_session(self, chat: DirectChat) -> str:
+        to = chat.address
+        peer = channel_type(to.channel).dm_person(to)
+        return self.session_key(chat.agent_id, to.channel, to.account_id, "dm", peer)
+
+    @cached_property
+    def _per_channel_router(self) -> Router:
+        return build_router(self.config, "per-channel-peer")
+
+    def home_of_session(self, key: SessionKey, entry: SessionEntry | None) -> str | None:
+        """Whose session it is. None for an older one of a job or a sub-agent, which did not record that."""
+        if entry and entry.home:
+            return self.home_of(entry.home)
+        if key.is_group and key.peer:
+            return group_home(key.channel or "", key.peer)
+        if key.peer:
+            return self._home_of_peer(key.channel, key.peer)
+        if key.is_task:
+            return None
+        if key.kind == "hook":
+            return WEBHOOKS
+        is_main = key.text.partition(":thread:")[0] == self._router.main_session_key(key.agent_id)
+        return (self.holder(key.agent_id) if is_main else None) or self.home_of(OWNER)
+
+    def _home_of_peer(self, channel: str | None, peer: str) -> str:
+        """In a direct session's key, the peer is an id or the name of an identity link."""
+        for name, entries in self.config.session.identity_links.items():
+            if name.strip().lower() == peer and (linked := self._lists.expand(entries)):
+                return self.home_of(linked[0])
+        ids = [
+            sender_id(name, peer) for name in ([channel] if channel else (t.name for t in channel_types()))
+        ]
+        known = {self.home_of(each) for each in ids if channel or self.person(each)}
+        return known.pop() if len(known) == 1 else f"dm:{peer}"
+
+
+def sender_id(channel: str, own_id: str) -> str:
+    """The canonical `<channel>:<id>` of someone who wrote."""
+    return f"{channel}:{channel_type(channel).canonical_id(own_id)}"

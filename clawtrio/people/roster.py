@@ -1,0 +1,115 @@
+"""Keeps a `Household` in step with the pairing files and the records. Its methods block."""
+
+import logging
+import threading
+from collections.abc import Callable, Iterable
+
+from msgspec.structs import replace
+
+from clawtrio.access.accounts import pairing_stores
+from clawtrio.config import Config
+from clawtrio.config.channel_type import channel_type, channel_types
+from clawtrio.errors import UserError
+from clawtrio.files import file_stamp
+from clawtrio.messages import Inbound
+from clawtrio.people.household import Household, sender_id
+from clawtrio.people.persons import Lists, Paired, guess_owner, plain_name
+from clawtrio.people.records import Heard, Records, RecordsFile
+from clawtrio.routing import Router, build_router
+
+log = logging.getLogger(__name__)
+
+
+class Roster:
+    """The household under one config. Making one reads files, and writes none."""
+
+    household: Household
+
+    def __init__(self, config: Config, router: Router | None = None) -> None:
+        self._config = config
+        self._router = router or build_router(config)
+        self._file = RecordsFile(config.paths)
+        self._pairings = {(s.channel, s.account_id): s for s in pairing_stores(config, None, None)}
+        self._lock = threading.RLock()
+        self._read_at: object = None
+        self.refresh()
+
+    def refresh(self) -> Household:
+        """The household as the files have it now. Unchanged ones cost a `stat` each."""
+        with self._lock:
+            paired = {account: store.paired() for account, store in self._pairings.items()}
+            if (read_at := (file_stamp(self._file.path), paired)) != self._read_at:
+                self._read_at = read_at
+                try:
+                    records, problem = self._with_guess(self._file.read(), paired), None
+                except UserError as error:
+                    records, problem = Records(), str(error)
+                self.household = Household(self._config, self._router, paired, records, problem)
+            return self.household
+
+    def change(self, function: Callable[[Records], Records] = lambda records: records) -> Household:
+        """Change the records, and store the guess of the owner with them. Raises UserError or OSError."""
+        with self._lock:
+            paired = self.refresh().paired
+            self._file.change(
+                lambda stored: self._with_guess(function(self._with_guess(stored, paired)), paired)
+            )
+            return self.refresh()
+
+    def record_owner(self) -> None:
+        """Store the guess of the owner, if there is one. A failure is logged: the guess can be made again."""
+        if self.refresh().guessed_owner or self.household.problem:
+            self._try(lambda records: records)
+
+    def is_new(self, message: Inbound, agent_ids: Iterable[str]) -> bool:
+        """Whether `record_first` has anything to do. It does not block."""
+        household = self.household
+        return (
+            not household.problem
+            and self._with_first(household.records, message, agent_ids) != household.records
+        )
+
+    def record_first(self, message: Inbound, agent_ids: Iterable[str]) -> None:
+        """Record what an admitted message settles: its sender's name, and the holders of its agents."""
+        if message.sender.is_account_owner:
+            # This comes first, since it may change who the owner is.
+            self._try(lambda records: _with_phone(records, message))
+        self._try(lambda records: self._with_first(records, message, agent_ids))
+
+    def _with_first(self, records: Records, message: Inbound, agent_ids: Iterable[str]) -> Records:
+        household, chat = self.household, message.address
+        if message.sender.is_account_owner:
+            records = _with_phone(records, message)
+        who = sender_id(chat.channel, message.sender.id)
+        if household.person(who) and all(each.id != who for each in records.heard):
+            first = Heard(who, chat.account_id, plain_name(message.sender.name))
+            records = replace(records, heard=(*records.heard, first))
+        for agent_id in agent_ids:
+            if agent_id not in records.holders and household.holder(agent_id):
+                holder = household.first_holder(agent_id)
+                records = replace(records, holders={**records.holders, agent_id: holder})
+        return records
+
+    def _try(self, function: Callable[[Records], Records]) -> None:
+        try:
+            self.change(function)
+        except (UserError, OSError) as error:
+            log.warning("The household's records were not updated. %s", error)
+
+    def _with_guess(self, records: Records, paired: Paired) -> Records:
+        linked = {
+            f"{channel.name}/{account_id}": own_id
+            for channel in channel_types()
+            for account_id, account in channel.accounts(self._config).items()
+            if channel.is_personal(account) and (own_id := channel.own_id(account_id, account))
+        }
+        records = replace(records, phones={**records.phones, **linked})
+        return replace(
+            records, owner=guess_owner(self._config, Lists(self._config, paired, records), records)
+        )
+
+
+def _with_phone(records: Records, message: Inbound) -> Records:
+    chat = message.address
+    own_id = channel_type(chat.channel).canonical_id(message.sender.id)
+    return replace(records, phones={**records.phones, f"{chat.channel}/{chat.account_id}": own_id})
