@@ -6,7 +6,7 @@ from fnmatch import fnmatchcase
 import msgspec
 
 from clawtrio.config.editing.spans import KeyPath
-from clawtrio.config.node_commands import ANY_PLATFORM
+from clawtrio.config.schema.gateway import Nodes
 from clawtrio.config.schema.root import Config
 from clawtrio.config.schema.tools import ToolLists
 from clawtrio.config.tool_names import ABSENT_TOOLS, GROUPS, OTHER_NAMES, TOOLS
@@ -35,7 +35,14 @@ def missed_denials(config: Config) -> Iterator[tuple[KeyPath, str]]:
         for index, entry in enumerate(lists.deny or ()):
             if problem := _tool_problem(entry.strip().lower(), servers):
                 yield (*path, "deny", index), problem
-    nodes = config.gateway.nodes
+    if config.gateway.nodes.deny_commands:
+        yield from _missed_commands(config.gateway.nodes)
+
+
+def _missed_commands(nodes: Nodes) -> Iterator[tuple[KeyPath, str]]:
+    # A gateway without nodes imports none of their code.
+    from clawtrio.config.node_commands import ANY_PLATFORM
+
     commands = {name.strip().lower(): name.strip() for name in (*ANY_PLATFORM, *nodes.allow_commands)}
     for index, entry in enumerate(nodes.deny_commands):
         if problem := _command_problem(entry.strip().lower(), commands):
