@@ -1,0 +1,253 @@
+"""Names people, links their ids and sets their roles, in the config's `people`. Everything here blocks.
+
+Each function reads the config afresh, and saves all of its change or raises UserError. A running gateway
+takes the change up with its next reload.
+"""
+
+import os
+from collections.abc import Mapping, Sequence
+
+import msgspec
+from msgspec.structs import replace
+
+from clawtrio.config import Config, agent_ids
+from clawtrio.config.editing.edit import Draft
+from clawtrio.config.people import parse_group, parse_person_id, split_channel
+from clawtrio.config.variables import variables_in
+from clawtrio.errors import UserError
+from clawtrio.people.household import Household
+from clawtrio.people.mentions import mentions_of
+from clawtrio.people.persons import MAX_NAME_CHARS
+from clawtrio.people.roster import Roster
+from clawtrio.person import OWNER, Person, Role
+
+AS_ROLE: Mapping[Role, str] = {"owner": "an owner", "member": "a member", "guest": "a guest"}
+
+
+class Changed(msgspec.Struct, frozen=True):
+    """A person after a change."""
+
+    person: Person
+    # Sentences on what else the change did, for whoever asked for it.
+    notes: list[str]
+
+    @property
+    def text(self) -> str:
+        person = self.person
+        places = ", ".join([*person.ids, *person.groups])
+        return " ".join([f"{person.name} is {AS_ROLE[person.role]} ({places}).", *self.notes])
+
+
+def add_person(
+    name: str,
+    ids: Sequence[str],
+    role: Role | None = None,
+    timezone: str | None = None,
+    *,
+    environ: Mapping[str, str] = os.environ,
+) -> Changed:
+    """List someone, or give a name to ids that are admitted already. The owner stays the owner."""
+    edit = Edit(environ)
+    return edit.save(edit.add(name, [parse_person_id(each) for each in ids], role, timezone))
+
+
+def link_id(who: str, person_id: str, *, environ: Mapping[str, str] = os.environ) -> Changed:
+    """Say that `<channel>:<id>` is the person whom `who` names."""
+    edit = Edit(environ)
+    return edit.save(edit.link(find_person(edit.before, who), parse_person_id(person_id)))
+
+
+def link_group(who: str, group: str, *, environ: Mapping[str, str] = os.environ) -> Changed:
+    """Let the group or server `<channel>:<id>` count as the person's direct chat."""
+    edit = Edit(environ)
+    return edit.save(edit.link_group(find_person(edit.before, who), parse_group(group)))
+
+
+def set_role(who: str, role: Role, *, environ: Mapping[str, str] = os.environ) -> Changed:
+    """A new owner takes the place of one who was guessed, and joins one whom the config names."""
+    edit = Edit(environ)
+    person = find_person(edit.before, who)
+    return edit.save(edit.set_role(person, role, replaces_guess=True))
+
+
+def find_person(household: Household, who: str) -> Person:
+    """By a name, or by an id in any of its spellings. Raises UserError."""
+    channel, rest = split_channel(who)
+    found = household.find(who) or (
+        channel and household.person(f"{channel.name}:{channel.canonical_id(rest)}")
+    )
+    if not found:
+        names = ", ".join(person.name for person in household.people)
+        known = f"The household has: {names}." if names else "'clawtrio people add' lists someone."
+        raise UserError(household.problem or f'Nobody is called "{who}". {known}')
+    return found
+
+
+class Edit:
+    """One change of the config, with the household as it was before. Each step returns its person's id."""
+
+    def __init__(self, environ: Mapping[str, str] = os.environ) -> None:
+        self.draft = Draft(environ)
+        self.roster = Roster(self.draft.check())
+        self.before = self.roster.household
+        if self.before.problem:
+            raise UserError(self.before.problem)
+        self._replaces_guess = False
+
+    def add(self, name: str, ids: Sequence[str], role: Role | None, timezone: str | None = None) -> str:
+        name = _checked_name(name)
+        if not ids:
+            raise UserError(f"{name} needs an id, as <channel>:<id>. /whoami shows a person theirs.")
+        if (twin := self.named(name)) and (set(twin.ids).isdisjoint(ids) or self._key_of(twin)):
+            raise UserError(
+                f"There is a {twin.name} already ({', '.join(twin.ids)}). Choose another name, "
+                "or change them with 'clawtrio people link' or 'clawtrio people role'."
+            )
+        if role == "owner":
+            self._keep_owner(unless_among=ids)
+        entry: dict[str, object] = {}
+        for person_id in ids:
+            entry |= self._release(person_id)
+        entry |= {"role": role} if role else {}
+        entry |= {"timezone": timezone} if timezone else {}
+        self.draft.set(("people", name), {**entry, "ids": list(map(self._as_written, dict.fromkeys(ids)))})
+        return ids[0]
+
+    def link(self, person: Person, person_id: str) -> str:
+        if person_id not in person.ids:
+            self._release(person_id)
+            self._append(self._listed(person), "ids", self._as_written(person_id))
+        return person_id
+
+    def link_group(self, person: Person, home: str) -> str:
+        if other := next((p for p in self.before.people if home in p.groups and p != person), None):
+            raise UserError(f"That group is {other.name}'s. Take it out of their groups in the config first.")
+        if home not in person.groups:
+            self._append(self._listed(person), "groups", home.replace(":group:", ":", 1))
+        return person.home
+
+    def set_role(self, person: Person, role: Role, *, replaces_guess: bool = False) -> str:
+        if role == "owner" and replaces_guess and self.before.guessed_owner:
+            self._replaces_guess = True
+        elif role == "owner":
+            self._keep_owner(unless_among=person.ids)
+        self.draft.set(("people", self._listed(person), "role"), role)
+        return person.home
+
+    def named(self, name: str) -> Person | None:
+        return next((p for p in self.before.people if p.name.casefold() == name.strip().casefold()), None)
+
+    def check(self) -> Household:
+        """The household as it would be. Raises UserError if it would have lost its last owner."""
+        after = Roster(self.draft.check()).household
+        owners = {each for person in self.before.people if person.role == "owner" for each in person.ids}
+        stays = after.owner and (self._replaces_guess or not owners.isdisjoint(after.owner.ids))
+        if self.before.owner and not stays:
+            raise UserError(
+                f"{self.before.owner.name} is the owner, and the household would be left without one. "
+                "First name another: clawtrio people role NAME owner"
+            )
+        return after
+
+    def save(self, person_id: str) -> Changed:
+        self.roster.record_owner()
+        former, now = self.before.owner, self.check().owner
+        if former and now and former.home not in now.ids and not self._replaces_guess:
+            self.keep_agents_with(former)
+        after = Roster(self.draft.save()).household
+        person = find_person(after, person_id)
+        return Changed(person, _notes(self.before, after, person))
+
+    def keep_agents_with(self, person: Person) -> None:
+        """An agent that is held as "the owner" would pass to the next one, with its notes."""
+        held = dict.fromkeys(agents_held(self.before, person), person.home)
+        self.roster.change(lambda records: replace(records, holders={**records.holders, **held}))
+
+    def _keep_owner(self, unless_among: Sequence[str]) -> None:
+        """Naming any owner ends the guess, and one in `people` comes before the others."""
+        if (owner := self.before.owner) and set(owner.ids).isdisjoint(unless_among):
+            self.draft.set(("people", self._listed(owner), "role"), "owner")
+
+    def _key_of(self, person: Person) -> str | None:
+        return key_in_people(self.before.config, person)
+
+    def _listed(self, person: Person) -> str:
+        """The person's key in `people`, where they are put if they were only admitted."""
+        if key := self._key_of(person):
+            return key
+        if self.draft.get(("people", person.name)) is None:
+            self.draft.set(("people", person.name), {"ids": list(map(self._as_written, person.ids))})
+        return person.name
+
+    def _release(self, person_id: str) -> dict[str, object]:
+        """Free an id for another entry. Returns the settings of the nameless entry that had it, if any."""
+        person = self.before.person(person_id)
+        if not (person and (key := self._key_of(person))):
+            return {}
+        if (key,) != person.ids:
+            raise UserError(
+                f"{person_id} is {person.name}'s. To move it, first take it out of `people` in the config."
+            )
+        entry: dict[str, object] = self.draft.get(("people", key)) or {}
+        self.draft.unset(("people", key))
+        return entry
+
+    def _append(self, key: str, field: str, text: str) -> None:
+        path = ("people", key, field)
+        self.draft.set(path, [*(self.draft.get(path) or ()), text])
+
+    def _as_written(self, person_id: str) -> str:
+        """An id that the config keeps in a variable stays in it."""
+        for mention in mentions_of(self.draft, self.before, [person_id]):
+            if mention.list_path[0] == "channels" and variables_in(mention.written):
+                channel, _, own_id = person_id.partition(":")
+                if own_id not in self.before.records.pins.values():
+                    return f"{channel}:{mention.written}"
+        return person_id
+
+
+def key_in_people(config: Config, person: Person) -> str | None:
+    return next((key for key in config.people if key.strip() == person.name), None)
+
+
+def agents_held(household: Household, person: Person) -> list[str]:
+    """An agent that nobody has written to yet works for the API, and so for the owner."""
+    return [
+        agent_id
+        for agent_id in agent_ids(household.config)
+        if (household.holder(agent_id) or household.home_of(OWNER)) == person.home
+    ]
+
+
+def _checked_name(text: str) -> str:
+    name = text.strip()
+    if not 0 < len(name) <= MAX_NAME_CHARS or set(name) & set(":@$") or not name.isprintable():
+        raise UserError(
+            f"{text!r} cannot be a name. Use up to {MAX_NAME_CHARS} characters, without : @ or $."
+        )
+    return name
+
+
+def _notes(before: Household, after: Household, person: Person) -> list[str]:
+    notes = []
+    for was in before.people:
+        now = after.person(was.home)
+        if now and now != person and now.role != was.role:
+            notes.append(f"{now.name} was {AS_ROLE[was.role]}, and is now {AS_ROLE[now.role]}.")
+        elif (
+            now and now != person and was == before.owner and before.guessed_owner and not after.guessed_owner
+        ):
+            notes.append(f"{now.name} stays an owner, and the config now says so.")
+        for agent_id in agents_held(before, was):
+            if (holder := after.person(after.holder(agent_id) or OWNER)) and holder != now:
+                notes.append(
+                    f"The agent {agent_id} passes from {was.name} to {holder.name}, with its notes and main "
+                    f"session. To undo that: clawtrio people hold {was.home} {agent_id}"
+                )
+    reached = {chat.address for was in before.people for chat in before.direct_chats(was)}
+    new = [chat.address for chat in after.direct_chats(person) if chat.address not in reached]
+    if accounts := dict.fromkeys(f"{each.channel}/{each.account_id}" for each in new):
+        notes.append(f"They can now write to {', '.join(accounts)}.")
+    if not after.owner:
+        notes.append("Nobody is the owner yet. Name one with: clawtrio people role NAME owner")
+    return notes

@@ -1,0 +1,65 @@
+"""Finds the places where a config writes a person's id."""
+
+from collections.abc import Collection, Iterator
+from typing import Any, NamedTuple
+
+from clawtrio.config import CHANNELS
+from clawtrio.config.channel_type import channel_type
+from clawtrio.config.editing.edit import Draft
+from clawtrio.config.editing.spans import KeyPath
+from clawtrio.config.people import split_channel
+from clawtrio.config.variables import substitute
+from clawtrio.people.household import Household
+
+# The keys under `channels.<name>` that list senders.
+_SENDER_LISTS = ("allowFrom", "groupAllowFrom", "users")
+
+
+class Mention(NamedTuple):
+    """One item of a list of people."""
+
+    list_path: KeyPath
+    position: int
+    # With its variables unresolved.
+    written: str
+    # An item that names no channel stands for that id on each.
+    ids: tuple[str, ...]
+
+
+def mentions_of(draft: Draft, household: Household, ids: Collection[str]) -> list[Mention]:
+    found = []
+    for path, items, channel in _lists(draft.values):
+        for position, item in enumerate(items):
+            text = substitute(str(item), household.config.environment, "")
+            if not set(meant := _ids_meant(household, text, channel)).isdisjoint(ids):
+                found.append(Mention(path, position, str(item), meant))
+    return found
+
+
+def _ids_meant(household: Household, text: str, list_channel: str | None) -> tuple[str, ...]:
+    named, rest = split_channel(text)
+    meant = []
+    for channel in [named.name] if named else [list_channel] if list_channel else CHANNELS:
+        own = channel_type(channel).canonical_id(rest)
+        meant.append(f"{channel}:{household.records.pins.get(f'{channel}:@' + own.removeprefix('@'), own)}")
+    return tuple(meant)
+
+
+def _lists(values: Any) -> Iterator[tuple[KeyPath, list[Any], str | None]]:
+    """Each list of people, with the channel that its items belong to."""
+    for path, items in _all_lists(values, ()):
+        match path:
+            case ("people", _, "ids") | ("commands", "ownerAllowFrom") | ("session", "identityLinks", _):
+                yield path, items, None
+            case ("channels", str(channel), *_, key) if key in _SENDER_LISTS:
+                yield path, items, channel
+            case (*_, "elevated", "allowFrom", str(channel)):
+                yield path, items, channel
+
+
+def _all_lists(value: Any, path: KeyPath) -> Iterator[tuple[KeyPath, list[Any]]]:
+    if isinstance(value, list):
+        yield path, value
+    if isinstance(value, list | dict):
+        for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+            yield from _all_lists(inner, (*path, key))
