@@ -42,6 +42,7 @@ from clawtrio.runtime.turn.tools.delegation import Delegation
 from clawtrio.runtime.turn.tools.message import Messenger
 from clawtrio.runtime.turn.tools.sessions import Directory
 from clawtrio.runtime.turn.tools.tts import tts_tool
+from clawtrio.runtime.upgrade import tell_holders
 from clawtrio.sessions.transcript import Transcripts
 from clawtrio.setup.notify import ServiceManager
 from clawtrio.supervise import supervise
@@ -195,6 +196,7 @@ async def serve(config: Config, options: ListenOptions | None = None) -> None:
                 ", ".join(map("/".join, snapshot.accounts)) or "none",
             )
             nursery.start_soon(announce, snapshot.models, snapshot.agents)
+            await core.queue.transact(tell_holders, sync=False)
             await core.queue.recover()
             if has_channels:
                 await reconcile_accounts()

@@ -1,10 +1,12 @@
 import os
+from pathlib import Path
 
 import pytest
 
 from clawtrio.agent.prompt import PromptFacts, system_prompt
 from clawtrio.agent.workspace import WorkspaceFile, WorkspaceFiles, seed_workspace
 from clawtrio.errors import UserError
+from clawtrio.person import Person, Seat
 
 
 async def test_a_new_workspace_gets_short_starter_files_and_no_heartbeat_task(tmp_path):
@@ -75,8 +77,27 @@ FILES = (WorkspaceFile("AGENTS.md", "<agents>"), WorkspaceFile("USER.md", "<user
 TOOLS = ("read", "write", "memory_search", "message")
 
 
+FIRST = Person("First", "owner", ("telegram:1",))
+HOUSEHOLD = (FIRST, Person("Second", "member", ("telegram:2",)), Person("Third", "guest", ("telegram:3",)))
+
+
+def seat(role="owner", **more):
+    folders = {"folder": Path("/own"), "attachments": Path("/in"), "shared": Path("/shared")}
+    return Seat(role=role, asker="telegram:1", person=FIRST, home="telegram:1", holds=True, **folders, **more)
+
+
+def test_the_model_knows_who_writes_and_a_guest_learns_of_nobody():
+    def prompt(seat):
+        return system_prompt(PromptFacts(seat=seat, household=HOUSEHOLD, tool_names=TOOLS))
+
+    assert "talking with First (owner).\nAlso in the household: Second.\n" in prompt(seat())
+    assert "/shared" in prompt(seat())
+    assert "The household: First, Second." in prompt(seat(is_group=True))
+    assert not [word for word in ("First", "Second", "/shared") if word in prompt(seat("guest"))]
+
+
 def test_the_fullest_prompt_holds_every_fact_and_little_else():
-    prompt = system_prompt(PromptFacts(**FACTS, files=FILES, tool_names=TOOLS, is_group=True))
+    prompt = system_prompt(PromptFacts(**FACTS, files=FILES, tool_names=TOOLS, seat=seat(is_group=True)))
     for fact in [*FACTS.values(), "## AGENTS.md\n<agents>", "<user>", "NO_REPLY", "MEDIA:", "group chat"]:
         assert fact in prompt
     assert len(prompt) < 1300

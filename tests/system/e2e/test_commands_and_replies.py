@@ -28,10 +28,9 @@ def bot():
 @pytest.fixture(scope="module")
 def gateway(tmp_path_factory, model, bot):
     allowed = {"fake/small": {}, "fake/large": {"alias": "big"}}
-    compaction = {"memoryFlush": {"enabled": True}}
     config = {
         "models": {"providers": {"fake": model.provider(models=("small", "large", "dear"), reasoning=True)}},
-        "agents": {"defaults": {"model": "fake/small", "models": allowed, "compaction": compaction}},
+        "agents": {"defaults": {"model": "fake/small", "models": allowed}},
         "session": {**PER_PERSON, "reset": {"mode": "idle", "idleMinutes": 600}},
         "messages": {"queue": {"debounceMs": 0}},
         "channels": {
@@ -155,7 +154,9 @@ def test_compact_saves_notes_and_replaces_older_history_with_a_summary(gateway, 
     note = Call("write", {"path": "memory/parts.md", "content": "four parts"})
     model.script(Reply(calls=[note]), "NO_REPLY", "They sent four parts.")
     assert chat.ask("/compact keep the numbers").startswith("Compacted")
-    assert (gateway.home / "clawd/memory/parts.md").read_text() == "four parts"
+    assert (
+        gateway.state / f"agents/main/homes/telegram_{chat.id}/files/memory/parts.md"
+    ).read_text() == "four parts"
     assert "keep the numbers" in model.requests[-1].all_text
     chat.ask("hi")
     assert "They sent four parts." in model.requests[-1].all_text

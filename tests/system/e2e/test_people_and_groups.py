@@ -4,7 +4,7 @@ import pytest
 
 from tests.fakes.model import Call, Reply
 from tests.support.gateway import wait_until
-from tests.system.e2e.chats import PER_PERSON, Chat, echo, wait_until_nothing_is_owed
+from tests.system.e2e.chats import Chat, echo, wait_until_nothing_is_owed
 
 GROUP = -1001000000001
 
@@ -32,14 +32,13 @@ def test_a_stranger_is_paired_through_the_command_line(gateway, bot, model):
     assert "let me in" not in model.requests[0].all_text
 
 
-@pytest.mark.parametrize(("scope", "shared"), [("main", True), ("per-channel-peer", False)])
+@pytest.mark.parametrize(("scope", "shared"), [(None, False), ("main", True), ("per-channel-peer", False)])
 def test_two_people_share_a_session_only_where_the_config_says_so(gateway, bot, model, scope, shared):
-    gateway.start(session={"dmScope": scope})
+    gateway.start(session={"dmScope": scope} if scope else {})
     Chat(bot, 1001).ask("my code is 4711")
     assert Chat(bot, 1002).ask("hi") == "re: hi"
     assert ("4711" in model.requests[1].all_text) == shared
     assert ("dmScope" in gateway.log) == shared
-    assert ("Other people's chats can read those notes" in model.requests[1].system) != shared
 
 
 def test_bindings_reach_their_agents(gateway, telegram, bot):
@@ -153,12 +152,9 @@ def test_a_mention_gets_a_reaction_until_it_is_answered(gateway, bot, model):
     wait_until(lambda: bot.reactions == {(GROUP, 2): []})
 
 
-@pytest.mark.parametrize(("flush", "saved"), [({}, False), ({"enabled": True}, True)])
-def test_one_persons_session_goes_to_the_shared_notes_only_if_the_config_says_so(
-    gateway, bot, model, flush, saved
-):
-    gateway.start(session=PER_PERSON, agents={"defaults": {"compaction": {"memoryFlush": flush}}})
-    chat = Chat(bot, 1001)
+def test_notes_are_saved_before_a_compaction_in_the_persons_own_folder(gateway, bot, model):
+    gateway.start()
+    chat = Chat(bot, 1002)
     model.respond = lambda asked: "Noted."
     for number in range(4):
         chat.ask(f"part{number} " + "word " * 700)
@@ -166,4 +162,5 @@ def test_one_persons_session_goes_to_the_shared_notes_only_if_the_config_says_so
         Reply("Four parts.", calls=[Call("write", {"path": "memory/parts.md", "content": "private"})])
     )
     assert chat.ask("/compact").startswith("Compacted")
-    assert (gateway.home / "clawd/memory/parts.md").exists() == saved
+    saved = [path.relative_to(gateway.state) for path in gateway.home.rglob("parts.md")]
+    assert list(map(str, saved)) == ["agents/main/homes/telegram_1002/files/memory/parts.md"]

@@ -116,7 +116,7 @@ def test_stop_ends_the_turn_and_the_queue_for_good(gateway, bot, model, chat):
 
 
 def test_stop_in_a_shared_session_loses_nobody_elses_message(gateway, bot, model, chat):
-    gateway.start()
+    gateway.start(session={"dmScope": "main"})
     other = Chat(bot, 1002)
     go_on = chat.begin_slow_turn(model)
     other.write("mine")

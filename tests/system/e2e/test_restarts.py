@@ -199,7 +199,7 @@ def test_three_crashed_turns_park_the_message_and_the_chat_goes_on(gateway, bot,
 
 def test_each_chat_that_waited_for_a_removed_agent_is_told_once(gateway, bot, model, chat):
     other = Chat(bot, 1002)
-    gateway.start(agents={"list": [{"id": "old"}]})
+    gateway.start(agents={"list": [{"id": "old"}]}, session={"dmScope": "main"})
     chat.begin_slow_turn(model, "one")
     chat.write("two")
     other.write("three")
