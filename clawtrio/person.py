@@ -50,6 +50,8 @@ class Seat(msgspec.Struct, frozen=True, kw_only=True):
     is_group: bool = False
     # `home` holds the agent, so `folder` is the agent's workspace.
     holds: bool
+    # The lowest role among those who may write the agent's workspace, and so its skills.
+    holder_role: Role = "guest"
     # The working directory, with `USER.md`, `HEARTBEAT.md` and the notes.
     folder: Path
     # Where received files are kept. Only the gateway writes there.

@@ -9,7 +9,7 @@ from clawtrio.config.channel_type import channel_type, channel_types
 from clawtrio.messages import Address
 from clawtrio.people.persons import Lists, Paired, names_an_owner, people_of
 from clawtrio.people.records import GuessedOwner, Records
-from clawtrio.person import OWNER, WEBHOOKS, Person, group_home
+from clawtrio.person import OWNER, WEBHOOKS, Person, Role, group_home
 from clawtrio.routing import Router, build_router, rules_of
 from clawtrio.session_key import SessionKey
 from clawtrio.sessions.entry import SessionEntry
@@ -94,6 +94,12 @@ class Household:
             chosen = self.records.holders.get(agent_id) or self.first_holder(agent_id)
             self._holders[agent_id] = self.home_of(chosen) if chosen else None
         return self._holders[agent_id]
+
+    def holder_role(self, agent_id: str) -> Role:
+        """A group counts as a guest, since anyone in it may write its folder."""
+        if (home := self.holder(agent_id)) in (None, OWNER):
+            return "owner"
+        return person.role if (person := self.person(home or "")) else "guest"
 
     def first_holder(self, agent_id: str) -> str | None:
         """Who gets an agent with no recorded holder. `OWNER` passes to the next owner; an id stays."""

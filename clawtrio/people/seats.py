@@ -102,6 +102,7 @@ def seat_for(household: Household, agent_id: str, role: Role, asker: str, home: 
         home=home,
         is_group=is_group_home(home),
         holds=holds,
+        holder_role=household.holder_role(agent_id),
         folder=folder,
         attachments=store / "inbound" if store else holder_attachments(config, agent_id),
         store=store,
