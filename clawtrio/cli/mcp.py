@@ -24,6 +24,7 @@ def run(args: argparse.Namespace) -> int:
     import trio
 
     from clawtrio.config import existing_agent_id
+    from clawtrio.tools.sharing import users_of
 
     config = load()
     agent_id = existing_agent_id(config, args.agent) if args.agent else None
@@ -36,7 +37,8 @@ def run(args: argparse.Namespace) -> int:
         for report in reports:
             owner = f"agent {report['agent']}" if report["agent"] else "global"
             state = f"failed: {report['error']}" if report["error"] else report["state"]
-            print_text(f"{report['name']} ({owner}, {report['transport']}): {state}")
+            users = users_of(report["sharedWith"], is_agents=bool(report["agent"]))
+            print_text(f"{report['name']} ({owner}, {report['transport']}, for {users}): {state}")
             summaries = [
                 (tool["name"], tool["description"].partition("\n")[0][:80]) for tool in report["tools"]
             ]
@@ -69,6 +71,7 @@ async def _survey(config: "Config", agent_id: str | None) -> list[dict[str, Any]
                     "name": key[1],
                     "agent": key[0],
                     "transport": "http" if settings.url else "stdio",
+                    "sharedWith": settings.shared_with,
                     "state": "disabled",
                     "protocolVersion": None,
                     "error": None,

@@ -6,6 +6,8 @@ import msgspec
 
 from clawtrio.cli.output import load, print_error, print_json, print_table, print_text
 from clawtrio.config import existing_agent_id
+from clawtrio.people.roster import Roster
+from clawtrio.tools.sharing import users_of
 from clawtrio.tools.skills.status import skills_status
 
 
@@ -21,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 def run(args: argparse.Namespace) -> None:
     config = load()
     agent_id = existing_agent_id(config, args.agent)
-    status = skills_status(config, agent_id)
+    status = skills_status(config, agent_id, Roster(config).household.holder_role(agent_id))
     skills = tuple(skill for skill in status.skills if skill.eligible or not args.eligible)
     for problem in status.problems:
         print_error(f"warning: skipped {problem.path}: {problem.reason}.")
@@ -33,11 +35,12 @@ def run(args: argparse.Namespace) -> None:
                 skill.name,
                 "yes" if skill.eligible else "no",
                 skill.source.removeprefix("clawdbot-"),
+                users_of(skill.shared_with),
                 "; ".join(skill.reasons or skill.notes),
             )
             for skill in skills
         ]
-        print_table(("Skill", "Eligible", "Source", "Note"), rows)
+        print_table(("Skill", "Eligible", "Source", "For", "Note"), rows)
     elif status.skills:
         print_text("No skill is eligible. Without --eligible, the list says why.")
     else:

@@ -108,7 +108,7 @@ async def test_the_nearest_source_wins_and_text_stays_text(tmp_path, own):
 async def test_each_gate_gives_its_reason(tmp_path, own, gates, entry, reason):
     skill(own, "tea", skillKey="key", **gates)
     turn = Turn(tmp_path, (), {"skills": {"entries": {"key": entry}}})
-    (status,) = skills_status(turn.context.config, "main").skills
+    (status,) = skills_status(turn.context.config, "main", "owner").skills
     assert status.reasons == ((reason,) if reason else ())
     assert ("tea" in await listed(Skills(), turn)) is (reason is None)
 
@@ -175,7 +175,7 @@ async def test_a_link_in_the_workspace_is_followed_only_without_a_sandbox(tmp_pa
     box = Mounted(own.parent)
     turn = Turn(tmp_path, (), {"agents": {"defaults": {"sandbox": {"mode": "all"}}}}, place=box.place("rw"))
     assert (await listed(Skills(), turn), box.shared) == ({}, [])
-    assert "it is a link" in skills_status(turn.context.config, "main").problems[0].reason
+    assert "it is a link" in skills_status(turn.context.config, "main", "owner").problems[0].reason
 
 
 @pytest.mark.parametrize(("access", "folder"), [("rw", "/workspace/skills"), ("none", "/shared")])

@@ -21,6 +21,8 @@ Denied = Annotated[str, "denied"]
 
 TypingMode = Literal["never", "instant", "thinking", "message"]
 ReplyToMode = Literal["off", "first", "all"]
+# Each value includes those before it. `tools/sharing.py` decides by it.
+SharedWith = Literal["owner", "members", "guests"]
 
 _SECRET_FIELDS = ("token", "password", "api_key", "headers", "env", "environment", "vars", "base_url")
 

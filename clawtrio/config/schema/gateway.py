@@ -9,6 +9,7 @@ from clawtrio.config.schema.base import (
     LocalPath,
     Port,
     Section,
+    SharedWith,
     Strings,
     Switch,
     Trimmed,
@@ -69,6 +70,7 @@ class Nodes(Section, frozen=True, kw_only=True):
 
     allow_commands: Strings = ()
     deny_commands: tuple[Denied, ...] = ()
+    shared_with: SharedWith = "owner"
 
 
 class Gateway(Section, frozen=True, kw_only=True):

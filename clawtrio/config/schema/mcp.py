@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Annotated, Literal
 
-from clawtrio.config.schema.base import Aliases, Amount, LocalPath, Positive, Section, Trimmed
+from clawtrio.config.schema.base import Aliases, Amount, LocalPath, Positive, Section, SharedWith, Trimmed
 
 _Transport = Annotated[
     Literal["stdio", "http", "sse"], Aliases({"streamable-http": "http", "streamablehttp": "http"})
@@ -21,6 +21,7 @@ class McpServer(Section, frozen=True, kw_only=True):
     url: Trimmed | None = None
     headers: Mapping[str, str] = {}
     timeout_seconds: Positive = 60
+    shared_with: SharedWith = "owner"
 
     def __repr__(self) -> str:
         # Any of arguments, variables, URL and headers may hold a key.

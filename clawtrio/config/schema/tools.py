@@ -11,6 +11,7 @@ from clawtrio.config.schema.base import (
     LocalPath,
     Positive,
     Section,
+    SharedWith,
     Strings,
     Trimmed,
 )
@@ -136,6 +137,7 @@ class SkillEntry(Section, frozen=True, kw_only=True):
     api_key: Trimmed | None = None
     env: Mapping[str, str] = {}
     config: Mapping[str, Any] = {}
+    shared_with: SharedWith = "owner"
 
 
 class SkillLoading(Section, frozen=True, kw_only=True):

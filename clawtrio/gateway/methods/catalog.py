@@ -100,7 +100,8 @@ async def models_list(call: ApiCall, params: AgentParams) -> ModelList:
 
 async def skills_status(call: ApiCall, params: AgentParams) -> skills.SkillsStatus:
     agent_id = resolve_key(call.config, "main", params.agent_id).agent_id
-    return await trio.to_thread.run_sync(skills.skills_status, call.config, agent_id)
+    holder_role = call.gateway.snapshots.current.household.holder_role(agent_id)
+    return await trio.to_thread.run_sync(skills.skills_status, call.config, agent_id, holder_role)
 
 
 async def model_defaults(snapshot: Snapshot, agent_id: str) -> ModelDefaults:

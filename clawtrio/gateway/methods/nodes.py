@@ -16,6 +16,7 @@ from clawtrio.gateway.methods.node_events import handle_event
 from clawtrio.gateway.nodes.invoker import TIMEOUT_SECONDS
 from clawtrio.gateway.nodes.selection import NodeInfo
 from clawtrio.gateway.nodes.wire import InvokeResult
+from clawtrio.person import Role
 from clawtrio.protocol import ApiError, Milliseconds, Name, Ok, Params, Shape, decode
 from clawtrio.tools.skills.survey import survey
 
@@ -140,9 +141,12 @@ async def node_event(call: ApiCall, params: NodeEventParams) -> Ok:
 
 
 async def skills_bins(call: ApiCall, params: Params) -> SkillBins:
-    return SkillBins(bins=await trio.to_thread.run_sync(_skill_programs, call.config))
+    household = call.gateway.snapshots.current.household
+    holder_roles = {agent: household.holder_role(agent) for agent in agent_ids(call.config)}
+    return SkillBins(bins=await trio.to_thread.run_sync(_skill_programs, call.config, holder_roles))
 
 
-def _skill_programs(config: Config) -> list[str]:
-    needs = [each.skill.front.needs for agent in agent_ids(config) for each in survey(config, agent).verdicts]
+def _skill_programs(config: Config, holder_roles: dict[str, Role]) -> list[str]:
+    surveys = (survey(config, agent, role) for agent, role in holder_roles.items())
+    needs = [each.skill.front.needs for found in surveys for each in found.verdicts]
     return sorted({name for each in needs for name in (*each.bins, *each.any_bins)})

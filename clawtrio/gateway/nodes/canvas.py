@@ -10,23 +10,31 @@ from urllib.parse import quote
 
 import msgspec
 
-from clawtrio.config import Config, required, resolve_agent
+from clawtrio.config import Config, required
 from clawtrio.gateway.auth.secret import same_secret
 from clawtrio.gateway.connections.connection import ClientConnection
 
 PREFIX = "/__clawdbot__/canvas/"
 MAX_FILE_BYTES = 8 * 1024 * 1024
 _MAX_DEPTH = 32
+_MAX_TOKENS = 100
+
+
+class Canvas(msgspec.Struct, frozen=True):
+    """One folder of pages."""
+
+    folder: Path
+    # `canvasHost.root` named it, so it may itself be a link.
+    is_root: bool
 
 
 class _Viewer(msgspec.Struct, frozen=True):
     origin: str
-    # A token for each agent's id.
-    by_agent: dict[str, str]
+    tokens: dict[Canvas, str]
 
 
 class CanvasTokens:
-    """Secrets that each let one node fetch one agent's canvas, and nothing else.
+    """Secrets that each let one node fetch one canvas, and nothing else.
 
     A token is part of the URL's path, because a node's web view cannot send a header.
     """
@@ -41,31 +49,34 @@ class CanvasTokens:
         }
         self._viewers[connection] = _Viewer(origin, {})
 
-    def url(self, connection: ClientConnection, agent_id: str, path: str) -> str:
+    def url(self, connection: ClientConnection, canvas: Canvas, path: str) -> str:
         viewer = self._viewers[connection]
-        token = viewer.by_agent.setdefault(agent_id, f"~{os.urandom(16).hex()}")
+        token = viewer.tokens[canvas] = viewer.tokens.pop(canvas, "") or f"~{os.urandom(16).hex()}"
+        if len(viewer.tokens) > _MAX_TOKENS:
+            del viewer.tokens[next(iter(viewer.tokens))]
         return f"{viewer.origin}{PREFIX}{token}/{quote(path, safe='/?=&#%')}"
 
-    def agent_of(self, given: str) -> str | None:
-        """The agent whose canvas this token opens. A token expires when its node disconnects."""
+    def canvas_of(self, given: str) -> Canvas | None:
+        """What this token opens. A token expires when its node disconnects."""
         for connection, viewer in self._viewers.items():
-            for agent_id, token in viewer.by_agent.items():
+            for canvas, token in viewer.tokens.items():
                 if same_secret(given, token) and not (connection.closing or connection.closed.is_set()):
-                    return agent_id
+                    return canvas
         return None
 
 
-def canvas_folder(config: Config, agent_id: str) -> Path:
-    root = config.canvas_host.root
-    return Path(required(root)) if root else resolve_agent(config, agent_id).workspace / "canvas"
+def canvas_in(config: Config, folder: Path, *, is_owner: bool) -> Canvas:
+    """The pages of whoever works in `folder`. `canvasHost.root` is the owner's."""
+    if is_owner and config.canvas_host.root:
+        return Canvas(Path(required(config.canvas_host.root)), is_root=True)
+    return Canvas(folder / "canvas", is_root=False)
 
 
-def read_page(config: Config, agent_id: str, names: Sequence[str]) -> bytes:
-    """Blocks, and raises OSError. It follows no symbolic link, since a sandboxed agent can plant one."""
+def read_page(canvas: Canvas, names: Sequence[str]) -> bytes:
+    """Blocks, and raises OSError. It follows no symbolic link, since a confined command can plant one."""
     if len(names) > _MAX_DEPTH or any(not name or name[0] == "." or "\0" in name for name in names):
         raise FileNotFoundError
-    folder = canvas_folder(config, agent_id)
-    start = folder.resolve() if config.canvas_host.root else folder
+    start = canvas.folder.resolve() if canvas.is_root else canvas.folder
     with ExitStack() as opened:
         at = None
         for name in (str(start), *names):

@@ -8,8 +8,9 @@ from urllib.parse import unquote
 import trio
 from msgspec import Meta
 
-from clawtrio.gateway.nodes.canvas import CanvasTokens, canvas_folder, path_segments, read_page
+from clawtrio.gateway.nodes.canvas import Canvas, CanvasTokens, canvas_in, path_segments, read_page
 from clawtrio.gateway.nodes.captures import PICTURE_PARAMS, save_capture
+from clawtrio.gateway.nodes.exec import may_use_nodes
 from clawtrio.gateway.nodes.invoker import Invoker
 from clawtrio.gateway.nodes.registry import NodeRegistry
 from clawtrio.tools.arguments import schema_without
@@ -35,6 +36,7 @@ def canvas_tool(
         "Show a web page on a node's screen.",
         CanvasArguments,
         partial(_run_action, registry, invoker, canvas_tokens),
+        may_use_nodes,
         schema=schema_without(CanvasArguments, "target"),
     )
 
@@ -47,13 +49,14 @@ async def _run_action(
     arguments: CanvasArguments,
 ) -> object:
     action, url = arguments.action, (arguments.url or arguments.target).strip()
-    is_own_page = action in ("present", "navigate") and not _WEB_ADDRESS.match(url)
-    if is_own_page:
-        url = await _own_page(context, url)
+    canvas, seat = None, context.caller.seat
+    if action in ("present", "navigate") and not _WEB_ADDRESS.match(url):
+        canvas = canvas_in(context.config, seat.folder, is_owner=seat.is_owner)
+        url = await _own_page(context, canvas, url)
     _, connection = await registry.resolve(arguments.node, f"canvas.{action}")
     params: dict[str, object] = {}
     if action in ("present", "navigate"):
-        params["url"] = canvas_tokens.url(connection, context.caller.agent_id, url) if is_own_page else url
+        params["url"] = canvas_tokens.url(connection, canvas, url) if canvas else url
     elif action == "eval":
         if not arguments.java_script.strip():
             raise ToolError("Give the code in javaScript.")
@@ -66,17 +69,16 @@ async def _run_action(
     return payload if action == "eval" and payload else "Done."
 
 
-async def _own_page(context: Context, given: str) -> str:
+async def _own_page(context: Context, canvas: Canvas, given: str) -> str:
     """The page's path within the canvas folder. Raises ToolError if it cannot be served."""
-    config, agent_id = context.config, context.caller.agent_id
-    if not config.canvas_host.enabled:
+    if not context.config.canvas_host.enabled:
         raise ToolError("canvasHost.enabled is false, so url must start with http:// or https://.")
-    folder = str(canvas_folder(config, agent_id)) if config.canvas_host.root else "canvas"
+    folder = str(canvas.folder) if canvas.is_root else "canvas"
     path = given.removeprefix(f"{folder}/").removeprefix(f"{context.place.workdir}/").removeprefix("./")
     path = path.removeprefix("canvas/").lstrip("/")
     names = path_segments(unquote(re.split("[?#]", path)[0]))
     try:
-        await trio.to_thread.run_sync(read_page, config, agent_id, names)
+        await trio.to_thread.run_sync(read_page, canvas, names)
     except OSError as error:
         raise ToolError(
             f"Cannot show {folder}/{'/'.join(names)[:200]}: {error.strerror or 'no such page'}. "

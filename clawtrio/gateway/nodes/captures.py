@@ -21,13 +21,13 @@ class _Capture(msgspec.Struct, frozen=True):
 
 
 async def save_capture(context: Context, payload: object) -> ToolResult:
-    """Save it among the agent's media. Its bytes decide its type, whatever the node declares."""
+    """Save it among the asker's attachments. Its bytes decide its type, whatever the node declares."""
     content = read_as(payload, _Capture).base64
     mime_type = image_type(content)
     if not mime_type and content[4:8] != b"ftyp":
         raise ToolError("The node sent neither a picture nor an MP4 video.")
     name = f"{os.urandom(8).hex()}.{mime_type.removeprefix('image/') if mime_type else 'mp4'}"
-    path = context.config.paths.state_dir / "media" / context.caller.agent_id / "inbound" / name
+    path = context.caller.seat.attachments / name
     await trio.to_thread.run_sync(write_atomic, path, content)
     note = Text(f"Saved. To send it, write the line MEDIA:{await context.place.executor.share(path)}")
     if mime_type and context.caller.model.sees_images:

@@ -11,15 +11,24 @@ from clawtrio.protocol import ApiError
 from clawtrio.tools.exec.approvals import Approvals
 from clawtrio.tools.exec.gate import exec_settings, permit, strictness
 from clawtrio.tools.exec.shell import NodeCommand
+from clawtrio.tools.sharing import may_use
 from clawtrio.tools.tool import Context, ToolError
 
 # Extra time for the node to kill a command that has timed out, and report that.
 GRACE_SECONDS = 10
 
 
+def may_use_nodes(context: Context) -> bool:
+    return may_use(context.caller.seat.role, context.config.gateway.nodes.shared_with)
+
+
 async def run_on_node(
     registry: NodeRegistry, invoker: Invoker, approvals: Approvals, context: Context, request: NodeCommand
 ) -> str:
+    if not may_use_nodes(context):
+        raise ToolError(
+            "Commands here run on a node, which the owner has not shared (gateway.nodes.sharedWith)."
+        )
     settings = replace(exec_settings(context), host="node")
     caller, command = context.caller, request.command
     security, ask = strictness(

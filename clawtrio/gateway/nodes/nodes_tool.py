@@ -9,6 +9,7 @@ from msgspec import Meta
 from msgspec.structs import replace
 
 from clawtrio.gateway.nodes.captures import PICTURE_PARAMS, save_capture
+from clawtrio.gateway.nodes.exec import may_use_nodes
 from clawtrio.gateway.nodes.invoker import TIMEOUT_SECONDS, Invoker
 from clawtrio.gateway.nodes.registry import NodeRegistry
 from clawtrio.gateway.nodes.selection import choose
@@ -65,6 +66,7 @@ def nodes_tool(registry: NodeRegistry, invoker: Invoker, run_command: RunCommand
         description,
         NodesArguments,
         partial(_run_action, registry, invoker, run_command),
+        may_use_nodes,
         schema=schema,
     )
 

@@ -5,8 +5,8 @@ import mimetypes
 
 import trio
 
-from clawtrio.config import default_agent_id
-from clawtrio.gateway.nodes.canvas import PREFIX, path_segments, read_page
+from clawtrio.config import default_agent_id, resolve_agent
+from clawtrio.gateway.nodes.canvas import PREFIX, canvas_in, path_segments, read_page
 from clawtrio.gateway.routes.exchange import HttpRefusal, HttpRequest, HttpResponse
 
 _HEADERS = {
@@ -25,14 +25,14 @@ async def handle(request: HttpRequest) -> HttpResponse:
         raise HttpRefusal(404, "The canvas host is off. Set canvasHost.enabled to true.")
     path = request.path.removeprefix(PREFIX)
     token, _, rest = path.partition("/")
-    if agent_id := request.api.nodes.canvas_tokens.agent_of(token):
+    if canvas := request.api.nodes.canvas_tokens.canvas_of(token):
         path = rest
     else:
         request.authenticate()
-        agent_id = default_agent_id(config)
+        canvas = canvas_in(config, resolve_agent(config, default_agent_id(config)).workspace, is_owner=True)
     names = path_segments(path)
     try:
-        content = await trio.to_thread.run_sync(read_page, config, agent_id, names)
+        content = await trio.to_thread.run_sync(read_page, canvas, names)
     except OSError as error:
         if error.errno == errno.EFBIG:
             raise HttpRefusal(403, f"{error.strerror}. Make it smaller.") from None

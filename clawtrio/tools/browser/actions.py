@@ -128,7 +128,8 @@ class Actions(msgspec.Struct, frozen=True):
         failure = self.proxy.failure(*place) if self.proxy else None
         if failure and failure.fault == "forbidden":
             return (
-                f"{place[0]}:{place[1]} is a private address. The owner can allow it in browser.allowHosts."
+                f"{place[0]}:{place[1]} is a private address. The owner can allow it in browser.allowHosts, "
+                "and share that with browser.sharedWith."
             )
         return f"Cannot open {url[:200]}: {failure or error}."
 

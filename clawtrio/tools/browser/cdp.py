@@ -1,15 +1,13 @@
-"""The DevTools protocol over one WebSocket: commands, their replies, and events."""
+"""The DevTools protocol over one pipe or WebSocket: commands, their replies, and events."""
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
-from typing import Any, TypeVar
+from typing import Any, Protocol, TypeVar
 
 import msgspec
 import trio
 
 from clawtrio import jsonio
-from clawtrio.net.http import HttpClient
-from clawtrio.net.websocket import WebSocket, open_websocket
 from clawtrio.tools.replies import PendingReplies
 from clawtrio.tools.tool import ToolError
 
@@ -47,11 +45,19 @@ class Message(Wire, frozen=True):
         return jsonio.loads_object(self.params)
 
 
-class Connection:
-    """The WebSocket to one browser, which all its sessions share."""
+class Transport(Protocol):
+    """Carries whole messages, and raises once the browser is gone."""
 
-    def __init__(self, socket: WebSocket) -> None:
-        self._socket = socket
+    async def send(self, message: str, /) -> None: ...
+
+    async def receive(self) -> str | bytes: ...
+
+
+class Connection:
+    """The connection to one browser, which all its sessions share."""
+
+    def __init__(self, transport: Transport) -> None:
+        self._transport = transport
         self._replies: PendingReplies[Message] = PendingReplies()
         # One task writes, so that a cancelled call never leaves half a frame.
         self._outgoing, self._unsent = trio.open_memory_channel[str](MAX_UNSENT)
@@ -71,7 +77,7 @@ class Connection:
 
     async def read(self) -> None:
         while True:
-            data = await self._socket.receive()
+            data = await self._transport.receive()
             message = jsonio.decode(data, Message)
             if message.method:
                 self.on_event(message)
@@ -80,7 +86,7 @@ class Connection:
 
     async def write(self) -> None:
         async for message in self._unsent:
-            await self._socket.send(message)
+            await self._transport.send(message)
 
     def end(self) -> None:
         self._replies.end("The browser has stopped, and its tabs are gone. The next call starts it again.")
@@ -116,13 +122,10 @@ class Session(msgspec.Struct, frozen=True):
 
 
 @asynccontextmanager
-async def open_cdp(http: HttpClient, url: str) -> AsyncIterator[Session]:
-    """Losing the connection cancels the block, and raises HttpError."""
-    async with (
-        open_websocket(http, url, max_bytes=MAX_MESSAGE_BYTES) as socket,
-        trio.open_nursery() as nursery,
-    ):
-        connection = Connection(socket)
+async def open_cdp(transport: Transport) -> AsyncIterator[Session]:
+    """Losing the connection cancels the block, and raises the transport's error."""
+    async with trio.open_nursery() as nursery:
+        connection = Connection(transport)
         nursery.start_soon(connection.read)
         nursery.start_soon(connection.write)
         try:

@@ -1,4 +1,4 @@
-"""One agent's browser, from its first use until it has been idle for long enough."""
+"""One home's browser, from its first use until it has been idle for long enough."""
 
 import logging
 import math
@@ -12,7 +12,9 @@ from clawtrio.config import required
 from clawtrio.config.schema.browser import Browser
 from clawtrio.errors import UserError, first_cause
 from clawtrio.net.http import HttpClient, HttpError
-from clawtrio.tools.browser.cdp import open_cdp
+from clawtrio.net.websocket import open_websocket
+from clawtrio.person import Role
+from clawtrio.tools.browser.cdp import MAX_MESSAGE_BYTES, Transport, open_cdp
 from clawtrio.tools.browser.launch import NO_BYPASS, launch
 from clawtrio.tools.browser.proxy import Proxy
 from clawtrio.tools.browser.remote import socket_url
@@ -32,13 +34,16 @@ class Instance:
         self,
         settings: Browser,
         profile: Path,
+        role: Role,
         proxy: Proxy | None,
         may_read: Callable[[str], Awaitable[bool]],
     ) -> None:
         self.proxy = proxy
+        self.role = role
+        self.used_at = trio.current_time()
         self.tabs: Future[Tabs] = Future()
         self.ended = trio.Event()
-        self._settings = settings
+        self.settings = settings
         self._profile = profile
         self._may_read = may_read
         self._lifetime = trio.CancelScope()
@@ -47,6 +52,10 @@ class Instance:
     @property
     def is_ending(self) -> bool:
         return self._lifetime.cancel_called
+
+    @property
+    def is_idle(self) -> bool:
+        return not self._users
 
     def stop(self) -> None:
         self._lifetime.cancel()
@@ -59,8 +68,9 @@ class Instance:
             yield
         finally:
             self._users -= 1
+            self.used_at = trio.current_time()
             if not self._users:
-                self._lifetime.deadline = trio.current_time() + self._settings.idle_minutes * 60
+                self._lifetime.deadline = self.used_at + self.settings.idle_minutes * 60
 
     async def run(self) -> None:
         """A failure ends this browser alone. Nothing restarts it but the next call."""
@@ -74,7 +84,7 @@ class Instance:
             error = first_cause(group)
             is_known = isinstance(error, ToolError | UserError | HttpError | OSError)
             problem = str(error) if is_known else "The browser failed. The gateway's log has the details."
-            if isinstance(error, HttpError) and self._settings.cdp_url:
+            if isinstance(error, HttpError) and self.settings.cdp_url:
                 problem = f"The browser at browser.cdpUrl cannot be used: {error}. Check that it runs."
             log.warning("The browser has ended: %s", problem, exc_info=None if is_known else error)
         finally:
@@ -83,19 +93,23 @@ class Instance:
             self.ended.set()
 
     async def _serve(self, starting: trio.CancelScope) -> None:
-        settings, proxy_url = self._settings, self.proxy.url if self.proxy else None
+        settings, proxy_url = self.settings, self.proxy.url if self.proxy else None
         async with AsyncExitStack() as stack:
-            http = await stack.enter_async_context(HttpClient())
+            transport: Transport
             if settings.cdp_url:
+                http = await stack.enter_async_context(HttpClient())
                 url = await socket_url(http, required(settings.cdp_url))
+                transport = await stack.enter_async_context(
+                    open_websocket(http, url, max_bytes=MAX_MESSAGE_BYTES)
+                )
             else:
-                url = await stack.enter_async_context(launch(http, settings, self._profile, proxy_url))
+                transport = await stack.enter_async_context(launch(settings, self._profile, proxy_url))
             # Calls that come while it closes must wait for its successor.
             stack.callback(self.stop)
-            browser = await stack.enter_async_context(open_cdp(http, url))
+            browser = await stack.enter_async_context(open_cdp(transport))
             context_id = None
             if settings.cdp_url:
-                # Apart from its owner's tabs and cookies, and from other agents'.
+                # Apart from its owner's tabs and cookies, and from other homes'.
                 context = await browser(
                     "Target.createBrowserContext",
                     disposeOnDetach=True,

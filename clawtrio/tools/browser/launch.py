@@ -1,20 +1,18 @@
 """Starting Chromium on this machine, and letting it finish."""
 
 import os
-import re
 import shlex
 import shutil
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager, suppress
+from contextlib import ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import trio
+from trio.lowlevel import FdStream
 
 from clawtrio.config import required
 from clawtrio.config.schema.browser import Browser
-from clawtrio.net.http import HttpClient, HttpError
-from clawtrio.net.websocket import open_websocket
-from clawtrio.ports import Process
+from clawtrio.tools.browser.pipe import Pipe
 from clawtrio.tools.host import harmless_environment
 from clawtrio.tools.host_process import run_on_host
 from clawtrio.tools.tool import ToolError
@@ -23,6 +21,7 @@ PROGRAMS = ("chromium", "chromium-browser", "google-chrome-stable", "google-chro
 # Without this, Chromium sends loopback and link-local addresses around any proxy.
 NO_BYPASS = "<-loopback>"
 _CLOSING_SECONDS = 5
+_KEPT_OUTPUT_BYTES = 2000
 _UNWANTED_FEATURES = (
     # These call Google.
     "AutofillServerCommunication",
@@ -35,7 +34,7 @@ _UNWANTED_FEATURES = (
     "WebUIOmniboxAimPopup",
 )
 _FLAGS = (
-    "--remote-debugging-port=0",
+    "--remote-debugging-pipe",
     "--no-startup-window",
     "--no-first-run",
     "--no-default-browser-check",
@@ -75,30 +74,36 @@ def command(program: str, settings: Browser, profile: Path, proxy_url: str | Non
 
 
 @asynccontextmanager
-async def launch(
-    http: HttpClient, settings: Browser, profile: Path, proxy_url: str | None
-) -> AsyncIterator[str]:
-    """Gives the WebSocket's address. The caller bounds the wait."""
-    program = await trio.to_thread.run_sync(_prepare, settings, profile)
-    words = command(program, settings, profile, proxy_url)
-    async with run_on_host(f"exec {shlex.join(words)}", "/", harmless_environment(), pty=False) as process:
-        url = await _announced_url(process)
-        try:
-            async with trio.open_nursery() as nursery:
-                nursery.start_soon(_discard_output, process)
-                yield url
-                nursery.cancel_scope.cancel()
-        finally:
-            # Only a browser that closes by itself saves its latest cookies.
-            with trio.move_on_after(_CLOSING_SECONDS, shield=True), suppress(HttpError):
-                async with open_websocket(http, url) as socket:
-                    await socket.send('{"id":1,"method":"Browser.close"}')
-                    with suppress(HttpError):
-                        await socket.receive()
-                await process.wait()
+async def launch(settings: Browser, profile: Path, proxy_url: str | None) -> AsyncIterator[Pipe]:
+    """Gives the pipe once Chromium answers on it. The caller bounds the wait."""
+    program = await trio.to_thread.run_sync(_program, settings)
+    # Chromium reads commands from descriptor 3 and answers on 4. Those take the place of the
+    # process's input and output, so what it prints comes through a named pipe.
+    fifo = profile / "clawtrio-output"
+    words = shlex.join(command(program, settings, profile, proxy_url))
+    line = f"exec {words} 3<&0 4>&1 </dev/null >{shlex.quote(str(fifo))} 2>&1"
+    folder, output = await trio.to_thread.run_sync(_open_profile, profile, fifo)
+    try:
+        async with run_on_host(line, "/", harmless_environment(), pty=False) as process:
+            pipe = Pipe(process)
+            try:
+                await _wait_for_answer(pipe, output)
+                await trio.Path(fifo).unlink(missing_ok=True)
+                async with trio.open_nursery() as nursery:
+                    nursery.start_soon(_keep_end, output, bytearray())
+                    yield pipe
+                    nursery.cancel_scope.cancel()
+            finally:
+                # Only a browser that closes by itself saves its latest cookies.
+                with trio.move_on_after(_CLOSING_SECONDS, shield=True), suppress(ToolError):
+                    await pipe.close_browser()
+    finally:
+        output.close()
+        with trio.CancelScope(shield=True):
+            await trio.to_thread.run_sync(_close_profile, profile, folder, fifo)
 
 
-def _prepare(settings: Browser, profile: Path) -> str:
+def _program(settings: Browser) -> str:
     named = required(settings.executable_path)
     program = next(filter(None, map(shutil.which, [named] if named else PROGRAMS)), None)
     if not program:
@@ -107,17 +112,47 @@ def _prepare(settings: Browser, profile: Path) -> str:
             if named
             else "Chromium is not on PATH. Install it, or set browser.executablePath or browser.cdpUrl."
         )
-    profile.mkdir(mode=0o700, parents=True, exist_ok=True)
     return program
 
 
-async def _announced_url(process: Process) -> str:
-    output = b""
-    while chunk := await process.receive_some():
-        output = output[-2000:] + chunk
-        if found := re.search(rb"DevTools listening on (ws://\S+)\s", output):
-            return found[1].decode()
-    said = " ".join(output.decode(errors="replace").split())
+def _open_profile(profile: Path, fifo: Path) -> tuple[int, FdStream]:
+    """A descriptor of the folder, and the reading end of the named pipe."""
+    profile.mkdir(mode=0o700, parents=True, exist_ok=True)
+    fifo.unlink(missing_ok=True)
+    os.mkfifo(fifo, 0o600)
+    with ExitStack() as on_error:
+        folder = os.open(profile, os.O_RDONLY)
+        on_error.callback(os.close, folder)
+        # Opened for writing too, since a named pipe with no writer yet reads as ended.
+        output = FdStream(os.open(fifo, os.O_RDWR))
+        on_error.pop_all()
+    return folder, output
+
+
+def _close_profile(profile: Path, folder: int, fifo: Path) -> None:
+    """A profile that was deleted while Chromium ran stays deleted, though Chromium writes as it ends."""
+    was_deleted = os.fstat(folder).st_nlink == 0
+    os.close(folder)
+    fifo.unlink(missing_ok=True)
+    if was_deleted:
+        shutil.rmtree(profile, ignore_errors=True)
+        with suppress(OSError):
+            profile.parent.rmdir()
+
+
+async def _wait_for_answer(pipe: Pipe, output: FdStream) -> None:
+    printed, answer = bytearray(), None
+    async with trio.open_nursery() as nursery:
+        nursery.start_soon(_keep_end, output, printed)
+        with suppress(ToolError):
+            await pipe.send('{"id":0,"method":"Browser.getVersion"}')
+            answer = await pipe.receive()
+        nursery.cancel_scope.cancel()
+    if answer:
+        return
+    with trio.move_on_after(0.2):
+        await _keep_end(output, printed)
+    said = " ".join(printed.decode(errors="replace").split())
     if "sandbox" in said.lower():
         hint = "Install chromium-sandbox, or set browser.noSandbox"
     else:
@@ -125,6 +160,6 @@ async def _announced_url(process: Process) -> str:
     raise ToolError(f"Chromium did not start ({said[-400:] or 'no output'}). {hint}.")
 
 
-async def _discard_output(process: Process) -> None:
-    while await process.receive_some():
-        pass
+async def _keep_end(output: FdStream, kept: bytearray) -> None:
+    async for chunk in output:
+        kept[:] = (kept + chunk)[-_KEPT_OUTPUT_BYTES:]

@@ -21,6 +21,8 @@ from clawtrio.tools.toolbox import policy_of
 MAX_SIDE_PIXELS = 8000
 MAX_FILE_BYTES = 16 * 1024 * 1024
 KEPT_FILES = 50
+# Tells our files from the received ones in the same folder.
+_PREFIX = "browser-"
 
 _UPLOAD = """(element, files) => {
     if (element.type != "file") throw "That is no file field. Give the ref of its Choose File button.";
@@ -116,8 +118,7 @@ async def upload(context: Context, tab: Tab, call: Call) -> None:
 
 
 async def _save(context: Context, content: bytes, suffix: str) -> str:
-    folder = context.config.paths.state_dir / "media" / context.caller.agent_id / "browser"
-    path = folder / f"{now_ms()}-{os.urandom(6).hex()}.{suffix}"
+    path = context.caller.seat.attachments / f"{_PREFIX}{now_ms()}-{os.urandom(6).hex()}.{suffix}"
     await trio.to_thread.run_sync(_write_and_prune, path, content)
     return (
         f"Saved. To send it, put this line in your reply:\nMEDIA:{await context.place.executor.share(path)}\n"
@@ -126,5 +127,5 @@ async def _save(context: Context, content: bytes, suffix: str) -> str:
 
 def _write_and_prune(path: Path, content: bytes) -> None:
     write_atomic(path, content)
-    for old in sorted(path.parent.glob("[0-9]*"))[:-KEPT_FILES]:
+    for old in sorted(path.parent.glob(f"{_PREFIX}*"))[:-KEPT_FILES]:
         old.unlink(missing_ok=True)

@@ -8,10 +8,12 @@ import trio
 from clawtrio.config import Config
 from clawtrio.config.schema.mcp import McpServer
 from clawtrio.conversation import ToolResult
+from clawtrio.ports import Caller
 from clawtrio.tools.mcp.server import Key, Server, configured, keys_for
 from clawtrio.tools.mcp.translate import description_of, parameters_of
 from clawtrio.tools.mcp.wire import RemoteTool
 from clawtrio.tools.policy import canonical_name
+from clawtrio.tools.sharing import may_use
 from clawtrio.tools.tool import Arguments, Context, Tool, ToolError
 from clawtrio.tools.toolbox import policy_of
 
@@ -39,8 +41,7 @@ class Servers:
             server.lifetime.cancel()
 
     async def tools(self, context: Context) -> list[Tool[Any]]:
-        keys = keys_for(self._configured, context.caller.agent_id)
-        servers = {key: self._running[key] for key in keys if key in self._running}
+        servers = self._servers_of(context.caller)
         for server in servers.values():
             server.refresh_if_old()
             with trio.move_on_at(server.created_at + context.config.mcp.startup_wait_seconds):
@@ -62,6 +63,17 @@ class Servers:
         ]
 
     async def _call(self, key: Key, tool: RemoteTool, context: Context, arguments: Any) -> ToolResult:
-        if key not in self._running or key not in keys_for(self._configured, context.caller.agent_id):
-            raise ToolError(f"The MCP server {key[1]} has been taken out of the config.")
-        return await self._running[key].call(tool, arguments)
+        if (server := self._servers_of(context.caller).get(key)) is None:
+            raise ToolError(
+                f"The MCP server {key[1]} has been taken out of the config, or is no longer shared."
+            )
+        return await server.call(tool, arguments)
+
+    def _servers_of(self, caller: Caller) -> dict[Key, Server]:
+        seat = caller.seat
+        return {
+            key: server
+            for key in keys_for(self._configured, caller.agent_id)
+            if (server := self._running.get(key))
+            and may_use(seat.role, server.settings.shared_with, of_own_agent=bool(key[0]) and seat.holds)
+        }

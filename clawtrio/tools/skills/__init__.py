@@ -8,6 +8,7 @@ from pathlib import Path
 from clawtrio.batching import shared_read
 from clawtrio.config import Config
 from clawtrio.errors import UserError
+from clawtrio.person import Role
 from clawtrio.ports import Workplace
 from clawtrio.tools.skills import gates
 from clawtrio.tools.skills.folders import Skill
@@ -38,7 +39,7 @@ class Skills:
         size, left_out = len(_listing([])), 0
         for position, skill in enumerate(shown):
             try:
-                location = await _locate(skill, found.workspace, context.place)
+                location = await _locate(skill, context.caller.seat.folder, context.place)
             except (OSError, UserError) as error:
                 log.warning("The skill %r cannot be shared with the sandbox: %s", skill.front.name, error)
                 if isinstance(error, UserError):
@@ -66,10 +67,12 @@ class Skills:
 
     async def _survey(self, context: Context, *, unedited: bool = False) -> Survey:
         config, agent_id = context.config, context.caller.agent_id
-        before = self._surveys.get(agent_id)
-        if unedited and before and before.config is config:
+        before, holder_role = self._surveys.get(agent_id), context.caller.seat.holder_role
+        if before and (before.config is not config or before.holder_role != holder_role):
+            before = None
+        if unedited and before:
             return before
-        found = await shared_read(_current, agent_id, config, before)
+        found = await shared_read(_current, agent_id, config, holder_role, before)
         if found is not before:
             known = set(self._surveys[agent_id].problems) if agent_id in self._surveys else set()
             self._surveys[agent_id] = found
@@ -84,22 +87,27 @@ def _listing(lines: list[str], left_out: int = 0) -> str:
     return "\n".join(["<available_skills>", *lines, *note, "</available_skills>"])
 
 
-def _current(agent_id: str, config: Config, before: Survey | None) -> Survey:
-    if before and before.config is config and before.watch.unchanged():
+def _current(agent_id: str, config: Config, holder_role: Role, before: Survey | None) -> Survey:
+    if before and before.watch.unchanged():
         return before
-    return survey(config, agent_id)
+    return survey(config, agent_id, holder_role)
 
 
 def _usable(found: Survey, context: Context) -> list[Skill]:
     allowed = context.caller.rights.skills
     names = None if allowed is None else {name.strip().casefold() for name in allowed}
-    eligible = (verdict.skill for verdict in found.verdicts if not verdict.reasons)
+    eligible = (
+        verdict.skill
+        for verdict in found.verdicts
+        if not verdict.reasons
+        and gates.is_usable_by(context.caller.seat.role, verdict.skill.front, found.config)
+    )
     return [skill for skill in eligible if names is None or skill.front.name.casefold() in names]
 
 
-async def _locate(skill: Skill, workspace: Path, place: Workplace) -> str:
-    if place.sandboxed and place.workspace_access == "rw" and skill.file.is_relative_to(workspace):
+async def _locate(skill: Skill, mounted: Path, place: Workplace) -> str:
+    if place.sandboxed and place.workspace_access == "rw" and skill.file.is_relative_to(mounted):
         # It is mounted already. Sharing it would have the host open a path that the sandbox can change.
-        return posixpath.join(place.workdir, skill.file.relative_to(workspace))
+        return posixpath.join(place.workdir, skill.file.relative_to(mounted))
     folder = skill.real_folder if place.sandboxed else skill.file.parent
     return posixpath.join(await place.executor.share(folder), skill.file.name)

@@ -90,7 +90,7 @@ class Scan:
         except OSError as error:
             reason = f"it cannot be read ({error.strerror})"
             if not self._follow_links and os.path.islink(path):  # noqa: PTH114 (never raises)
-                reason = "it is a link, and links in the workspace are not followed for a sandboxed agent"
+                reason = "it is a link, and links are not followed where a sandbox or a non-owner can write"
             self.problems.append(Problem(str(path), reason))
 
     def _list(self, folder: Path, descriptor: int, depth: int) -> None:

@@ -6,6 +6,8 @@ import msgspec
 
 from clawtrio.config import Config, unset_variable
 from clawtrio.config.schema.tools import SkillEntry
+from clawtrio.person import Role
+from clawtrio.tools.sharing import may_use
 from clawtrio.tools.skills.front_matter import FrontMatter, Needs
 
 
@@ -19,6 +21,13 @@ def variables(front: FrontMatter, config: Config) -> dict[str, str]:
     key = {front.primary_env: entry.api_key} if front.primary_env and entry.api_key else {}
     given = [*key.items(), *entry.env.items()]
     return {name: value for name, value in given if value and not unset_variable(value)}
+
+
+def is_usable_by(role: Role, front: FrontMatter, config: Config) -> bool:
+    """A skill that is given variables, or needs some, is for those with whom its entry is shared."""
+    if may_use(role, entry_of(front, config).shared_with):
+        return True
+    return not (variables(front, config) or (front.needs.env and not front.always))
 
 
 def unmet(front: FrontMatter, config: Config, platform: str, has_program: Callable[[str], bool]) -> Needs:
@@ -36,10 +45,16 @@ def unmet(front: FrontMatter, config: Config, platform: str, has_program: Callab
     )
 
 
-def reasons(front: FrontMatter, config: Config, missing: Needs) -> tuple[str, ...]:
-    """Why the skill is not eligible. Empty if it is."""
+def reasons(front: FrontMatter, config: Config, missing: Needs, writer: Role) -> tuple[str, ...]:
+    """Why the skill is not eligible. Empty if it is. `writer` is the lowest role that can change it."""
     entry = f"skills.entries.{front.key}"
     found = [] if entry_of(front, config).enabled else [f"{entry}.enabled is false"]
+    # Whoever can write a skill can name any entry in it, and say what an owner's turn does with the key.
+    if variables(front, config) and not is_usable_by(writer, front, config):
+        found.append(
+            f'a {writer} can change it: set {entry}.sharedWith to "{writer}s", '
+            f"or move it to {config.paths.state_dir / 'skills'}"
+        )
     if missing.os:
         found.append(f"runs only on {' or '.join(missing.os)}")
     found += (f"needs the program {name} on PATH" for name in missing.bins)

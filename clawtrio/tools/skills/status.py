@@ -3,6 +3,8 @@
 import msgspec
 
 from clawtrio.config import Config
+from clawtrio.config.schema.base import SharedWith
+from clawtrio.person import Role
 from clawtrio.tools.skills import gates
 from clawtrio.tools.skills.folders import Problem
 from clawtrio.tools.skills.front_matter import Needs
@@ -26,6 +28,8 @@ class SkillStatus(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     always: bool
     disabled: bool
     eligible: bool
+    # "guests" too for a skill with no key, which anyone may use.
+    shared_with: SharedWith
     requirements: Needs
     missing: Needs
     config_checks: tuple[ConfigCheck, ...]
@@ -44,16 +48,16 @@ class SkillsStatus(msgspec.Struct, frozen=True, rename="camel"):
     problems: tuple[Problem, ...]
 
 
-def skills_status(config: Config, agent_id: str) -> SkillsStatus:
+def skills_status(config: Config, agent_id: str, holder_role: Role) -> SkillsStatus:
     """It blocks: inside the gateway, call it in a thread."""
-    found = survey(config, agent_id)
+    found = survey(config, agent_id, holder_role)
     skills = tuple(_describe(verdict, config) for verdict in found.verdicts)
     return SkillsStatus(str(found.workspace), str(config.paths.state_dir / "skills"), skills, found.problems)
 
 
 def _describe(verdict: Eligibility, config: Config) -> SkillStatus:
     skill, front = verdict.skill, verdict.skill.front
-    given = gates.variables(front, config)
+    entry, given = gates.entry_of(front, config), gates.variables(front, config)
     notes = [
         f'commands get {name} only if skills.entries.{front.key}.env.{name} is "${{{name}}}"'
         for name in front.needs.env
@@ -71,8 +75,9 @@ def _describe(verdict: Eligibility, config: Config) -> SkillStatus:
         primary_env=front.primary_env,
         emoji=front.emoji,
         always=front.always,
-        disabled=not gates.entry_of(front, config).enabled,
+        disabled=not entry.enabled,
         eligible=not verdict.reasons,
+        shared_with="guests" if gates.is_usable_by("guest", front, config) else entry.shared_with,
         requirements=front.needs,
         missing=verdict.missing,
         config_checks=tuple(ConfigCheck(path, gates.is_set(config, path)) for path in front.needs.config),

@@ -8,6 +8,7 @@ from pathlib import Path
 import msgspec
 
 from clawtrio.config import Config, resolve_agent, unset_variable
+from clawtrio.person import Role
 from clawtrio.tools.skills import gates
 from clawtrio.tools.skills.folders import FileStamps, Problem, Scan, Skill
 from clawtrio.tools.skills.front_matter import Needs
@@ -25,6 +26,7 @@ class Survey(msgspec.Struct, frozen=True):
     """All the skills of one agent under one config."""
 
     config: Config
+    holder_role: Role
     workspace: Path
     # In the order of their names.
     verdicts: tuple[Eligibility, ...]
@@ -32,7 +34,7 @@ class Survey(msgspec.Struct, frozen=True):
     watch: FileStamps
 
 
-def survey(config: Config, agent_id: str) -> Survey:
+def survey(config: Config, agent_id: str, holder_role: Role) -> Survey:
     agent, watch = resolve_agent(config, agent_id), FileStamps()
     skills: dict[str, Skill] = {}
     problems = []
@@ -49,9 +51,8 @@ def survey(config: Config, agent_id: str) -> Survey:
     # Any one sandboxed session could plant a link for the others, so the agent's setting decides.
     sandboxed = (agent.entry.sandbox.mode or config.agents.defaults.sandbox.mode or "off") != "off"
     for folder, source in sources:
-        scan = Scan(
-            folder, source, watch, follow_links=not (sandboxed and folder.is_relative_to(agent.workspace))
-        )
+        is_trusted = not folder.is_relative_to(agent.workspace) or (holder_role == "owner" and not sandboxed)
+        scan = Scan(folder, source, watch, follow_links=is_trusted)
         skills |= {skill.front.name: skill for skill in scan.skills}
         problems += scan.problems
 
@@ -69,5 +70,6 @@ def survey(config: Config, agent_id: str) -> Survey:
     verdicts = []
     for _, skill in sorted(skills.items()):
         missing = gates.unmet(skill.front, config, sys.platform, has_program)
-        verdicts.append(Eligibility(skill, missing, gates.reasons(skill.front, config, missing)))
-    return Survey(config, agent.workspace, tuple(verdicts), tuple(problems), watch)
+        writer = holder_role if skill.file.is_relative_to(agent.workspace) else "owner"
+        verdicts.append(Eligibility(skill, missing, gates.reasons(skill.front, config, missing, writer)))
+    return Survey(config, holder_role, agent.workspace, tuple(verdicts), tuple(problems), watch)
