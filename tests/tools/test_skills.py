@@ -197,7 +197,9 @@ def test_the_command_says_why_a_skill_is_not_eligible(tmp_path):
     agents = {"list": [{"id": "main"}, {"id": "work"}]}
     write_config(tmp_path, {"agents": agents, "skills": {"entries": {"ready": {"apiKey": "hush"}}}})
     done = run_cli(tmp_path, "skills", "list", "--agent", "Work")
-    assert "lacking no workspace needs the program absent-a on PATH" in " ".join(done.stdout.split())
+    assert "lacking no workspace members and guests needs the program absent-a on PATH" in " ".join(
+        done.stdout.split()
+    )
     assert "bad/SKILL.md: it must start with" in done.stderr
     report = cli_json(tmp_path, "skills", "list", "--agent", "work", "--eligible")
     assert [each["name"] for each in report["skills"]] == ["ready"]

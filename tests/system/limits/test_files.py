@@ -167,7 +167,7 @@ def test_a_skills_size_depth_and_number(state):
     os.truncate(save(root / "big/SKILL.md", head.ljust(32 * KIB - 3) + "\n---"), 4 * GIB)
     for number in range(1000):
         save(root / f"z{number}/SKILL.md", head + "\n---")
-    found = survey(config, "main")
+    found = survey(config, "main", "owner")
     names = {verdict.skill.front.name for verdict in found.verdicts}
     assert "deep" in names and not names & {"deeper", "big"} and 900 < len(names) < 1000
     reasons = " ".join(problem.reason for problem in found.problems)

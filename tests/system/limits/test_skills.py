@@ -15,7 +15,7 @@ def skill(folder, description="a"):
 @pytest.mark.limit("Skills: Folders searched")
 def test_the_folders_of_a_source(tmp_path):
     def found():
-        result = survey(Turn(tmp_path, ()).context.config, "main")
+        result = survey(Turn(tmp_path, ()).context.config, "main", "owner")
         return [each.skill.front.name for each in result.verdicts], [each.reason for each in result.problems]
 
     root = tmp_path / "clawd/skills"

@@ -148,6 +148,7 @@ def other_browser(tmp_path, chromium):
         *command(chromium, Browser(), profile, None),
         "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
     ]
+    words[words.index("--remote-debugging-pipe")] = "--remote-debugging-port=0"
     with subprocess.Popen(words, stderr=subprocess.DEVNULL, start_new_session=True) as process:
         yield process, profile / "DevToolsActivePort"
         os.killpg(process.pid, signal.SIGKILL)

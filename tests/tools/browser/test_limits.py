@@ -131,12 +131,13 @@ async def test_tabs(browser, site):
     "Browser: Screenshot", "Browser: Saved screenshots and PDFs", "Browser: A PDF, or one upload"
 )
 async def test_screenshots_and_pdfs(browser, site, tmp_path, monkeypatch):
-    folders = [tmp_path / ".clawdbot/media" / agent / "browser" for agent in ("main", "work")]
+    folders = [tmp_path / ".clawdbot/media" / agent / "inbound" for agent in ("main", "work")]
     for folder in folders:
         folder.mkdir(parents=True)
         for number in range(49):
-            (folder / f"{10**12 + number}.png").touch()
+            (folder / f"browser-{10**12 + number}.png").touch()
     earlier, made = sorted(folders[0].iterdir()), []
+    (received := folders[0] / "0123456789abcdef-photo.png").touch()
 
     sizes = {"Fits": (8000, 30), "Wide": (8001, 30), "Tall": (30, 8001)}
     page = "".join(
@@ -150,7 +151,7 @@ async def test_screenshots_and_pdfs(browser, site, tmp_path, monkeypatch):
         assert struct.unpack(">II", made[-1].read_bytes()[16:24]) == size
         assert ("cut at 8000" in note) == (name != "Fits")
     made.append(saved(await browser("pdf")))
-    assert sorted(folders[0].iterdir()) == earlier[3:] + made
+    assert sorted(folders[0].iterdir()) == [received, *earlier[3:], *made]
     assert len(list(folders[1].iterdir())) == 49
 
     assert transfer.MAX_FILE_BYTES == 16 * MIB
