@@ -258,5 +258,9 @@ class Workplace(msgspec.Struct, frozen=True, kw_only=True):
     sandboxed: bool = False
     # The sandbox's `workspaceAccess`. On the host it is "rw".
     workspace_access: Literal["none", "ro", "rw"] = "rw"
+    # The host's folder behind `workdir`, where that is a sandbox's scratch folder.
+    scratch: Path | None = None
+    # What a sandbox calls the household's folder.
+    household: str | None = None
     # For the system prompt.
     note: str | None = None
