@@ -32,7 +32,9 @@ def run(args: argparse.Namespace) -> None:
     if args.store:
         found = [(None, key, entry) for key, (entry, _) in read_entries(args.store.expanduser()).items()]
     else:
-        found = [(agent, key, entry) for agent in agents for key, entry in _entries(config, agent).items()]
+        found = [
+            (agent, key, entry) for agent in agents for key, entry in stored_entries(config, agent).items()
+        ]
     rows = [_row(*each, now) for each in found]
     rows = [row for row in rows if args.active is None or row["ageMs"] <= args.active * 60_000]
     rows.sort(key=lambda row: row["ageMs"])
@@ -48,7 +50,7 @@ def run(args: argparse.Namespace) -> None:
         print("No sessions.")
 
 
-def _entries(config: Config, agent_id: str) -> dict[str, SessionEntry]:
+def stored_entries(config: Config, agent_id: str) -> dict[str, SessionEntry]:
     """The journal's, and any newer ones in `sessions.json` that the next start will import."""
     entries: dict[str, SessionEntry] = {}
     path = resolve_agent(config, agent_id).sessions_file
