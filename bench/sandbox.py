@@ -16,8 +16,7 @@ import trio
 
 from bench import CannotRun
 from clawtrio.cli.output import print_table
-from clawtrio.sandbox.settings import plan_for
-from tests.sandbox.kit import DEBIAN, running, sandboxed
+from tests.sandbox.kit import DEBIAN, plan_of, running, sandboxed
 
 ROUNDS = 40
 TEXT = "a line of a note\n" * 200
@@ -25,7 +24,7 @@ TEXT = "a line of a note\n" * 200
 
 async def _rows(home, host, client):
     async with running(home, host, sandboxed(docker={"image": DEBIAN})) as sandboxes:
-        turn, name = sandboxes.turn(), plan_for(sandboxes.config, "main", "agent:main:main").name
+        turn, name = sandboxes.turn(), plan_of(sandboxes.config, "main", "agent:main:main").name
         await turn.ok("write", path="note.txt", content=TEXT)
         container = client.containers.get(name)
 

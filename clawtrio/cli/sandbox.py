@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from clawtrio.cli.output import load, local_minute, print_error, print_json, print_table, print_text
 from clawtrio.config import Config, agent_ids, default_agent_id, no_such_agent, normalise_agent_id
 from clawtrio.errors import UserError
+from clawtrio.person import ROLES
 
 if TYPE_CHECKING:
     from clawtrio.sandbox.inventory import ContainerInfo
@@ -23,6 +24,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     explain.set_defaults(action=_explain)
     explain.add_argument("--agent", metavar="ID", help="default: the session's, or the default agent")
     explain.add_argument("--session", metavar="KEY", help="default: the agent's main session")
+    explain.add_argument("--role", choices=ROLES, help="in a group, of the one who writes; default: guest")
     explain.add_argument("--json", action="store_true", help="print JSON")
 
     recreate = actions.add_parser("recreate", help="remove containers, to be made anew on their next use")
@@ -30,7 +32,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     which = recreate.add_mutually_exclusive_group(required=True)
     which.add_argument("--all", action="store_true", help="every container")
     which.add_argument("--agent", metavar="ID", help="those that this agent uses")
-    which.add_argument("--session", metavar="KEY", help="the one that this session uses")
+    which.add_argument("--session", metavar="KEY", help="those that this session uses")
     recreate.add_argument("--force", action="store_true", help="do not ask first")
 
 
@@ -95,8 +97,24 @@ def _session(config: Config, args: argparse.Namespace) -> tuple[str, str]:
 def _explain(config: Config, args: argparse.Namespace) -> None:
     from clawtrio.cli.sandbox_explain import explain, print_explanation
 
-    explanation = explain(config, *_session(config, args))
+    explanation = explain(config, *_session(config, args), args.role)
     (print_json if args.json else print_explanation)(explanation)
+
+
+def _chosen(config: Config, args: argparse.Namespace) -> "list[ContainerInfo]":
+    from clawtrio.cli.sandbox_explain import seats_of_session
+    from clawtrio.sandbox.settings import is_in_scope, plan_for, sandboxed_agents, scope_of
+
+    agent_id, key = _session(config, args)
+    found = _containers(config)
+    if args.agent is None:
+        plans = (plan_for(config, agent_id, key, seat) for seat in seats_of_session(config, agent_id, key))
+        keys = {plan.scope_key for plan in plans if plan}
+        return [each for each in found if each.scope_key in keys]
+    scope = scope_of(config, agent_id, "") if agent_id in sandboxed_agents(config) else None
+    return [
+        each for each in found if each.agent_id == agent_id or (scope and is_in_scope(each.scope_key, scope))
+    ]
 
 
 def _recreate(config: Config, args: argparse.Namespace) -> None:
@@ -104,20 +122,8 @@ def _recreate(config: Config, args: argparse.Namespace) -> None:
 
     from clawtrio.sandbox import inventory
     from clawtrio.sandbox.engine import Engine
-    from clawtrio.sandbox.settings import plan_for
 
-    if args.all:
-        chosen = _containers(config)
-    else:
-        agent_id, key = _session(config, args)
-        # An empty key is never the main session, which `non-main` leaves on the host.
-        plan = plan_for(config, agent_id, key if args.agent is None else "")
-        chosen = [
-            each
-            for each in _containers(config)
-            if (plan and each.scope_key == plan.scope_key)
-            or (args.agent is not None and each.agent_id == agent_id)
-        ]
+    chosen = _containers(config) if args.all else _chosen(config, args)
     if not chosen:
         print("No container matches. `clawtrio sandbox list` shows them all.")
         return

@@ -8,14 +8,20 @@ import msgspec
 import trio
 
 from clawtrio.cli.output import print_table
+from clawtrio.cli.sessions import stored_entries
 from clawtrio.config import Config, resolve_agent
 from clawtrio.config.channel_type import channel_types
 from clawtrio.config.tool_names import GROUPS
+from clawtrio.errors import UserError
 from clawtrio.messages import Rights
 from clawtrio.net.http import HttpClient
+from clawtrio.people.roster import Roster
+from clawtrio.people.seats import seat_for
+from clawtrio.person import OWNER, ROLES, Role, Seat, is_group_home
 from clawtrio.ports import ModelError
 from clawtrio.providers import Models
-from clawtrio.sandbox.settings import AGENT_MOUNT, plan_for, settings_of
+from clawtrio.sandbox.settings import plan_for, settings_of
+from clawtrio.session_key import SessionKey
 from clawtrio.tools import policy
 
 # The groups name these, as Clawdbot's do, but there are no such tools.
@@ -32,6 +38,8 @@ class ToolVerdict(msgspec.Struct, frozen=True):
 class Explanation(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     agent_id: str
     session_key: str
+    home: str
+    role: Role
     model: str | None
     sandboxed: bool
     mode: str
@@ -47,9 +55,26 @@ class Explanation(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
     tools: list[ToolVerdict]
 
 
-def explain(config: Config, agent_id: str, session_key: str) -> Explanation:
+def seats_of_session(config: Config, agent_id: str, session_key: str) -> list[Seat]:
+    """One for each role that writes there: all three in a group, the guest's first."""
+    household, key = Roster(config).household, SessionKey.parse(session_key)
+    home = household.home_of_session(key, stored_entries(config, agent_id).get(session_key))
+    home = home or household.holder(agent_id) or household.home_of(OWNER)
+    if is_group_home(home):
+        return [seat_for(household, agent_id, role, "", home) for role in ROLES]
+    if home == OWNER:
+        return [seat_for(household, agent_id, "owner", "", home)]
+    person = household.person(home)
+    return [seat_for(household, agent_id, person.role if person else "guest", home, home)]
+
+
+def explain(config: Config, agent_id: str, session_key: str, role: Role | None) -> Explanation:
+    seats = seats_of_session(config, agent_id, session_key)
+    seat = next((each for each in seats if role in (None, each.role)), None)
+    if seat is None:
+        raise UserError(f"{session_key} is a direct chat whose role is {seats[0].role}. Leave out --role.")
     agent, settings = resolve_agent(config, agent_id), settings_of(config, agent_id)
-    plan = plan_for(config, agent_id, session_key)
+    plan = plan_for(config, agent_id, session_key, seat)
     model = trio.run(_model, config, agent_id)
     provider, _, model_id = model.partition("/")
     names = sorted({name for group in GROUPS.values() for name in group} - _NOT_BUILT)
@@ -58,9 +83,7 @@ def explain(config: Config, agent_id: str, session_key: str) -> Explanation:
     verdicts = [rules.verdict(name) for name in names]
     mounts: dict[str, Path | str] = {}
     if plan:
-        mounts[plan.workdir] = agent.workspace if access == "rw" else plan.private
-        if access == "ro":
-            mounts[AGENT_MOUNT] = agent.workspace
+        mounts |= {target: source for source, target, _ in plan.mounts}
         for bind in plan.docker.binds or ():
             source, _, target = bind.strip().partition(":")
             mounts[target.partition(":")[0]] = source
@@ -68,6 +91,8 @@ def explain(config: Config, agent_id: str, session_key: str) -> Explanation:
     return Explanation(
         agent_id=agent_id,
         session_key=session_key,
+        home=seat.home,
+        role=seat.role,
         model=model or None,
         sandboxed=bool(plan),
         mode=settings.mode,
@@ -114,6 +139,7 @@ def print_explanation(found: Explanation) -> None:
     where = f"in the container {found.container}" if found.sandboxed else "on the host"
     rows: list[tuple[str, object]] = [
         ("Session", found.session_key),
+        ("For", f"{found.home}, as {found.role}"),
         ("Model", found.model or "none is set, so byProvider rules are left out"),
         ("Tools run", where),
         ("Mode", f"{found.mode}, from {found.mode_setting}"),

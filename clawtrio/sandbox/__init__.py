@@ -6,8 +6,18 @@ from typing import TYPE_CHECKING
 import trio
 
 from clawtrio.config import Config
+from clawtrio.person import Seat
 from clawtrio.ports import Workplace
-from clawtrio.sandbox.settings import AGENT_MOUNT, SHARED_MOUNT, Plan, plan_for, sandboxed_agents, warnings
+from clawtrio.sandbox.settings import (
+    AGENT_MOUNT,
+    HOUSEHOLD_MOUNT,
+    PERSONA_FOLDER,
+    SHARED_MOUNT,
+    Plan,
+    plan_for,
+    sandboxed_agents,
+    warnings,
+)
 
 if TYPE_CHECKING:
     from clawtrio.sandbox.pool import Pool
@@ -25,9 +35,9 @@ class Sandboxes:
         self._pool: Pool | None = None
         self._needed = trio.Event()
 
-    def workplace(self, config: Config, agent_id: str, session_key: str) -> Workplace | None:
+    def workplace(self, config: Config, agent_id: str, session_key: str, seat: Seat) -> Workplace | None:
         """None means the host. Its executor works while `run` does."""
-        plan = plan_for(config, agent_id, session_key)
+        plan = plan_for(config, agent_id, session_key, seat)
         if plan is None:
             return None
         from clawtrio.sandbox.executor import ContainerExecutor
@@ -36,13 +46,17 @@ class Sandboxes:
 
         def current_plan() -> Plan:
             # A turn that outlives a reload must not bring the old container back.
-            return plan if self._config is known else plan_for(self._config, agent_id, session_key) or plan
+            return (
+                plan if self._config is known else plan_for(self._config, agent_id, session_key, seat) or plan
+            )
 
         return Workplace(
             executor=ContainerExecutor(self._get_pool(), current_plan),
             workdir=plan.workdir,
             sandboxed=True,
             workspace_access=plan.access,
+            scratch=None if plan.access == "rw" else plan.scratch,
+            household=HOUSEHOLD_MOUNT,
             note=_note(plan),
         )
 
@@ -74,6 +88,12 @@ def _note(plan: Plan) -> str:
         "ro": f"{plan.workdir} is a scratch folder; your real workspace is read-only at {AGENT_MOUNT}.",
         "rw": f"{plan.workdir} is your real workspace.",
     }[plan.access]
+    if plan.shares_scratch and plan.access != "rw":
+        folder += " Other people's chats use the same scratch folder."
+    if plan.access == "rw" and plan.persona != plan.folder:
+        folder += f" AGENTS.md and the other persona files are in {SHARED_MOUNT}/{PERSONA_FOLDER}."
+    if plan.household:
+        folder += f" What is for the whole household is in {HOUSEHOLD_MOUNT}."
     network = " There is no network." if plan.docker.network == "none" else ""
     return (
         f"Your tools run in a container, apart from the host. {folder} "

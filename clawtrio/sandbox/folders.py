@@ -5,13 +5,14 @@ import errno
 import os
 import shutil
 import stat
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 from clawtrio.config import Config
-from clawtrio.config.agents import PROMPT_FILES
+from clawtrio.config.agents import PERSONA_FILES, PROMPT_FILES
 from clawtrio.errors import UserError
-from clawtrio.sandbox.settings import Plan
+from clawtrio.files import make_directory
+from clawtrio.sandbox.settings import PERSONA_FOLDER, Plan
 
 _MAX_LINKS = 40
 
@@ -20,7 +21,7 @@ NO_LINK = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK
 
 
 def records(state_dir: Path) -> Path:
-    """Holds a folder for each container: its time says when that was last used."""
+    """Holds a folder for each container: its time says when that was last used, and `home` by whom."""
     return state_dir / "sandbox" / "containers"
 
 
@@ -28,11 +29,19 @@ def shared_folder(state_dir: Path, name: str) -> Path:
     return records(state_dir) / name / "shared"
 
 
-def make_shared_folder(state_dir: Path, name: str) -> Path:
-    shared = shared_folder(state_dir, name)
-    records(state_dir).mkdir(mode=0o700, parents=True, exist_ok=True)
+def records_of(state_dir: Path, homes: Collection[str]) -> list[Path]:
+    return [file.parent for file in records(state_dir).glob("*/home") if file.read_text("utf-8") in homes]
+
+
+def make_shared_folder(state_dir: Path, plan: Plan) -> Path:
+    for name in {plan.name, plan.copies}:
+        make_directory(records(state_dir) / name)
+        file = records(state_dir) / name / "home"
+        if not file.exists() or file.read_text("utf-8") != plan.home:
+            file.write_text(plan.home, "utf-8")
+    shared = shared_folder(state_dir, plan.copies)
     if not shared.is_dir():
-        shared.mkdir(parents=True, exist_ok=True)
+        shared.mkdir(exist_ok=True)
         shared.chmod(0o755)
     return shared
 
@@ -41,11 +50,16 @@ def prepare(plan: Plan, config: Config) -> None:
     """Refuse mounts that would undo the sandbox, then make the missing ones."""
     try:
         _check(plan, config)
-        make_shared_folder(config.paths.state_dir, plan.name)
-        if plan.workspace and plan.access != "none":
-            plan.workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
+        shared = make_shared_folder(config.paths.state_dir, plan)
         if plan.access != "rw":
-            _make_private(plan)
+            _make_scratch(plan, config.paths.state_dir)
+        elif plan.persona and plan.persona != plan.folder:
+            _copy_persona(plan, plan.persona, shared / PERSONA_FOLDER)
+        for source, _, _ in plan.mounts:
+            make_directory(source)
+            # A folder that the gateway made in its own directory must be usable by `docker.user`.
+            if (owner := _owner(plan)) and source != plan.persona:
+                os.chown(source, *owner)
     except OSError as error:
         raise UserError(
             f"Cannot set up {error.filename} for the sandbox: {error.strerror}. "
@@ -59,12 +73,17 @@ def _check(plan: Plan, config: Config) -> None:
     for source in chosen:
         if not source.exists():
             raise UserError(f"sandbox.docker.binds names {source}, which does not exist. Create it first.")
-    if plan.workspace and plan.access != "none":
-        chosen.append(plan.workspace)
+    if plan.folder and plan.access != "none":
+        chosen.append(plan.folder)
+        if plan.foreign:
+            raise UserError(
+                f"The sandbox will not mount {plan.folder}: it holds {plan.foreign[0]}, which is "
+                "someone else's workspace. Move one of the two."
+            )
     for source in chosen:
         _refuse_own_files(source, plan, config)
-    for source in chosen if plan.access == "rw" else [*chosen, plan.private]:
-        outer, rest = _trusted_part(source, plan.writable)
+    for source in chosen if plan.access == "rw" else [*chosen, plan.scratch]:
+        outer, rest = _trusted_part(source, (*plan.writable, *filter(None, [plan.household])))
         if rest:
             raise UserError(
                 f"The sandbox will not mount {source}: it lies inside {outer}, where a sandboxed agent "
@@ -84,26 +103,41 @@ def _refuse_own_files(source: Path, plan: Plan, config: Config) -> None:
             )
 
 
-def _make_private(plan: Plan) -> None:
-    plan.private.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
-    plan.private.mkdir(exist_ok=True)
+def _owner(plan: Plan) -> tuple[int, int] | None:
     uid, _, gid = (plan.docker.user or "").strip().partition(":")
-    owner = (int(uid), int(gid) if gid.isdecimal() else -1) if uid.isdecimal() and not os.getuid() else None
-    if owner:
-        os.chown(plan.private, *owner)
-    if plan.workspace is None:
-        return
+    return (int(uid), int(gid) if gid.isdecimal() else -1) if uid.isdecimal() and not os.getuid() else None
+
+
+def _make_scratch(plan: Plan, state_dir: Path) -> None:
+    make_directory(plan.scratch.parent)
+    if plan.former and not plan.scratch.exists():
+        name, folder = plan.former
+        # A folder whose container has a home is that home's.
+        if folder.is_dir() and not (records(state_dir) / name / "home").exists():
+            shutil.move(folder, plan.scratch)
+    plan.scratch.mkdir(exist_ok=True)
+    personal = None if plan.shares_scratch else plan.folder
     for name in PROMPT_FILES:
-        # Mode "x" follows no link and replaces nothing that the agent wrote.
-        with (
-            contextlib.suppress(OSError),
-            open(open_trusted(plan.workspace / name, plan.writable), "rb") as source,
-        ):
-            if stat.S_ISREG(os.fstat(source.fileno()).st_mode):
-                with (plan.private / name).open("xb") as copy:
-                    shutil.copyfileobj(source, copy)
-                    if owner:
-                        os.fchown(copy.fileno(), *owner)
+        if source := plan.persona if name in PERSONA_FILES else personal:
+            _copy_new(plan, source / name, plan.scratch / name)
+
+
+def _copy_persona(plan: Plan, workspace: Path, target: Path) -> None:
+    target.mkdir(exist_ok=True)
+    target.chmod(0o755)
+    for name in PERSONA_FILES:
+        (target / name).unlink(missing_ok=True)
+        _copy_new(plan, workspace / name, target / name)
+
+
+def _copy_new(plan: Plan, source: Path, target: Path) -> None:
+    # Mode "x" follows no link and replaces nothing that the agent wrote.
+    with contextlib.suppress(OSError), open(open_trusted(source, plan.untrusted), "rb") as original:
+        if stat.S_ISREG(os.fstat(original.fileno()).st_mode):
+            with target.open("xb") as copy:
+                shutil.copyfileobj(original, copy)
+                if owner := _owner(plan):
+                    os.fchown(copy.fileno(), *owner)
 
 
 def open_trusted(path: Path, writable: Sequence[Path]) -> int:

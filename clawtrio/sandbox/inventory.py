@@ -1,14 +1,16 @@
 """The containers and images that belong to a state directory. Docker's labels are the only record."""
 
 import contextlib
-from collections.abc import Sequence
+import shutil
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import msgspec
 import trio
 
+from clawtrio.config import Config
 from clawtrio.sandbox.engine import Engine, ignore_missing
-from clawtrio.sandbox.folders import records
+from clawtrio.sandbox.folders import records, records_of
 
 OWNER = "clawtrio.stateDir"
 NAME = "clawtrio.name"
@@ -64,6 +66,28 @@ async def containers(engine: Engine, state_dir: Path, name: str | None = None) -
 async def remove(engine: Engine, container: str) -> None:
     with ignore_missing():
         await engine.call(lambda api: api.remove_container(container, v=True, force=True))
+
+
+async def remove_homes(config: Config, homes: Collection[str]) -> list[str]:
+    """Remove these homes' containers and the copies of their attachments. Returns the containers' names.
+
+    Docker is asked only if one of them used a sandbox. If it cannot be reached, the copies are still
+    deleted, UserError is raised, and a later call removes the containers.
+    """
+    state_dir = config.paths.state_dir
+    own = await trio.to_thread.run_sync(records_of, state_dir, homes)
+    if not own:
+        return []
+    for record in own:
+        with contextlib.suppress(FileNotFoundError):
+            await trio.to_thread.run_sync(shutil.rmtree, record / "shared")
+    engine, names = Engine(config.environment), {record.name for record in own}
+    chosen = [found for found in await containers(engine, state_dir) if found.name in names]
+    for found in chosen:
+        await remove(engine, found.id)
+    for record in own:
+        await trio.to_thread.run_sync(shutil.rmtree, record)
+    return [found.name for found in chosen]
 
 
 async def setup_images(engine: Engine, state_dir: Path) -> dict[str, str]:

@@ -13,7 +13,7 @@ from clawtrio.config.schema.sandbox import Docker, Ulimit
 from clawtrio.errors import UserError
 from clawtrio.files import decode_text
 from clawtrio.sandbox.container import KEEPER
-from clawtrio.sandbox.settings import AGENT_MOUNT, SHARED_MOUNT, Plan
+from clawtrio.sandbox.settings import AGENT_MOUNT, HOUSEHOLD_MOUNT, SHARED_MOUNT, Plan
 
 Options = dict[str, Any]
 
@@ -26,16 +26,12 @@ def sandbox_options(plan: Plan, shared: Path) -> Options:
     docker = plan.docker
     _require_variables(msgspec.to_builtins(docker))
     workdir = PurePosixPath(plan.workdir)
-    if not workdir.is_absolute() or str(workdir) in ("/", AGENT_MOUNT, SHARED_MOUNT):
+    if not workdir.is_absolute() or str(workdir) in ("/", AGENT_MOUNT, HOUSEHOLD_MOUNT, SHARED_MOUNT):
         raise _bad("workdir", plan.workdir, "a folder of its own, such as /workspace")
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_.-]*", plan.name):
         raise _bad("containerPrefix", docker.container_prefix, "letters, digits, '-', '_' and '.'")
-    mounts = [
-        _mount(plan.workspace if plan.access == "rw" else plan.private, plan.workdir, read_only=False),
-        _mount(shared, SHARED_MOUNT, read_only=True),
-    ]
-    if plan.access == "ro":
-        mounts.append(_mount(plan.workspace, AGENT_MOUNT, read_only=True))
+    own, *others = plan.mounts
+    mounts = [_mount(*each) for each in (own, (shared, SHARED_MOUNT, True), *others)]
     options = _base_options(
         docker,
         Mounts=mounts,
@@ -94,7 +90,7 @@ def _require_variables(value: object) -> None:
             _require_variables(each)
 
 
-def _mount(source: Path | None, target: str, *, read_only: bool) -> Options:
+def _mount(source: Path, target: str, read_only: bool) -> Options:
     return {"Type": "bind", "Source": str(source), "Target": target, "ReadOnly": read_only}
 
 

@@ -1,4 +1,4 @@
-"""One container for each scope: started on first use, replaced when its settings change, pruned when idle."""
+"""A container for each scope and home: started on first use, replaced on a change, pruned when idle."""
 
 import contextlib
 import logging
@@ -94,10 +94,10 @@ class Pool:
 
     async def share(self, plan: Plan, source: Path) -> Path:
         def copy() -> Path:
-            shared = folders.make_shared_folder(self._state_dir, plan.name)
-            return shares.share(source, shared, plan.writable)
+            shared = folders.make_shared_folder(self._state_dir, plan)
+            return shares.share(source, shared, plan.untrusted)
 
-        async with self._lock(f"{plan.name}/shared"):
+        async with self._lock(f"{plan.copies}/shared"):
             return await trio.to_thread.run_sync(copy)
 
     def _lock(self, name: str) -> trio.Lock:
@@ -108,7 +108,7 @@ class Pool:
             started.container.close()
 
     async def _start(self, plan: Plan, images: Images) -> _Started:
-        shared = folders.shared_folder(self._state_dir, plan.name)
+        shared = folders.shared_folder(self._state_dir, plan.copies)
         options = await trio.to_thread.run_sync(sandbox_options, plan, shared)
         await trio.to_thread.run_sync(folders.prepare, plan, self._config)
         info = await self._engine.call(lambda api: api.info())

@@ -13,7 +13,7 @@ from itertools import islice
 from pathlib import Path
 
 from clawtrio.sandbox.folders import NO_LINK, open_trusted
-from clawtrio.sandbox.settings import digest
+from clawtrio.sandbox.settings import PERSONA_FOLDER, digest
 
 MAX_FILES = 5000
 MAX_BYTES = 256 << 20
@@ -42,7 +42,7 @@ def share(source: Path, shared: Path, writable: Sequence[Path]) -> Path:
 def drop_unused(shared: Path) -> None:
     """`shared` itself stays, since a container may have it mounted."""
     for holder in shared.iterdir():
-        if holder.stat().st_mtime < time.time() - KEEP_SECONDS:
+        if holder.name != PERSONA_FOLDER and holder.stat().st_mtime < time.time() - KEEP_SECONDS:
             _discard(holder)
 
 

@@ -17,8 +17,8 @@ _PROFILES = {
     "messaging": ("message", "sessions_list", "sessions_history", "sessions_send", "session_status"),
     "full": ("*",),
 }
-_SANDBOX_ALLOW = ("group:fs", "group:runtime", "group:sessions", "image")
-_SANDBOX_DENY = ("browser", "canvas", "nodes", "cron", "gateway", *CHANNELS)
+_SANDBOX_ALLOW = ("group:fs", "group:runtime", "group:sessions", "group:memory", "cron", "message", "image")
+_SANDBOX_DENY = ("browser", "canvas", "nodes", "gateway", *CHANNELS)
 # Clawdbot names the tool that links a channel's account after that channel.
 _LOGIN_TOOLS = tuple(f"{channel}_login" for channel in CHANNELS)
 _SUBAGENT_DENY = ("group:sessions", "group:memory", "gateway", "agents_list", "cron", *_LOGIN_TOOLS)

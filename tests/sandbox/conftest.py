@@ -2,6 +2,7 @@ import os
 
 import pytest
 
+from tests.fakes.model import Call, Reply
 from tests.support.services import require
 from tests.system.e2e.conftest import gateway, model  # noqa: F401
 
@@ -23,3 +24,17 @@ def engine(tmp_path):
                 assert error.status_code in (404, 409)
         for image in api.images(filters=api.mine):
             api.remove_image(image, force=True)
+
+
+@pytest.fixture
+def use(model):  # noqa: F811
+    """Have the agent of a chat call one tool, and return what the tool answered."""
+
+    def call(chat, tool, /, *, text="go", **arguments):
+        model.script(Reply(calls=[Call(tool, arguments)]), "Done.")
+        count = len(chat.texts) + 1
+        chat.write(text)
+        assert chat.bot.wait_for_texts(chat.id, count, timeout=90)[-1] == "Done."
+        return model.requests[-1].messages[-1].text
+
+    return call

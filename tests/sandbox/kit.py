@@ -6,8 +6,10 @@ import docker
 import msgspec
 import trio
 
+from clawtrio.cli.sandbox_explain import seats_of_session
 from clawtrio.config import config_from_dict, resolve_paths
 from clawtrio.runtime.turn.tool_services import ToolServices
+from clawtrio.sandbox.settings import plan_for
 from clawtrio.tools import files
 from clawtrio.tools.memory import Memory
 from clawtrio.tools.web import Web
@@ -28,6 +30,10 @@ def config_in(home, data, docker_host=None):
     return config_from_dict(data, resolve_paths(environ), environ=environ)
 
 
+def plan_of(config, agent_id, session_key):
+    return plan_for(config, agent_id, session_key, seats_of_session(config, agent_id, session_key)[0])
+
+
 class Workshop:
     def __init__(self, home, docker_host, data):
         self.home, self.docker_host, self.data = home, docker_host, data
@@ -40,9 +46,10 @@ class Workshop:
         self.tool_services.sandboxes.reconfigure(self.config)
 
     def turn(self, agent="main", session="main"):
-        key = f"agent:{agent}:{session}"
-        place = msgspec.structs.asdict(self.tool_services.workplace(self.config, agent, key))
-        return Turn(self.home, self.tools, self.data, place=place, agent_id=agent, session_key=key)
+        who = {"agent_id": agent, "session_key": f"agent:{agent}:{session}"}
+        caller = Turn(self.home, (), self.data, **who).context.caller
+        place = msgspec.structs.asdict(self.tool_services.workplace(self.config, caller))
+        return Turn(self.home, self.tools, self.data, place=place, **who)
 
 
 @asynccontextmanager

@@ -22,20 +22,6 @@ def example(name, image):
 
 
 @pytest.fixture
-def use(model):
-    """Have the agent of a chat call one tool, and return what the tool answered."""
-
-    def call(chat, tool, /, *, text="go", **arguments):
-        model.script(Reply(calls=[Call(tool, arguments)]), "Done.")
-        count = len(chat.texts) + 1
-        chat.write(text)
-        assert chat.bot.wait_for_texts(chat.id, count, timeout=90)[-1] == "Done."
-        return model.requests[-1].messages[-1].text
-
-    return call
-
-
-@pytest.fixture
 def diary(engine, gateway):
     gateway.env["DOCKER_HOST"] = engine.host
     (gateway.home / "diary.txt").write_text("marzipan")
@@ -145,7 +131,7 @@ def test_only_a_listed_sender_leaves_the_sandbox_and_only_with_approval(diary, g
     for decision, result in ("deny", "denied the command"), ("allow-once", "marzipan"):
         model.script(Reply(calls=[Call("exec", look)]), f"After {decision}.")
         approval = re.search(r"/approve (\w+)", owner.ask("look"))[1]
-        assert "No command with that id" in guest.ask(f"/approve {approval} allow-once")
+        assert "Only an owner may approve" in guest.ask(f"/approve {approval} allow-once")
         owner.ask(f"/approve {approval} {decision}", replies=2)
         assert result in model.requests[-1].messages[-1].text
     owner.ask("/elevated full")

@@ -1,14 +1,17 @@
 """What the config asks for, and how `sandbox explain` tells it. None of this needs Docker."""
 
+import hashlib
+
 import pytest
 
 from clawtrio.config import load_config
 from clawtrio.errors import UserError
 from clawtrio.sandbox.folders import prepare
 from clawtrio.sandbox.options import default_user
-from clawtrio.sandbox.settings import plan_for, warnings
-from tests.sandbox.kit import config_in, sandboxed
+from clawtrio.sandbox.settings import digest, warnings
+from tests.sandbox.kit import config_in, plan_of, sandboxed
 from tests.support.cli import cli_json, run_cli, write_config
+from tests.tools.mounted import save
 
 
 @pytest.mark.parametrize(
@@ -16,15 +19,15 @@ from tests.support.cli import cli_json, run_cli, write_config
 )
 def test_the_mode_picks_the_sessions(tmp_path, mode, main, group):
     config = config_in(tmp_path, {**sandboxed(mode=mode), "session": {"mainKey": " Home"}})
-    assert bool(plan_for(config, "main", "agent:main:home")) is main
-    assert bool(plan_for(config, "main", "agent:main:telegram:group:-1")) is group
+    assert bool(plan_of(config, "main", "agent:main:home")) is main
+    assert bool(plan_of(config, "main", "agent:main:telegram:group:-1")) is group
 
 
 def test_an_agents_settings_lie_over_the_defaults(tmp_path):
     own = {"env": {"B": "own"}, "binds": ["/b:/b"], "readOnlyRoot": False, "capDrop": []}
     common = {"env": {"A": "common", "B": "common"}, "binds": ["/a:/a"], "memory": "1g"}
     config = config_in(tmp_path, sandboxed([{"id": "ann", "sandbox": {"docker": own}}], docker=common))
-    docker = plan_for(config, "ann", "agent:ann:main").docker
+    docker = plan_of(config, "ann", "agent:ann:main").docker
     assert (docker.env["A"], docker.env["B"], docker.binds) == ("common", "own", ("/a:/a", "/b:/b"))
     assert (docker.read_only_root, docker.cap_drop, docker.memory) == (False, (), "1g")
 
@@ -32,7 +35,7 @@ def test_an_agents_settings_lie_over_the_defaults(tmp_path):
 def test_a_shared_scope_ignores_an_agents_own_docker_and_says_so(tmp_path):
     agents = [{"id": "ann", "sandbox": {"docker": {"network": "host"}}}, {"id": "ben"}]
     config = config_in(tmp_path, sandboxed(agents, scope="shared"))
-    ann, ben = (plan_for(config, name, f"agent:{name}:main") for name in ("ann", "ben"))
+    ann, ben = (plan_of(config, name, f"agent:{name}:main") for name in ("ann", "ben"))
     assert (ann, ann.docker.network) == (ben, "none")
     (warning,) = warnings(config)
     assert warning.startswith("Agent ann")
@@ -42,13 +45,39 @@ def test_agents_with_their_own_workspaces_mounted_share_no_container(tmp_path):
     config = config_in(
         tmp_path, sandboxed([{"id": "ann"}, {"id": "ben"}], scope="shared", workspaceAccess="ro")
     )
-    assert plan_for(config, "ann", "").name != plan_for(config, "ben", "").name
+    assert plan_of(config, "ann", "agent:ann:main").name != plan_of(config, "ben", "agent:ben:main").name
     assert "get 2 containers" in next(warnings(config))
 
 
 def test_the_scratch_folder_is_where_clawdbot_left_it(tmp_path):
-    plan = plan_for(config_in(tmp_path, sandboxed([{"id": "family"}])), "family", "agent:family:main")
-    assert plan.private == tmp_path / ".clawdbot/sandboxes/agent-family-a1d3b129"
+    plan = plan_of(config_in(tmp_path, sandboxed([{"id": "family"}])), "family", "agent:family:main")
+    assert plan.scratch == tmp_path / ".clawdbot/sandboxes/agent-family-a1d3b129"
+
+
+def test_a_person_alone_keeps_the_container_that_they_had(tmp_path):
+    config = config_in(tmp_path, {**sandboxed(), "channels": {"telegram": {"allowFrom": [1001]}}})
+    name = f"clawdbot-sbx-agent-main-{digest(config.paths.state_dir, 'agent:main')}"
+    assert plan_of(config, "main", "agent:main:main").name == name
+
+
+def test_a_groups_earlier_scratch_folder_moves_to_its_home(tmp_path):
+    config = config_in(tmp_path, sandboxed(scope="session"))
+    key = "agent:main:telegram:group:-1"
+    leaf = f"agent-main-telegram-group--1-{hashlib.sha1(key.encode()).hexdigest()[:8]}"
+    save(tmp_path / ".clawdbot/sandboxes" / leaf / "draft.txt", "soup")
+    prepare(plan := plan_of(config, "main", key), config)
+    assert plan.scratch.is_relative_to(tmp_path / ".clawdbot/agents/main/homes")
+    assert (plan.scratch / "draft.txt").read_text() == "soup"
+
+
+def test_a_workspace_that_holds_someone_elses_is_not_mounted(tmp_path):
+    data = sandboxed([{"id": "main"}, {"id": "kid", "workspace": "~/clawd/kid"}], workspaceAccess="ro")
+    data["bindings"] = [
+        {"agentId": "kid", "match": {"channel": "telegram", "peer": {"kind": "dm", "id": "2"}}}
+    ]
+    config = config_in(tmp_path, {**data, "channels": {"telegram": {"botToken": "1:a", "allowFrom": [1, 2]}}})
+    with pytest.raises(UserError, match="someone else's workspace"):
+        prepare(plan_of(config, "main", "agent:main:main"), config)
 
 
 def test_a_workspace_from_which_the_gateway_reads_its_env_file_is_not_mounted(tmp_path, monkeypatch):
@@ -57,7 +86,7 @@ def test_a_workspace_from_which_the_gateway_reads_its_env_file_is_not_mounted(tm
     monkeypatch.chdir(tmp_path / "clawd")
     config = load_config(environ={"HOME": str(tmp_path)})
     with pytest.raises(UserError, match=r"clawd/\.env.*start the gateway outside"):
-        prepare(plan_for(config, "main", "agent:main:main"), config)
+        prepare(plan_of(config, "main", "agent:main:main"), config)
 
 
 def test_under_a_rootless_engine_root_is_the_gateways_user(monkeypatch):

@@ -6,11 +6,14 @@ import trio
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from clawtrio.tools.memory import Memory
-from clawtrio.tools.memory.index import MAX_INDEXES_PER_AGENT
+from clawtrio.people.roster import Roster
+from clawtrio.people.seats import seat_for
+from clawtrio.tools.memory import MAX_OPEN_INDEXES, Memory
+from clawtrio.tools.memory.index import find
+from clawtrio.tools.memory.notes import Notes
 from clawtrio.tools.memory.text import PASSAGE_CHARACTERS, passages
 from tests.tools.kit import Turn
-from tests.tools.mounted import Mounted, save
+from tests.tools.mounted import save
 
 NOTES = {
     "MEMORY.md": "\ufeff# Home\r\n\r\nThe cat is called Miso.\r\n\r\n# Work\r\nRunning servers, we.\r\n",
@@ -20,7 +23,7 @@ NOTES = {
     "memory/other.txt": "Miso",
     "SOUL.md": "Miso",
 }
-SANDBOXED = {"tools": {"sandbox": {"tools": {"allow": ["group:memory"]}}}}
+PEOPLE = {"people": {"first": {"role": "owner", "ids": ["telegram:1"]}, "second": {"ids": ["telegram:2"]}}}
 
 
 @pytest.fixture
@@ -68,15 +71,14 @@ async def test_a_query_is_only_ever_text(turn):
         assert await paths(turn, query) == [], query
 
 
-async def test_only_changed_notes_are_read_again(tmp_path, turn):
-    box = Mounted(turn.workspace)
-    turn = Turn(tmp_path, Memory().tools, SANDBOXED, place=box.place("rw"))
+async def test_only_changed_notes_are_read_again(turn, monkeypatch):
     await search(turn, "miso")
-    box.reads.clear()
+    reads, read = [], Notes.read
+    monkeypatch.setattr(Notes, "read", lambda notes, name: reads.append(name) or read(notes, name))
     (turn.workspace / "memory/de.md").unlink()
     before = save(turn.workspace / "MEMORY.md", "Tofu").stat().st_mtime_ns
     assert await paths(turn, "miso müller") == []
-    assert box.reads == ["/workspace/MEMORY.md"]
+    assert reads == ["MEMORY.md"]
     # A second edit within one tick of the file system's clock.
     os.utime(save(turn.workspace / "MEMORY.md", "Nori"), ns=(before, before))
     assert await paths(turn, "nori") == ["MEMORY.md"]
@@ -92,23 +94,93 @@ async def test_a_damaged_index_is_rebuilt(tmp_path, turn, kept):
     assert index.stat().st_mode & 0o777 == 0o600
 
 
-async def test_notes_alike_in_name_size_and_time_never_cross(tmp_path):
-    tools, found = Memory().tools, {}
+def seated(home, tools, role, asker, whose=None):
+    household = Roster(Turn(home, (), PEOPLE).context.config).household
+    return Turn(home, tools, PEOPLE, seat=seat_for(household, "main", role, asker, whose or asker))
+
+
+async def test_notes_alike_in_name_size_and_time_never_cross_and_few_indexes_are_open(tmp_path, monkeypatch):
+    tools, found, opened, counts = Memory().tools, {}, set(), []
+
+    async def counted(file, *arguments):
+        opened.add(file)
+        counts.append(len(opened))
+        matches = await find(file, *arguments)
+        opened.remove(file)
+        return matches
+
+    monkeypatch.setattr("clawtrio.tools.memory.find", counted)
 
     async def ask(number):
-        os.utime(save(tmp_path / f"box{number}/MEMORY.md", f"code {number:02}"), (1, 1))
-        agent = "work" if number == 0 else "main"
-        place = Mounted(tmp_path / f"box{number}").place()
-        turn = Turn(
-            tmp_path, tools, SANDBOXED, place=place, agent_id=agent, session_key=f"agent:{agent}:dm:{number}"
-        )
+        turn = seated(tmp_path, tools, "guest", f"telegram:{number + 10}")
+        os.utime(save(turn.context.caller.seat.folder / "MEMORY.md", f"code {number:02}"), (1, 1))
         found[number] = [result["snippet"] for result in await search(turn, "code")]
 
     async with trio.open_nursery() as nursery:
         for number in range(20):
             nursery.start_soon(ask, number)
     assert found == {number: [f"code {number:02}"] for number in range(20)}
-    assert len(list(tmp_path.glob(".clawdbot/agents/main/memory-index/*"))) == MAX_INDEXES_PER_AGENT
+    assert max(counts) <= MAX_OPEN_INDEXES
+
+
+async def test_each_seat_searches_its_own_notes_and_only_the_household_the_shared_ones(tmp_path):
+    tools = Memory().tools
+    turns = {
+        "apricot": seated(tmp_path, tools, "owner", "telegram:1"),
+        "bramble": seated(tmp_path, tools, "member", "telegram:2"),
+        "coconut": seated(tmp_path, tools, "guest", "telegram:3"),
+        "damsons": seated(tmp_path, tools, "owner", "telegram:1", "telegram:group:-5"),
+    }
+    shared = save(tmp_path / ".clawdbot/shared/lists/shopping.md", "fruit elderberry")
+    notes = {word: turn.context.caller.seat.folder / "MEMORY.md" for word, turn in turns.items()}
+    for word, note in notes.items():
+        save(note, f"fruit {word}")
+    for word, turn in turns.items():
+        in_household = word in ("apricot", "bramble")
+        found = {each["path"]: each["snippet"] for each in await search(turn, "fruit")}
+        assert found == {"MEMORY.md": f"fruit {word}"} | (
+            {str(shared): "fruit elderberry"} if in_household else {}
+        )
+        assert (await turn.call("memory_get", path=str(shared))).is_error is not in_household
+        for other, note in notes.items():
+            assert (await turn.call("memory_get", path=str(note))).is_error is (other != word)
+    words = [*turns, "elderberry"]
+    held = {
+        str(file.parent.parent.relative_to(tmp_path)): [
+            word for word in words if word.encode() in file.read_bytes()
+        ]
+        for file in tmp_path.rglob("*.sqlite")
+    }
+    assert held == {
+        ".clawdbot": ["elderberry"],
+        ".clawdbot/agents/main": ["apricot"],
+        ".clawdbot/agents/main/homes/telegram_2": ["bramble"],
+        ".clawdbot/agents/main/homes/telegram_3": ["coconut"],
+        ".clawdbot/agents/main/homes/telegram_group_-5": ["damsons"],
+    }
+
+
+@pytest.mark.parametrize("swapped", ["memory", "memory/de.md"])
+@pytest.mark.parametrize(
+    "call", [("memory_search", {"query": "confession"}), ("memory_get", {"path": "memory/de.md"})]
+)
+async def test_a_link_swapped_in_after_the_listing_is_not_followed(
+    tmp_path, turn, monkeypatch, swapped, call
+):
+    save(tmp_path / "private/memory/de.md", "confession")
+    listing = Notes.listing
+
+    def then_swap(notes):
+        listed = listing(notes)
+        if notes.folder == turn.workspace:
+            (turn.workspace / swapped).rename(tmp_path / "aside")
+            (turn.workspace / swapped).symlink_to(tmp_path / "private" / swapped)
+        return listed
+
+    monkeypatch.setattr(Notes, "listing", then_swap)
+    said = (await turn.call(call[0], **call[1])).content[0].text
+    assert "memory/de.md" in said
+    assert "confession" not in said
 
 
 async def test_nothing_but_notes_can_be_read(tmp_path, turn):

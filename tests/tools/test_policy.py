@@ -16,6 +16,8 @@ LINES = (
     (Path(__file__).parents[1] / "data/vectors/tool-policy.jsonl").read_text(encoding="utf-8").splitlines()
 )
 VECTORS = [json.loads(line) for line in LINES]
+# Clawdbot withholds these from a sandboxed session by default.
+KEPT_IN_A_SANDBOX = {"cron", "memory_get", "memory_search", "message"}
 EVERY_TOOL = [*files.TOOLS, *(Tool(name, "", Arguments, None) for name in VECTORS[0]["expect"]["tools"])]
 
 
@@ -42,7 +44,25 @@ def offered(home, vector):
 
 @pytest.mark.parametrize("vector", [vector for vector in VECTORS if "quirk" not in vector])
 def test_the_same_tools_as_clawdbot(tmp_path, vector):
-    assert offered(tmp_path, vector) == vector["expect"]["tools"]
+    tools = offered(tmp_path, vector)
+    expected = set(vector["expect"]["tools"])
+    added = KEPT_IN_A_SANDBOX if vector["sandboxed"] else set()
+    assert expected <= set(tools) <= expected | added
+
+
+@pytest.mark.parametrize(
+    ("tools", "kept"),
+    [
+        ({}, KEPT_IN_A_SANDBOX),
+        ({"sandbox": {"tools": {"allow": ["read", "cron"]}}}, {"cron"}),
+        ({"sandbox": {"tools": {"deny": ["group:memory"]}}}, {"cron", "message"}),
+        ({"deny": ["cron", "message"]}, {"memory_get", "memory_search"}),
+        ({"allow": ["read"]}, set()),
+    ],
+)
+def test_a_sandbox_keeps_reminders_memory_and_messages_unless_a_list_says_otherwise(tmp_path, tools, kept):
+    turn = Turn(tmp_path, EVERY_TOOL, {"tools": tools}, place={"sandboxed": True})
+    assert {spec.name for spec in turn.toolbox.specs} & KEPT_IN_A_SANDBOX == kept
 
 
 @pytest.mark.parametrize(

@@ -10,6 +10,9 @@ from clawtrio.tools.exec.approvals import Approvals
 from clawtrio.tools.exec.shell import Shell
 from clawtrio.tools.external import ExternalTools
 from clawtrio.tools.host import host_workplace
+from clawtrio.tools.memory import is_enabled
+from clawtrio.tools.memory.sandboxed import with_notes
+from clawtrio.tools.policy import policy_for
 from clawtrio.tools.skills import Skills
 
 
@@ -29,12 +32,24 @@ class ToolServices:
 
     def workplace(self, config: Config, caller: Caller) -> Workplace:
         """Where the session's tools act: its sandbox, or else the host."""
-        return self.sandboxes.workplace(config, caller.agent_id, caller.session_key) or host_workplace(
-            config, caller
-        )
+        place = self.sandboxes.workplace(config, caller.agent_id, caller.session_key, caller.seat)
+        if place is None:
+            return host_workplace(config, caller)
+        if place.workspace_access != "rw" and _has_memory(config, caller, place):
+            return with_notes(place, caller.seat)
+        return place
 
     async def run(self) -> None:
         async with trio.open_nursery() as nursery:
             nursery.start_soon(supervise, "The sandboxes", self.sandboxes.run)
             nursery.start_soon(supervise, "Background commands", self.shell.run)
             nursery.start_soon(self.external.run)
+
+
+def _has_memory(config: Config, caller: Caller, place: Workplace) -> bool:
+    """The file tools must not be a way to notes that the tool policy withholds."""
+    model, access = caller.model, place.workspace_access
+    policy = policy_for(
+        config, caller.agent_id, caller.session_key, model.provider, model.id, True, access, caller.rights
+    )
+    return is_enabled(config, caller.agent_id) and policy.verdict("memory_get").allowed

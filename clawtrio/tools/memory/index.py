@@ -1,4 +1,4 @@
-"""The full-text index of one workplace. It holds nothing that the notes do not, so damage costs a rebuild."""
+"""The full-text index of one folder. It holds nothing that the notes do not, so damage costs a rebuild."""
 
 import contextlib
 import logging
@@ -12,16 +12,17 @@ from pathlib import Path
 import msgspec
 import trio
 
-from clawtrio.ports import FileStatus, Workplace
+from clawtrio.files import make_directory
+from clawtrio.ports import FileStatus
 from clawtrio.tools.memory import text
-from clawtrio.tools.memory.notes import read_note
+from clawtrio.tools.memory.notes import Notes
 from clawtrio.tools.tool import ToolError
 
 log = logging.getLogger(__name__)
 
 # Part of the file's name. A row is deleted by repeating its text, so `_index_forms` must not change.
 FORMAT = (1, unicodedata.unidata_version)
-MAX_INDEXES_PER_AGENT = 16
+MAX_INDEXES_PER_HOME = 16
 _BATCH_BYTES = 256 * 1024
 _BATCH_FILES = 100
 # A file this fresh can change again and keep its time, so the next search reads it once more.
@@ -54,9 +55,15 @@ class Passage(msgspec.Struct, frozen=True, rename="camel"):
     snippet: str
 
 
+class Matches(msgspec.Struct, frozen=True):
+    passages: list[Passage]
+    # False where only the ends of the query's words were found.
+    whole: bool
+
+
 async def find(
-    file: Path, place: Workplace, notes: Mapping[str, FileStatus], query: str, limit: int, skipped: list[str]
-) -> list[Passage]:
+    file: Path, place: Notes, notes: Mapping[str, FileStatus], query: str, limit: int, skipped: list[str]
+) -> Matches:
     """Bring the index up to date and search it. Notes that cannot be read are added to `skipped`."""
     for rebuilt in (False, True):
         index = _Index(file)
@@ -75,7 +82,7 @@ async def find(
 async def _refresh(
     index: "_Index",
     known: Mapping[str, tuple[int, int]],
-    place: Workplace,
+    place: Notes,
     notes: Mapping[str, FileStatus],
     skipped: list[str],
 ) -> None:
@@ -87,10 +94,10 @@ async def _refresh(
         if abs(time.time_ns() - status.modified_ns) < _SETTLE_NS:
             status = msgspec.structs.replace(status, modified_ns=-1)
         try:
-            batch[name] = (status, await read_note(place, status))
+            batch[name] = (status, await trio.to_thread.run_sync(place.read, name))
         except OSError as error:
             batch[name] = None
-            skipped.append(f"{name}: {error.strerror or error}")
+            skipped.append(f"{place.prefix}{name}: {error.strerror or error}")
         size += status.size
         if size >= _BATCH_BYTES or len(batch) >= _BATCH_FILES:
             await trio.to_thread.run_sync(index.update, batch)
@@ -109,9 +116,9 @@ class _Index:
     def open(self, rebuild: bool) -> dict[str, tuple[int, int]]:
         """The size and time of each file that is indexed."""
         file = self._file
-        file.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        make_directory(file.parent)
         others = sorted(set(file.parent.glob("*.sqlite")) - {file}, key=os.path.getmtime, reverse=True)
-        for unwanted in others[MAX_INDEXES_PER_AGENT - 1 :] + ([file] if rebuild else []):
+        for unwanted in others[MAX_INDEXES_PER_HOME - 1 :] + ([file] if rebuild else []):
             Path(f"{unwanted}-journal").unlink(missing_ok=True)
             unwanted.unlink(missing_ok=True)
         file.touch(mode=0o600)
@@ -131,9 +138,10 @@ class _Index:
                 if change:
                     self._add(name, *change)
 
-    def search(self, query: str, limit: int) -> list[Passage]:
+    def search(self, query: str, limit: int) -> Matches:
         terms = text.search_terms(query)
-        return self._matching(terms, limit) or self._matching(text.word_ends(terms), limit)
+        whole = self._matching(terms, limit)
+        return Matches(whole or self._matching(text.word_ends(terms), limit), bool(whole))
 
     def _matching(self, terms: Sequence[str], limit: int) -> list[Passage]:
         if not terms:

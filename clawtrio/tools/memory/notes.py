@@ -1,43 +1,169 @@
-"""Which files are notes."""
+"""Which files are notes, and how they are listed, read and written. File access blocks.
 
-import posixpath
+People can plant and swap links in their folders. So each name below a folder is opened relative to the
+descriptor of its parent, and no link is followed.
+"""
+
+import errno
+import os
 import re
+import stat
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import islice
+from pathlib import Path
 
+import msgspec
+
+from clawtrio.files import make_directory
+from clawtrio.person import Seat
 from clawtrio.ports import FileStatus, Workplace
 
 MAX_FILES = 10_000
 MAX_NOTE_BYTES = 2 * 1024 * 1024
 MAX_TOTAL_BYTES = 64 * 1024 * 1024
+_MAX_DEPTH = 32
+_TOPS = ("MEMORY.md", "memory.md", "memory")
 _UNDECODABLE = re.compile(r"[\ud800-\udfff]")
+_FOLDER = os.O_RDONLY | os.O_DIRECTORY
 
 
-async def list_notes(place: Workplace) -> tuple[dict[str, FileStatus], list[str]]:
-    """The notes by their path in the workplace, and what was left out."""
-    notes: dict[str, FileStatus] = {}
-    skipped: list[str] = []
-    total = 0
-    for top in ("MEMORY.md", "memory.md", "memory"):
-        root = posixpath.join(place.workdir, top)
-        files = await place.executor.files_under(root, MAX_FILES + 1)
-        if len(files) > MAX_FILES:
-            skipped.append(f"{top}: only the first {MAX_FILES:,} files are searched.")
-        for file in sorted(files[:MAX_FILES], key=lambda file: file.modified_ns, reverse=True):
-            name = top + file.path.removeprefix(root)
-            if not name.lower().endswith(".md") or _UNDECODABLE.search(name):
-                continue
-            # Where letter case does not count, the two spellings are one file.
-            twin = notes.get("MEMORY.md") if name == "memory.md" else None
-            if twin and (twin.size, twin.modified_ns) == (file.size, file.modified_ns):
-                continue
-            if file.size > MAX_NOTE_BYTES:
-                skipped.append(f"{name}: larger than {MAX_NOTE_BYTES >> 20} MiB. Split it.")
-            elif total + file.size > MAX_TOTAL_BYTES:
-                skipped.append(f"{name}: newer notes already fill {MAX_TOTAL_BYTES >> 20} MiB.")
-            else:
-                notes[name] = file
-                total += file.size
-    return notes, skipped
+class Notes(msgspec.Struct, frozen=True):
+    """The notes in one folder of the host. A note's name is its path below that folder."""
+
+    folder: Path
+    # Put before a name, it gives the path that the turn's tools know.
+    prefix: str = ""
+    # In the household's folder every Markdown file is a note.
+    is_shared: bool = False
+
+    def name_of(self, path: str) -> str | None:
+        """The name of the note that a normalised path stands for, whether or not it exists."""
+        name = path.removeprefix(self.prefix)
+        parts = name.split("/")
+        is_below = path.startswith(self.prefix) and {"", ".", ".."}.isdisjoint(parts) and "\0" not in name
+        in_place = self.is_shared or name in _TOPS or parts[0] == "memory"
+        return name if is_below and in_place and name.lower().endswith(".md") else None
+
+    def listing(self) -> tuple[dict[str, FileStatus], list[str]]:
+        """The notes by name, and what was left out."""
+        notes: dict[str, FileStatus] = {}
+        skipped: list[str] = []
+        total = 0
+        for top in (".",) if self.is_shared else _TOPS:
+            files = self._files(top)
+            if len(files) > MAX_FILES:
+                skipped.append(f"{self.prefix}{top}: only the first {MAX_FILES:,} files are searched.")
+            for file in sorted(files[:MAX_FILES], key=lambda file: file.modified_ns, reverse=True):
+                name, path = file.path, self.prefix + file.path
+                if not self.name_of(path) or _UNDECODABLE.search(name):
+                    continue
+                # Where letter case does not count, the two spellings are one file.
+                twin = notes.get("MEMORY.md") if name == "memory.md" else None
+                if twin and (twin.size, twin.modified_ns) == (file.size, file.modified_ns):
+                    continue
+                if file.size > MAX_NOTE_BYTES:
+                    skipped.append(f"{path}: larger than {MAX_NOTE_BYTES >> 20} MiB. Split it.")
+                elif total + file.size > MAX_TOTAL_BYTES:
+                    skipped.append(f"{path}: newer notes already fill {MAX_TOTAL_BYTES >> 20} MiB.")
+                else:
+                    notes[name] = file
+                    total += file.size
+        return notes, skipped
+
+    def read(self, name: str, max_bytes: int = MAX_NOTE_BYTES, offset: int = 0) -> bytes:
+        *folders, last = name.split("/")
+        # Without O_NONBLOCK, opening a named pipe waits for a writer.
+        with (
+            self._inside(folders, name) as parent,
+            _opened(last, os.O_RDONLY | os.O_NONBLOCK, parent) as note,
+        ):
+            if not stat.S_ISREG(os.fstat(note).st_mode):
+                raise OSError(errno.EINVAL, "Not a regular file")
+            return os.pread(note, max_bytes, offset)
+
+    def write(self, name: str, content: bytes) -> None:
+        """Replace the note atomically, keeping its mode and creating its folders."""
+        *folders, last = name.split("/")
+        make_directory(self.folder)
+        with self._inside(folders, name, create=True) as parent:
+            mode = 0o600
+            with suppress(FileNotFoundError):
+                old = os.stat(last, dir_fd=parent, follow_symlinks=False)
+                if not stat.S_ISREG(old.st_mode):
+                    raise OSError(errno.EINVAL, "Not a regular file")
+                mode = old.st_mode & 0o777
+            draft = f".{os.urandom(4).hex()}.tmp"
+            try:
+                with os.fdopen(
+                    os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, dir_fd=parent), "wb"
+                ) as file:
+                    os.fchmod(file.fileno(), mode)
+                    file.write(content)
+                    file.flush()
+                    os.fsync(file.fileno())
+                os.replace(draft, last, src_dir_fd=parent, dst_dir_fd=parent)
+            finally:
+                with suppress(FileNotFoundError):
+                    os.unlink(draft, dir_fd=parent)
+            os.fsync(parent)
+
+    def remove(self, name: str) -> None:
+        *folders, last = name.split("/")
+        with self._inside(folders, name) as parent:
+            os.unlink(last, dir_fd=parent)
+
+    def _files(self, top: str) -> list[FileStatus]:
+        try:
+            with self._inside((), top) as root:
+                return list(islice(_walk(root, top, top, 0), MAX_FILES + 1))
+        except FileNotFoundError:
+            return []
+
+    @contextmanager
+    def _inside(self, folders: Sequence[str], name: str, *, create: bool = False) -> Iterator[int]:
+        """The descriptor of a folder below this one. An error names the note as the turn knows it."""
+        try:
+            if len(folders) > _MAX_DEPTH:
+                raise OSError(errno.ENAMETOOLONG, f"A note can be {_MAX_DEPTH} folders deep at most")
+            with ExitStack() as stack:
+                here = os.open(self.folder, _FOLDER)
+                stack.callback(os.close, here)
+                for folder in folders:
+                    if create:
+                        with suppress(FileExistsError):
+                            os.mkdir(folder, dir_fd=here)
+                            os.fsync(here)
+                    here = stack.enter_context(_opened(folder, _FOLDER, here))
+                yield here
+        except OSError as error:
+            reason = "A link is not a note" if error.errno == errno.ELOOP else error.strerror
+            raise OSError(error.errno, reason, self.prefix + name) from None
 
 
-async def read_note(place: Workplace, file: FileStatus) -> bytes:
-    return await place.executor.read(file.path, MAX_NOTE_BYTES)
+def shared_notes(seat: Seat, place: Workplace) -> Notes | None:
+    """The household's notes, for an owner or a member in a direct chat."""
+    if seat.is_group or not seat.shared:
+        return None
+    return Notes(seat.shared, f"{place.household or seat.shared}/", is_shared=True)
+
+
+@contextmanager
+def _opened(name: str, flags: int, parent: int) -> Iterator[int]:
+    descriptor = os.open(name, flags | os.O_NOFOLLOW, dir_fd=parent)
+    try:
+        yield descriptor
+    finally:
+        os.close(descriptor)
+
+
+def _walk(parent: int, name: str, path: str, depth: int) -> Iterator[FileStatus]:
+    # A file that vanishes, is swapped for a link or may not be read is left out.
+    with suppress(OSError):
+        status = os.stat(name, dir_fd=parent, follow_symlinks=False)
+        if stat.S_ISREG(status.st_mode):
+            yield FileStatus(path.removeprefix("./"), status.st_size, status.st_mtime_ns)
+        elif stat.S_ISDIR(status.st_mode) and depth < _MAX_DEPTH:
+            with _opened(name, _FOLDER, parent) as folder:
+                for inner in sorted(os.listdir(folder)):  # noqa: PTH208 (it takes a descriptor)
+                    yield from _walk(folder, inner, f"{path}/{inner}", depth + 1)

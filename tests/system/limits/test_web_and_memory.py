@@ -10,6 +10,7 @@ import trio
 
 from clawtrio.tools.attachments import export
 from clawtrio.tools.memory import Memory
+from clawtrio.tools.memory.notes import Notes
 from clawtrio.tools.tool import ToolError
 from clawtrio.tools.web import Web
 from tests.fakes.search import FakeBrave
@@ -74,10 +75,15 @@ class SlowDisk(Mounted):
 
 @pytest.mark.limit("Web and memory: A memory search, with indexing")
 @pytest.mark.parametrize(("count", "interrupted"), [(119, False), (121, True)])
-async def test_indexing_at_a_second_a_note(tmp_path, mock_clock, count, interrupted):
-    disk = SlowDisk(tmp_path / "clawd", mock_clock, 1)
-    allowed = {"tools": {"sandbox": {"tools": {"allow": ["group:memory"]}}}}
-    turn = Turn(tmp_path, Memory().tools, allowed, place=disk.place("rw"))
+async def test_indexing_at_a_second_a_note(tmp_path, mock_clock, monkeypatch, count, interrupted):
+    read = Notes.read
+
+    def slowly(*arguments):
+        trio.from_thread.run_sync(mock_clock.jump, 1)
+        return read(*arguments)
+
+    monkeypatch.setattr(Notes, "read", slowly)
+    turn = Turn(tmp_path, Memory().tools)
     for number in range(count):
         note(turn, f"{number}.md", f"word{number}")
     if interrupted:
