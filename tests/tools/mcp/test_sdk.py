@@ -114,9 +114,9 @@ def test_the_installed_command_lists_servers_and_lets_an_agent_call_them(tmp_pat
         write_config(tmp_path, config)
         listed = run_cli(tmp_path, "mcp", "list")
         assert listed.returncode == 1
-        assert "kitchen (global, http): ok\n  kitchen__add " in listed.stdout
-        assert "off (global, stdio): disabled" in listed.stdout
-        assert "typo (global, stdio): failed: its command cannot be run" in listed.stdout
+        assert "kitchen (global, http, for owner only): ok\n  kitchen__add " in listed.stdout
+        assert "off (global, stdio, for owner only): disabled" in listed.stdout
+        assert "typo (global, stdio, for owner only): failed: its command cannot be run" in listed.stdout
         kitchen = json.loads(run_cli(tmp_path, "mcp", "list", "--agent", "Main", "--json").stdout)["servers"][
             0
         ]
