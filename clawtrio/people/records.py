@@ -31,6 +31,16 @@ class Heard(msgspec.Struct, frozen=True, rename="camel"):
     name: str = ""
 
 
+class Former(msgspec.Struct, frozen=True, rename="camel"):
+    """Someone who was removed. The config no longer says what was theirs, and `people forget` must know."""
+
+    name: str
+    ids: tuple[str, ...]
+    groups: tuple[str, ...] = ()
+    # The names of their identity links, which stand for them in session keys.
+    link_names: tuple[str, ...] = ()
+
+
 class Records(msgspec.Struct, frozen=True, kw_only=True):
     version: Literal[1] = 1
     owner: GuessedOwner | None = None
@@ -42,6 +52,7 @@ class Records(msgspec.Struct, frozen=True, kw_only=True):
     holders: Mapping[str, str] = {}
     # The id that a name in an allowlist matched first. A user name's key is `<channel>:@<name>`.
     pins: Mapping[str, str] = {}
+    former: tuple[Former, ...] = ()
 
 
 class RecordsFile:
