@@ -18,6 +18,7 @@ import trio
 from msgspec.structs import replace
 
 from clawtrio.automation import run_log, turns
+from clawtrio.automation.authors import creator_after
 from clawtrio.automation.editing import new_job, patched
 from clawtrio.automation.jobs import At, Change, Creator, Job, Status
 from clawtrio.automation.schedule import MAX_FAILURES, after_run
@@ -25,6 +26,7 @@ from clawtrio.automation.store import Store
 from clawtrio.clock import now_ms
 from clawtrio.errors import UserError
 from clawtrio.journal.records import Outcome
+from clawtrio.runtime.queue.transaction import NO_CHAT
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.snapshot import Snapshots
 from clawtrio.supervise import supervise
@@ -118,8 +120,10 @@ class Cron:
         due = jobs[0].state.next_run_at_ms if jobs and self.enabled else None
         return Overview(self.enabled, str(self._store.path), len(jobs), due, problems)
 
-    async def add(self, fields: Mapping[str, Any], creator: Creator | None = None) -> Job:
-        job = new_job(fields, now_ms(), creator)
+    async def add(
+        self, fields: Mapping[str, Any], creator: Creator | None = None, recipient: str | None = None
+    ) -> Job:
+        job = new_job(fields, now_ms(), creator, recipient)
         await self._queue.transact(turns.check, job, sync=False)
         async with self._current():
             if len(self._jobs) >= MAX_JOBS:
@@ -131,13 +135,13 @@ class Cron:
         self._publish(Change(job_id=job.id, action="added", next_run_at_ms=job.state.next_run_at_ms))
         return job
 
-    async def update(self, job_id: str, patch: Mapping[str, Any], author: Creator | None = None) -> Job:
-        """The `author` of a new text becomes the creator, so that no words run with another's rights."""
+    async def update(self, job_id: str, patch: Mapping[str, Any], editor: Creator | None = None) -> Job:
+        """`editor` is the conversation that asks, which may become the job's creator."""
         async with self._current():
             old = self._find(job_id)
             job = patched(old, patch, now_ms())
-            if author and (job.text, job.name) != (old.text, old.name):
-                job = replace(job, creator=author)
+            if editor:
+                job = replace(job, creator=creator_after(self._snapshots.current.household, old, job, editor))
             if job.enabled:
                 await self._queue.transact(turns.check, job, sync=False)
             await self._put(job.id, job)
@@ -235,21 +239,31 @@ class Cron:
             run.ended.set()
             self._changed.set()
 
-    async def _run(self, job: Job, run_id: str, due_ms: int | None, started_ms: int) -> None:
+    async def _outcome(self, job: Job, run_id: str) -> Outcome:
+        """Raises CannotRun."""
         try:
             await self._queue.transact(turns.begin, job, run_id)
             outcome = await self._queue.outcome(run_id)
+        except turns.CannotRun:
+            raise
         except UserError as error:
             outcome = Outcome("error", str(error))
-        outcome = await self._queue.transact(turns.conclude, job, run_id, outcome)
+        return await self._queue.transact(turns.conclude, job, run_id, outcome)
+
+    async def _run(self, job: Job, run_id: str, due_ms: int | None, started_ms: int) -> None:
+        try:
+            outcome, is_last = await self._outcome(job, run_id), False
+        except turns.CannotRun as error:
+            outcome, is_last = Outcome("error", str(error)), True
         failed, repeats = outcome.status == "error", not isinstance(job.schedule, At)
         text = outcome.text[: turns.SUMMARY_CHARS] or None
+        # Neither a cap that holds until midnight nor a missing chat counts towards switching a job off.
+        skipped = outcome.parked or (outcome.over_budget and repeats)
         entry = Change(
             job_id=job.id,
             action="finished",
-            # A cap that holds until midnight must not count towards switching a regular job off.
-            status="skipped" if outcome.over_budget and repeats else _STATUS[outcome.status],
-            error=text if failed else None,
+            status="skipped" if skipped else _STATUS[outcome.status],
+            error=text if failed else f"The answer is parked: {NO_CHAT}" if outcome.parked else None,
             summary=None if failed else text,
             run_at_ms=outcome.started_at or started_ms,
             duration_ms=max(0, outcome.ended_at - outcome.started_at) if outcome.started_at else 0,
@@ -259,12 +273,12 @@ class Cron:
             log.warning("Cron job %s failed: %s", job.id, text)
         while True:
             try:
-                return await self._record_run(job, entry, due_ms)
+                return await self._record_run(job, entry, due_ms, is_last)
             except UserError as error:
                 self._report([str(error)])
                 await trio.sleep(RECHECK_SECONDS)
 
-    async def _record_run(self, begun: Job, entry: Change, due_ms: int | None) -> None:
+    async def _record_run(self, begun: Job, entry: Change, due_ms: int | None, is_last: bool) -> None:
         assert entry.status and entry.run_id
         async with self._current():
             if job := self._jobs.get(entry.job_id):
@@ -279,10 +293,12 @@ class Cron:
                 # If the schedule was changed during the run, the new one holds.
                 same = job.schedule == begun.schedule
                 job = after_run(before, entry.status, due_ms, now_ms()) if same else before
+                if is_last := is_last and job.creator == begun.creator:
+                    job = replace(before, enabled=False, state=replace(state, next_run_at_ms=None))
                 entry = replace(entry, next_run_at_ms=job.state.next_run_at_ms)
                 ended = before.enabled and not job.enabled
-                if ended and job.state.failures >= MAX_FAILURES:
-                    log.error("Cron job %s is disabled after %d failures in a row", job.id, MAX_FAILURES)
+                if ended and (is_last or job.state.failures >= MAX_FAILURES):
+                    log.error("Cron job %s is switched off: %s", job.id, entry.error)
                     await self._queue.transact(turns.announce_stop, job, str(entry.run_id))
                 if (
                     ended

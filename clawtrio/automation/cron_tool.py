@@ -1,18 +1,21 @@
-"""The `cron` tool: a conversation's own jobs, which run with that conversation's rights."""
+"""The `cron` tool: a person's or a chat's own jobs, and the reminders that others set for them."""
 
 from datetime import tzinfo
 from typing import Any
 
 from msgspec.structs import replace
 
+from clawtrio.automation.authors import outranks, rights_of, role_of_job
 from clawtrio.automation.cron import Cron
 from clawtrio.automation.cron_tool_schema import Request
 from clawtrio.automation.jobs import AgentTurn, At, Creator, Every, Expression, Job
 from clawtrio.automation.times import format_duration, format_moment, interval_ms, moment_ms, zone_of
 from clawtrio.automation.turns import agent_of, own_session
 from clawtrio.clock import now_ms
+from clawtrio.people.household import Household
+from clawtrio.person import OWNER
+from clawtrio.runtime.queue.relay import UNNAMED_OWNER, recipient_named
 from clawtrio.runtime.turn.tools.reach import sees_all_sessions
-from clawtrio.session_key import SessionKey
 from clawtrio.tools.tool import Context, ToolError
 
 MIN_INTERVAL_MS = 60_000
@@ -20,13 +23,23 @@ SHOWN_RUNS = 10
 SHOWN_CHARS = 300
 
 
-async def answer(cron: Cron, context: Context, asked: Request) -> object:
-    jobs = await cron.jobs()
+async def answer(cron: Cron, household: Household, context: Context, asked: Request) -> object:
+    jobs, seat = await cron.jobs(), context.caller.seat
     me = _creator(context, jobs)
-    mine = [job for job in jobs if _may_see(context, me, job)]
-    zone = zone_of(asked.tz or context.config.agents.defaults.user_timezone)
+    mine = {job.id: job for job in jobs if _is_own(household, context, job)}
+    # A group's turn is not shown what was set for one of its people.
+    for_me = {job.id: job for job in jobs if job.recipient and household.home_of(job.recipient) == seat.home}
+    own_zone = seat.person.timezone if seat.person else None
+    zone = zone_of(asked.tz or own_zone or context.config.agents.defaults.user_timezone)
+
+    def shown(job: Job, *, is_own: bool = True) -> dict[str, object]:
+        error = {"lastError": job.state.last_error} if is_own and job.state.last_error else {}
+        return _shown(job, zone) | error | _people(household, job, is_own)
+
     if asked.action == "list":
-        return {"jobs": [_shown(job, zone) for job in mine]}
+        return {
+            "jobs": [shown(job, is_own=job.id in mine) for job in jobs if job.id in mine or job.id in for_me]
+        }
     if asked.action == "add":
         if not cron.enabled:
             raise ToolError("Jobs do not run on this gateway (cron.enabled is false).")
@@ -38,16 +51,24 @@ async def answer(cron: Cron, context: Context, asked: Request) -> object:
             "deleteAfterRun": True,
         }
         fields |= {"schedule": schedule, "wakeMode": "now", "payload": _payload(asked.text, bool(asked.task))}
-        return _shown(await cron.add(fields, me), zone)
+        named = recipient_named(household, seat.role, asked.target) if asked.target else None
+        recipient = named.home if named and named.home != seat.home else None
+        return shown(await cron.add(fields, me, recipient))
     # Another person's job looks like one that does not exist.
-    if not (job := next((job for job in mine if job.id == (asked.id or "").strip()), None)):
+    if not (job := (mine | for_me).get((asked.id or "").strip())):
         raise ToolError("There is no job with that id here. The action list shows the ids.")
+    if job.id not in mine and asked.action != "remove":
+        raise ToolError("Someone else set this for you, so you can only remove it.")
     match asked.action:
         case "update":
-            return _shown(await cron.update(job.id, _patch(job, asked, zone), me), zone)
+            if asked.target and household.find(asked.target) != household.person(job.recipient or seat.home):
+                raise ToolError("A job stays with the person whom it is for. Remove it, and add another.")
+            return shown(await cron.update(job.id, _patch(job, asked, zone), me))
         case "remove":
             return {"removed": await cron.remove(job.id)}
         case "run":
+            if outranks(role_of_job(household, job), seat.role):
+                raise ToolError("That job runs with more rights than you have, so you cannot start it.")
             # The run's end is not awaited: a reminder's turn queues behind this one.
             await cron.run_now(job.id, force=True)
             return {"status": "started"}
@@ -71,16 +92,28 @@ def _creator(context: Context, jobs: list[Job]) -> Creator:
     return Creator(key, caller.address, replace(caller.rights, hops=0))
 
 
-def _may_see(context: Context, me: Creator, job: Job) -> bool:
-    config, caller = context.config, context.caller
+def _is_own(household: Household, context: Context, job: Job) -> bool:
+    config, caller, seat = context.config, context.caller, context.caller.seat
     if agent_of(config, job) != caller.agent_id:
         return False
-    if job.creator and (job.creator.session_key, job.creator.address) == (me.session_key, me.address):
+    if job.creator and rights_of(household, job.creator).home == seat.home:
         return True
-    in_group = SessionKey.parse(me.session_key).is_group
-    return (
-        caller.seat.is_owner and not in_group and sees_all_sessions(config, caller, context.place.sandboxed)
-    )
+    if not seat.is_owner or seat.is_group:
+        return False
+    # A job from the API belongs to the main session, which by default is the holder's direct chat.
+    in_main = seat.holds and config.session.dm_scope is None and not context.place.sandboxed
+    return (in_main and not job.creator) or sees_all_sessions(config, caller, context.place.sandboxed)
+
+
+def _people(household: Household, job: Job, is_own: bool) -> dict[str, object]:
+    if not (job.creator and job.recipient):
+        return {}
+    if is_own:
+        return {"for": person.name if (person := household.person(job.recipient)) else job.recipient}
+    author = household.person(rights_of(household, job.creator).asker or OWNER)
+    # The recipient of a task is to get its answer, and not its instructions.
+    hidden = {"text": "(a task)"} if isinstance(job.payload, AgentTurn) else {}
+    return {"from": author.name if author else UNNAMED_OWNER, **hidden}
 
 
 def _schedule(asked: Request, zone: tzinfo) -> dict[str, Any] | None:
@@ -144,6 +177,5 @@ def _shown(job: Job, zone: tzinfo) -> dict[str, object]:
         "task": isinstance(job.payload, AgentTurn),
         "schedule": schedule,
         "next": "disabled" if due is None else format_moment(due, zone),
-        "lastError": job.state.last_error,
     }
     return {key: value for key, value in shown.items() if value}

@@ -15,7 +15,7 @@ from clawtrio.errors import UserError
 MAX_TEXT_CHARS = 32_000
 MAX_NAME_CHARS = 200
 
-_OURS_TO_SET = ("id", "createdAtMs", "updatedAtMs", "state", "creator")
+_OURS_TO_SET = ("id", "createdAtMs", "updatedAtMs", "state", "creator", "recipient")
 JOB_FIELDS = frozenset(field.encode_name for field in msgspec.structs.fields(Job))
 _KIND_OF_KEY = {"at": "at", "atMs": "at", "everyMs": "every", "expr": "cron"}
 
@@ -58,9 +58,11 @@ def _schedule(given: dict[str, Any], now_ms: int) -> dict[str, Any]:
     return schedule
 
 
-def new_job(given: Mapping[str, Any], now_ms: int, creator: Creator | None = None) -> Job:
+def new_job(
+    given: Mapping[str, Any], now_ms: int, creator: Creator | None = None, recipient: str | None = None
+) -> Job:
     job = read_job({**_editable(given), "id": str(uuid.uuid4())}, now_ms)
-    return planned(_within_limits(replace(job, creator=creator)), now_ms)
+    return planned(_within_limits(replace(job, creator=creator, recipient=recipient)), now_ms)
 
 
 def patched(job: Job, given: Mapping[str, Any], now_ms: int) -> Job:

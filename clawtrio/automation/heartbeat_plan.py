@@ -9,6 +9,8 @@ from clawtrio.automation.times import duration_ms, zone_of
 from clawtrio.config import Config, default_agent_id, normalise_agent_id
 from clawtrio.config.schema.automation import ActiveHours, Heartbeat
 from clawtrio.errors import UserError
+from clawtrio.people.household import Household
+from clawtrio.person import OWNER
 
 DEFAULT_PROMPT = (
     "Heartbeat check. Go through HEARTBEAT.md and do what it asks now; take up nothing from earlier "
@@ -34,12 +36,35 @@ class Summary(msgspec.Struct, frozen=True, rename="camel"):
 def settings_of(config: Config, agent_id: str) -> Heartbeat:
     own = _own_sections(config).get(agent_id) or Heartbeat()
     given = {name: value for name, value in msgspec.structs.asdict(own).items() if value is not None}
-    return msgspec.structs.replace(config.agents.defaults.heartbeat, **given)
+    defaults = config.agents.defaults.heartbeat
+    if agent_id != default_agent_id(config) and agent_id not in _own_sections(config):
+        defaults = for_others(defaults)
+    return msgspec.structs.replace(defaults, **given)
+
+
+def for_others(settings: Heartbeat) -> Heartbeat:
+    """The settings less those that name one person's chat, session or checks."""
+    target = "none" if (settings.target or "").lower() == "none" else None
+    return msgspec.structs.replace(settings, target=target, to=None, session=None, prompt=None)
+
+
+def homes_of(household: Household, agent_id: str) -> list[str]:
+    """Whose HEARTBEAT.md the agent goes through: its holder's first, then each owner's and member's."""
+    holder = household.holder(agent_id) or household.home_of(OWNER)
+    others = (
+        person.home
+        for person in household.people
+        if person.role != "guest"
+        and not (person.role == "owner" and household.config.session.dm_scope == "main")
+        and any(chat.agent_id == agent_id for chat in household.direct_chats(person))
+    )
+    return list(dict.fromkeys((holder, *others)))
 
 
 def every_ms(config: Config, agent_id: str) -> int | None:
     """None for an agent with no heartbeats. Raises UserError for an interval that cannot be read."""
-    if agent_id not in (_own_sections(config) or (default_agent_id(config),)):
+    bound = (normalise_agent_id(binding.agent_id) for binding in config.bindings)
+    if agent_id not in (_own_sections(config) or (default_agent_id(config), *bound)):
         return None
     every = settings_of(config, agent_id).every or DEFAULT_EVERY
     length = duration_ms(f"{every}m" if every[-1].isdigit() else every)

@@ -1,7 +1,7 @@
 """Webhooks. A request is answered only once its work is in the inbox.
 
 Its words may be a third party's, as in a forwarded mail, so its turn has a guest's rights and stays in
-sessions whose names begin with `hook:`.
+sessions whose names begin with `hook:`. Any other session gets only the answer, as a quoted note.
 """
 
 from typing import Annotated, Any, TypeVar
@@ -11,15 +11,15 @@ from msgspec.structs import replace
 
 from clawtrio.automation.jobs import AgentTurn, Part, WakeMode
 from clawtrio.automation.system_events import (
+    HOOK_RIGHTS,
     MAX_WAITING,
     SYSTEM_TURN_PROMPT,
     Busy,
-    context_work,
+    hook_wake_session,
     new_id,
-    protect_wakes,
     system_turn,
 )
-from clawtrio.automation.targets import target
+from clawtrio.automation.targets import Target, addressed, target
 from clawtrio.automation.templates import Delivered, render
 from clawtrio.automation.turns import turn_options
 from clawtrio.config import Config, normalise_agent_id, required
@@ -27,8 +27,8 @@ from clawtrio.config.schema.automation import HookMapping
 from clawtrio.errors import UserError
 from clawtrio.journal import inbox
 from clawtrio.journal.records import Work
-from clawtrio.messages import Rights
 from clawtrio.routing import agent_of_key, canonical_key
+from clawtrio.runtime.queue import notes
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.session_key import SessionKey
@@ -134,17 +134,17 @@ def _enqueue(tx: Transaction, task: Task, run_id: str) -> None:
     asked = SessionKey.parse("-".join((task.session_key or "").lower().split()))
     name = asked.name if asked.agent_id == agent_id else asked.text
     key = canonical_key(config, f"hook:{name.removeprefix('hook:') or run_id}")
-    if (waiting := inbox.count_under(tx.db, SessionKey.of(agent_id, "hook").text, "queued")) >= MAX_WAITING:
+    if inbox.count_under(tx.db, SessionKey.of(agent_id, "hook").text, "queued") >= MAX_WAITING:
         raise Busy(f"{MAX_WAITING} hooks are waiting for their turn. Try again later.")
-    if inbox.count(tx.db, main, "queued") >= MAX_WAITING:
-        raise Busy(f"{MAX_WAITING} turns are waiting already. Try again later.")
-    to = target(tx, main, task.channel, str(task.to or "")) if task.deliver else None
+    to = target(tx, agent_id, task.channel, str(task.to or "")) if task.deliver else Target()
     label = " ".join(task.name[:100].split()) or "Hook"
-    report = context_work(f"{run_id}/report", main, f"Hook {label}: ")
-    if task.wake_mode == "now" and not to:
-        report = system_turn(tx, report.id, main, "hook", Rights())
+    report = notes.note(
+        f"{notes.RESULT}{run_id}/report", main, f"The answer to the webhook {notes.quoted(label)}: "
+    )
+    if task.wake_mode == "now" and not (to.address or to.parks):
+        report = system_turn(tx, f"{run_id}/report", hook_wake_session(agent_id), "hook", HOOK_RIGHTS)
         report = replace(report, text=f"{SYSTEM_TURN_PROMPT}\nSystem: Hook {label}: ")
     options = turn_options(AgentTurn(task.message, task.model, task.thinking, task.timeout_seconds))
     text = f"[hook: {label}] {task.message.strip()}"
-    tx.enqueue(Work(run_id, agent_id, key, "hook", text, reply_to=to, options=options, then=report))
-    protect_wakes(tx, main, waiting + 1)
+    work = Work(run_id, agent_id, key, "hook", text, rights=HOOK_RIGHTS, options=options, then=report)
+    tx.enqueue(addressed(work, to, report.session_key))

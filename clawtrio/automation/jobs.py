@@ -99,6 +99,8 @@ class Job(Part, frozen=True, kw_only=True):
     payload: SystemEvent | AgentTurn
     isolation: Isolation | None = None
     creator: Creator | None = None
+    # The home of the person whom its creator set it for.
+    recipient: str | None = None
     state: State
 
     @property

@@ -12,7 +12,7 @@ from clawtrio.automation import system_events
 from clawtrio.automation.heartbeats import Heartbeats
 from clawtrio.config import default_agent_id, required
 from clawtrio.errors import UserError
-from clawtrio.messages import Origin, Rights
+from clawtrio.messages import Origin
 from clawtrio.routing import canonical_key
 from clawtrio.runtime.queue.events import Events
 from clawtrio.runtime.queue.work_queue import WorkQueue
@@ -53,12 +53,11 @@ class Automation:
             self._nursery.start_soon(supervise, "Cron", self._cron.run_scheduler)
         return self._cron
 
-    async def wake(self, text: str, *, now: bool, origin: Origin = "system", owner: bool = True) -> None:
+    async def wake(self, text: str, *, now: bool, origin: Origin = "system") -> None:
         """Returns once it is on disk. With no heartbeat to wait for, the agent is woken now."""
-        config = self._snapshots.current.config
-        now = now or not self.heartbeats.interval_ms(default_agent_id(config))
-        main = canonical_key(config, "main")
-        await self._queue.transact(system_events.wake, main, _said(text), now, origin, Rights(trusted=owner))
+        agent_id = default_agent_id(self._snapshots.current.config)
+        now = now or not self.heartbeats.interval_ms(agent_id)
+        await self._queue.transact(system_events.wake, agent_id, _said(text), now, origin)
 
     async def note(self, text: str) -> None:
         """Show `text` with the main session's next turn."""
@@ -79,7 +78,7 @@ class Automation:
     async def _use_tool(self, context: Context, asked: tool.Request) -> object:
         from clawtrio.automation.cron_tool import answer
 
-        return await answer(self.cron, context, asked)
+        return await answer(self.cron, self._snapshots.current.household, context, asked)
 
     def _publish(self, event: str, payload: msgspec.Struct) -> None:
         for listener in self.listeners:

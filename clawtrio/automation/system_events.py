@@ -5,14 +5,16 @@ import uuid
 
 from msgspec.structs import replace
 
-from clawtrio.automation.targets import heartbeat_target
+from clawtrio.automation.targets import Target, addressed, heartbeat_target, holder_rights
 from clawtrio.errors import UserError
 from clawtrio.journal import inbox
 from clawtrio.journal.records import CONTEXT, Options, Outcome, Work
 from clawtrio.messages import Origin, Rights
-from clawtrio.routing import agent_of_key
+from clawtrio.person import WEBHOOKS
+from clawtrio.routing import agent_of_key, canonical_key
 from clawtrio.runtime.queue.transaction import MAX_CONTEXT, Transaction
 from clawtrio.runtime.turn.user_message import MAX_CONTEXT_CHARS
+from clawtrio.session_key import SessionKey
 
 log = logging.getLogger(__name__)
 
@@ -20,6 +22,7 @@ WAKE_PREFIX = "wake/"
 HEARTBEAT_PREFIX = "heartbeat/"
 # How many turns of one session, or of all hooks together, may wait before a caller is told to slow down.
 MAX_WAITING = 200
+HOOK_RIGHTS = Rights(home=WEBHOOKS)
 SYSTEM_TURN_PROMPT = (
     "Act on the System lines here, and pass on what the user should know. If nothing, say NO_REPLY."
 )
@@ -33,19 +36,30 @@ def new_id() -> str:
     return str(uuid.uuid4())
 
 
+def hook_wake_session(agent_id: str) -> str:
+    """Where a webhook's wake runs. In the main session it would read the holder's history."""
+    return SessionKey.of(agent_id, "hook:wake").text
+
+
 def context_work(work_id: str, session_key: str, text: str) -> Work:
     return Work(work_id, agent_of_key(session_key), session_key, "system", text, handling=CONTEXT)
 
 
-def system_turn(tx: Transaction, work_id: str, session_key: str, origin: Origin, rights: Rights) -> Work:
-    """A turn that answers to the heartbeat's chat. The caller gives it its text."""
+def system_turn(
+    tx: Transaction, work_id: str, session_key: str, origin: Origin, rights: Rights, to: Target | None = None
+) -> Work:
+    """A turn that answers to `to`, or else to the heartbeat's chat. The caller gives it its text."""
+    agent_id = agent_of_key(session_key)
     try:
-        to = heartbeat_target(tx, session_key)
+        to = heartbeat_target(tx, agent_id) if to is None else to
     except UserError as error:
         log.warning("heartbeat.target cannot be used, so the answer stays in %s. %s", session_key, error)
-        to = None
-    work = Work(work_id, agent_of_key(session_key), session_key, origin, SYSTEM_TURN_PROMPT, rights=rights)
-    return replace(work, reply_to=to, options=Options(unattended=True))
+        to = Target()
+    work = Work(work_id, agent_id, session_key, origin, SYSTEM_TURN_PROMPT, rights=rights)
+    if rights.home == WEBHOOKS and not (to.address or to.parks):
+        # No chat gets the answer, so the main session is told of it.
+        to = Target(session_key=canonical_key(tx.snapshot.config, "main", agent_id))
+    return addressed(replace(work, options=Options(unattended=True)), to)
 
 
 def enqueue_before_heartbeats(tx: Transaction, work: Work) -> bool:
@@ -58,7 +72,12 @@ def enqueue_before_heartbeats(tx: Transaction, work: Work) -> bool:
     return True
 
 
-def wake(tx: Transaction, session_key: str, text: str, now: bool, origin: Origin, rights: Rights) -> None:
+def wake(tx: Transaction, agent_id: str, text: str, now: bool, origin: Origin) -> None:
+    if origin == "hook":
+        session_key, rights = hook_wake_session(agent_id), HOOK_RIGHTS
+    else:
+        session_key = canonical_key(tx.snapshot.config, "main", agent_id)
+        rights = holder_rights(tx.snapshot.roster.refresh(), agent_id)
     work_id = f"{WAKE_PREFIX}{new_id()}"
     # Context is cut to length and pushed out by newer context, so text that would suffer either gets a turn.
     fits = len(text) <= MAX_CONTEXT_CHARS and inbox.count(tx.db, session_key, CONTEXT) < MAX_CONTEXT // 2
@@ -76,10 +95,17 @@ def add_context(tx: Transaction, work: Work) -> None:
     protect_wakes(tx, work.session_key)
 
 
-def protect_wakes(tx: Transaction, session_key: str, context_to_come: int = 0) -> None:
+def protect_wakes(tx: Transaction, session_key: str) -> None:
     """Give waiting wake-ups their turn before newer context can push them out."""
-    if inbox.count(tx.db, session_key, CONTEXT) + context_to_come >= MAX_CONTEXT * 3 // 4:
+    if inbox.count(tx.db, session_key, CONTEXT) >= MAX_CONTEXT * 3 // 4:
         start_wake_turn(tx, session_key)
+
+
+def start_wake_turns(tx: Transaction, agent_id: str) -> Work | None:
+    """For the API's wakes and the webhooks'. Returns the first turn that was started."""
+    sessions = (canonical_key(tx.snapshot.config, "main", agent_id), hook_wake_session(agent_id))
+    started = [start_wake_turn(tx, key) for key in sessions]
+    return next(filter(None, started), None)
 
 
 def start_wake_turn(tx: Transaction, session_key: str) -> Work | None:
@@ -87,7 +113,10 @@ def start_wake_turn(tx: Transaction, session_key: str) -> Work | None:
     rows = inbox.in_state(tx.db, session_key, CONTEXT)
     if not (wakes := [row.work for row in rows if row.work.id.startswith(WAKE_PREFIX) and not row.pin]):
         return None
-    rights = Rights(trusted=all(each.rights.trusted for each in wakes))
+    trusted = all(each.origin != "hook" for each in wakes)
+    rights = (
+        holder_rights(tx.snapshot.roster.refresh(), agent_of_key(session_key)) if trusted else HOOK_RIGHTS
+    )
     work = system_turn(tx, f"{WAKE_PREFIX}{new_id()}", session_key, "heartbeat", rights)
     # Any turn that is still to start will show them.
     if all(row.pin for row in inbox.in_state(tx.db, session_key, "queued", MAX_WAITING)):

@@ -1,57 +1,94 @@
-"""Which chat gets the answer of a turn that nobody asked for. These run inside a transaction."""
+"""Which chat gets the answer of a turn that nobody is waiting for. These run inside a transaction."""
+
+from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from clawtrio.automation.heartbeat_plan import settings_of
-from clawtrio.config.channel_type import channel_type
-from clawtrio.journal.records import Work
-from clawtrio.messages import Address
-from clawtrio.routing import agent_of_key
+from clawtrio.journal.records import Request, Work
+from clawtrio.messages import Address, Rights
+from clawtrio.people.household import Household
+from clawtrio.people.seats import rights_of_home
+from clawtrio.person import OWNER
+from clawtrio.routing import canonical_key
+from clawtrio.runtime.queue.home_chats import HomeChat, holder_chat, no_chat, person_at
+from clawtrio.runtime.queue.replies import new_key
 from clawtrio.runtime.queue.transaction import Transaction
-from clawtrio.runtime.turn.owner import owner_chat
-from clawtrio.sessions.entry import SessionEntry
 
 
-def target(tx: Transaction, session_key: str, channel: str | None, to: str | None) -> Address | None:
-    """`to` on `channel`, or else the session's last chat, or else the owner's. Raises UserError."""
-    snapshot = tx.snapshot
+class Target(NamedTuple):
+    """Where an answer goes. The default keeps it in its session."""
+
+    address: Address | None = None
+    # The session that answers in that chat, where that is known.
+    session_key: str | None = None
+    # The answer is for the agent's holder, who has no chat.
+    parks: bool = False
+    # Set for a chat that was named, so that a refusal is reported.
+    request: Request | None = None
+
+    @staticmethod
+    def of(chat: HomeChat) -> "Target":
+        return Target(chat.address, chat.session_key)
+
+
+def target(tx: Transaction, agent_id: str, channel: str | None, to: str | None) -> Target:
+    """`to` on `channel`, or else the chat of the agent's holder. Raises UserError."""
+    snapshot, household = tx.snapshot, tx.snapshot.roster.refresh()
     channel = (channel or "").strip().lower()
     if channel == "none":
-        return None
+        return Target()
     named = None if channel in ("", "last") else channel
-    entry = tx.entry(agent_of_key(session_key), session_key)
-    last = entry.last_address if entry else None
-    if last and (last.channel, last.account_id) not in snapshot.accounts:
-        last = None
     if not (to and to.strip()):
         if named:
-            snapshot.address(named, "any")
-        fits = last and named in (None, last.channel) and not _may_be_a_stranger(tx, entry, last)
-        return last if fits else _owner(tx, agent_of_key(session_key), named)
+            snapshot.address(named, "any", next((a for name, a in snapshot.accounts if name == named), None))
+        if chat := holder_chat(tx.db, household, agent_id, named):
+            return Target.of(chat)
+        # With no account at all, the dashboard is where answers are read.
+        return Target(parks=bool(snapshot.accounts))
     prefix = to.strip().lower().partition(":")[0]
     named = named or next((name for name, _ in snapshot.accounts if name == prefix), None)
-    if last and named in (None, last.channel):
-        return snapshot.address(last.channel, to, last.account_id)
-    return snapshot.address(named, to, _own_account(tx, agent_of_key(session_key), named, to))
+    own = holder_chat(tx.db, household, agent_id, named)
+    if own and own.agent_id == agent_id:
+        address = snapshot.address(own.address.channel, to, own.address.account_id)
+    else:
+        address = snapshot.address(named, to, _own_account(tx, agent_id, named, to))
+    person, chat = person_at(tx.db, household, address) or (None, None)
+    if own and own.address == address:
+        chat = own
+    name = person.name if person else f"{address.channel}:{address.chat_id}"
+    request = Request(new_key(), name, canonical_key(snapshot.config, "main", agent_id), OWNER)
+    return Target(address, chat.session_key if chat else None, request=request)
 
 
-def heartbeat_target(tx: Transaction, session_key: str) -> Address | None:
-    settings = settings_of(tx.snapshot.config, agent_of_key(session_key))
-    return target(tx, session_key, settings.target, settings.to)
+def heartbeat_target(tx: Transaction, agent_id: str) -> Target:
+    settings = settings_of(tx.snapshot.config, agent_id)
+    return target(tx, agent_id, settings.target, settings.to)
 
 
-def tell_once(tx: Transaction, note: Work, to: Address | None, text: str) -> None:
+def addressed(work: Work, to: Target, reports_to: str | None = None) -> Work:
+    """`work`, with its answer going there. `reports_to` is a session that learns the answer anyway."""
+    session = None if to.session_key in (work.session_key, reports_to) else to.session_key
+    options = replace(work.options, parks_answer=to.parks, chat_session=session, request=to.request)
+    return replace(work, reply_to=to.address, options=options)
+
+
+def holder_rights(household: Household, agent_id: str) -> Rights:
+    """For a turn in the main session, whose history and files are the holder's to write."""
+    if household.problem:
+        return Rights()
+    return rights_of_home(household, household.holder(agent_id) or OWNER)
+
+
+def tell_once(tx: Transaction, note: Work, to: Target, text: str) -> None:
     """Send `text`, and leave `note` in the session as context. Its id keeps a repeat from being sent."""
-    if tx.enqueue(note) and to and tx.may_send(note.agent_id, note.session_key, to):
-        tx.say(to, text)
-
-
-def _owner(tx: Transaction, agent_id: str, channel: str | None) -> Address | None:
-    """Not where the owner talks to another agent: this one may be another person's."""
-    if not (chat := owner_chat(tx.snapshot.household)) or channel not in (None, chat.channel):
-        return None
-    route = tx.snapshot.router.resolve(
-        chat.channel, chat.account_id, "dm", channel_type(chat.channel).dm_person(chat)
-    )
-    return chat if route.agent_id == agent_id else None
+    if not tx.enqueue(note):
+        return
+    if to.parks:
+        tx.say(no_chat(note.agent_id), text)
+        tx.address_to_holders()
+    elif to.address and tx.may_send(note.agent_id, note.session_key, to.address):
+        tx.say(to.address, text)
 
 
 def _own_account(tx: Transaction, agent_id: str, channel: str | None, to: str) -> str | None:
@@ -63,12 +100,3 @@ def _own_account(tx: Transaction, agent_id: str, channel: str | None, to: str) -
         if channel in (None, name) and router.resolve(name, account_id, "dm", to).agent_id == agent_id
     ]
     return own[0] if len(own) == 1 else None
-
-
-def _may_be_a_stranger(tx: Transaction, entry: SessionEntry | None, last: Address) -> bool:
-    """Where anyone may write, writing last must not make one the reader of the owner's reports."""
-    account, kind = tx.snapshot.account(last), channel_type(last.channel)
-    listed = set(map(kind.canonical_id, account.allow_from))
-    is_group = entry is not None and entry.chat_type in ("group", "channel")
-    is_open = account.dm_policy == "open" or "*" in listed
-    return is_open and not is_group and kind.canonical_id(kind.dm_person(last)) not in listed

@@ -1,31 +1,38 @@
 """A job's run as work for the inbox, and what is said once it has ended. These run inside a transaction."""
 
-from typing import get_args
+from typing import NamedTuple, get_args
 
 from msgspec.structs import replace
 
 from clawtrio.automation import system_events
+from clawtrio.automation.authors import has_left, rights_of, role_of_job
 from clawtrio.automation.jobs import AgentTurn, Isolation, Job
 from clawtrio.automation.schedule import MAX_FAILURES
 from clawtrio.automation.system_events import (
     SYSTEM_TURN_PROMPT,
     context_work,
     enqueue_before_heartbeats,
+    hook_wake_session,
     system_turn,
 )
-from clawtrio.automation.targets import heartbeat_target, target, tell_once
+from clawtrio.automation.targets import Target, addressed, heartbeat_target, holder_rights, target, tell_once
 from clawtrio.config import Config, default_agent_id, normalise_agent_id
 from clawtrio.conversation import ThinkingLevel
 from clawtrio.errors import UserError
 from clawtrio.journal import inbox
-from clawtrio.journal.records import Options, Outcome, Work
-from clawtrio.messages import Address, Rights
+from clawtrio.journal.records import Options, Outcome, Request, Work
+from clawtrio.messages import Rights
+from clawtrio.person import OWNER, WEBHOOKS, Person
 from clawtrio.routing import canonical_key
+from clawtrio.runtime.queue.home_chats import chats_of
+from clawtrio.runtime.queue.relay import UNNAMED_OWNER, last_chat, may_write_to, relay
+from clawtrio.runtime.queue.replies import as_text
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.session_key import SessionKey
 
 SUMMARY_CHARS = 2000
 FULL_CHARS = 8000
+AUTHOR_LEFT = "Whoever asked for this job is no longer in the household."
 
 
 def agent_of(config: Config, job: Job) -> str:
@@ -36,9 +43,42 @@ def own_session(config: Config, job: Job) -> str:
     return canonical_key(config, f"cron:{job.id}", agent_of(config, job))
 
 
-def home_session(config: Config, job: Job) -> str:
-    """Where a reminder is raised, and where an isolated job reports."""
-    return job.creator.session_key if job.creator else canonical_key(config, "main", agent_of(config, job))
+class CannotRun(UserError):
+    """No later run would fare better, so the job is switched off."""
+
+
+class Base(NamedTuple):
+    """Where a job's reminder is raised and its report is left, and with which rights."""
+
+    session_key: str
+    rights: Rights
+    # The chat that asked. None for a job from the API, whose answers go where the heartbeat's do.
+    chat: Target | None
+
+
+def base_of(tx: Transaction, job: Job) -> Base:
+    config, household = tx.snapshot.config, tx.snapshot.household
+    agent_id = agent_of(config, job)
+    main = canonical_key(config, "main", agent_id)
+    if not job.creator:
+        return Base(main, holder_rights(household, agent_id), None)
+    key, chat = job.creator.session_key, job.creator.address
+    rights = rights_of(household, job.creator)
+    person = household.person(rights.asker) if rights.home == household.home_of(rights.asker) else None
+    if person and not chat:
+        # Delegated work has no chat, so its person's own takes the place.
+        chats = chats_of(tx.db, household, person)
+        if own := next((each for each in chats if each.agent_id == agent_id), None):
+            key = own.session_key
+        chat = own.address if own else chats[0].address if chats else None
+    elif key.partition(":thread:")[0] == main and rights.home != household.holder(agent_id):
+        # An older job was asked for when everyone shared the main session.
+        channel, _, own_id = rights.asker.partition(":")
+        if rights.home == WEBHOOKS:
+            key = hook_wake_session(agent_id)
+        elif chat and own_id:
+            key = household.session_key(agent_id, channel, chat.account_id, "dm", own_id)
+    return Base(key, rights, Target(chat))
 
 
 def turn_options(turn: AgentTurn) -> Options:
@@ -51,9 +91,14 @@ def turn_options(turn: AgentTurn) -> Options:
 
 def check(tx: Transaction, job: Job) -> None:
     """Refuse now what would fail at every run."""
+    household = tx.snapshot.roster.refresh()
+    if job.creator and has_left(household, job.creator):
+        raise CannotRun(AUTHOR_LEFT)
     agent_id = tx.snapshot.agent(agent_of(tx.snapshot.config, job)).id
     if job.creator and SessionKey.parse(job.creator.session_key).agent_id != agent_id:
         raise UserError("A job that a chat asked for stays with its agent. Add a new job for the other.")
+    if job.recipient:
+        _recipient(tx, job)
     if isinstance(turn := job.payload, AgentTurn):
         turn_options(turn)
         if turn.deliver is not False and turn.to and not turn.best_effort_deliver:
@@ -65,7 +110,7 @@ def begin(tx: Transaction, job: Job, run_id: str) -> None:
     if inbox.find(tx.db, run_id) or inbox.outcome(tx.db, run_id):
         return
     check(tx, job)
-    config, label = tx.snapshot.config, f"[cron:{job.id} {job.name}]"
+    config, label, base = tx.snapshot.config, f"[cron:{job.id} {job.name}]", base_of(tx, job)
     if isinstance(job.payload, AgentTurn):
         to = _chat(tx, job)
         hint = "\nYour answer is sent to the chat as it is. If there is nothing to say, say NO_REPLY."
@@ -74,50 +119,84 @@ def begin(tx: Transaction, job: Job, run_id: str) -> None:
             agent_of(config, job),
             own_session(config, job),
             "cron",
-            f"{label} {job.text}{hint if to else ''}",
-            reply_to=to,
-            rights=_rights(job),
+            f"{label} {job.text}{hint if to.address or to.parks or job.recipient else ''}",
+            rights=base.rights if job.creator else Rights(trusted=True),
             options=replace(turn_options(job.payload), new_session=True),
         )
-        tx.enqueue(work)
-        return
-    ask = "This reminder is due now. Give it to the user." if job.creator else SYSTEM_TURN_PROMPT
-    enqueue_before_heartbeats(
-        tx, replace(_home_turn(tx, job, run_id), text=f"System: {label} {job.text}\n{ask}")
-    )
+        tx.enqueue(addressed(work, to, base.session_key))
+    elif job.recipient:
+        # No turn gives it: one in the recipient's session would run the author's words with their rights.
+        tx.record_outcome(run_id, Outcome("ok", job.text, started_at=tx.now, ended_at=tx.now))
+    else:
+        ask = "This reminder is due now. Give it to the user." if job.creator else SYSTEM_TURN_PROMPT
+        _start_turn(tx, base, run_id, f"System: {label} {job.text}\n{ask}")
 
 
 def conclude(tx: Transaction, job: Job, run_id: str, outcome: Outcome) -> Outcome:
-    """Report on a run that has ended, and return its outcome for the run log. It is safe to repeat."""
-    home = home_session(tx.snapshot.config, job)
+    """Report on a run that has ended, and return its outcome for the run log. It is safe to repeat.
+
+    Raises CannotRun.
+    """
+    if job.creator and has_left(tx.snapshot.roster.refresh(), job.creator):
+        raise CannotRun(AUTHOR_LEFT)
     if outcome.status == "stopped" or agent_of(tx.snapshot.config, job) not in tx.snapshot.agents:
         return outcome
-    if isinstance(job.payload, AgentTurn):
-        _report(tx, job, f"{run_id}/report", outcome)
-    elif job.creator and job.creator.address and (outcome.status == "error" or not outcome.text):
+    base = base_of(tx, job)
+    if job.recipient and outcome.status == "ok":
+        _pass_on(tx, job, base, run_id, outcome.text)
+    elif isinstance(job.payload, AgentTurn):
+        _report(tx, job, base, f"{run_id}/report", outcome)
+    elif base.chat and base.chat.address and (outcome.status == "error" or not outcome.text):
         # The model failed or said nothing, so the reminder's own text is sent.
         text = f"Reminder: {job.text}"
-        tell_once(
-            tx, context_work(f"{run_id}/plain", home, f"Sent to the chat: {text}"), job.creator.address, text
-        )
+        note = context_work(f"{run_id}/plain", base.session_key, f"Sent to the chat: {text}")
+        tell_once(tx, note, base.chat, text)
         return replace(outcome, status="ok", text=text)
     return outcome
 
 
 def announce_stop(tx: Transaction, job: Job, run_id: str) -> None:
-    home = home_session(tx.snapshot.config, job)
-    text = (
-        f'The job "{job.name}" failed {MAX_FAILURES} times in a row, so I have switched it off. '
-        f"The cause: {job.state.last_error}"
-    )
+    """Say that the job is switched off, and why. Someone who has left is told nothing."""
+    if job.creator and has_left(tx.snapshot.household, job.creator):
+        return
+    base = base_of(tx, job)
+    fault = f"failed {MAX_FAILURES} times in a row" if job.state.failures >= MAX_FAILURES else "cannot run"
+    text = f'The job "{job.name}" {fault}, so I have switched it off. The cause: {job.state.last_error}'
     try:
-        to = job.creator.address if job.creator else heartbeat_target(tx, home)
+        to = base.chat or heartbeat_target(tx, agent_of(tx.snapshot.config, job))
     except UserError:
-        to = None
-    tell_once(tx, context_work(f"{run_id}/stopped", home, text), to, text)
+        to = Target()
+    tell_once(tx, context_work(f"{run_id}/stopped", base.session_key, text), to, as_text(text))
 
 
-def _report(tx: Transaction, job: Job, work_id: str, outcome: Outcome) -> None:
+def _recipient(tx: Transaction, job: Job) -> Person:
+    household = tx.snapshot.household
+    if not (person := household.person(job.recipient or "")):
+        raise CannotRun("The person whom it is for is no longer in the household.")
+    if not may_write_to(role_of_job(household, job), person):
+        raise CannotRun("Its author may not write to the person whom it is for.")
+    settings = tx.snapshot.config.tools.message
+    if not (settings.allow_cross_context_send or settings.cross_context.allow_within_provider):
+        raise CannotRun("Sending to another chat is off (tools.message.crossContext.allowWithinProvider).")
+    return person
+
+
+def _pass_on(tx: Transaction, job: Job, base: Base, run_id: str, text: str) -> None:
+    """Send a reminder, or a task's answer, to the person whom it was set for."""
+    person, asker = _recipient(tx, job), base.rights.asker or OWNER
+    if not text or inbox.outcome(tx.db, sent_id := f"{run_id}/passed-on"):
+        return
+    author = tx.snapshot.household.person(asker)
+    start = "From" if isinstance(job.payload, AgentTurn) else "Reminder from"
+    request = Request(run_id, person.name, base.session_key, asker, base.chat.address if base.chat else None)
+    try:
+        relay(tx, request, last_chat(tx, person), f"{start} {author.name if author else UNNAMED_OWNER}", text)
+    except UserError as refusal:
+        raise CannotRun(str(refusal)) from None
+    tx.record_outcome(sent_id, Outcome("ok"))
+
+
+def _report(tx: Transaction, job: Job, base: Base, work_id: str, outcome: Outcome) -> None:
     how = job.isolation or Isolation()
     limit = FULL_CHARS if how.post_to_main_max_chars is None else how.post_to_main_max_chars
     if not (result := outcome.text[: limit if how.post_to_main_mode == "full" else SUMMARY_CHARS]):
@@ -125,20 +204,14 @@ def _report(tx: Transaction, job: Job, work_id: str, outcome: Outcome) -> None:
     failed = outcome.status == "error"
     text = f"{how.post_to_main_prefix or 'Cron'}{' (error)' if failed else ''}: {result}"
     if job.wake_mode == "now" and not (failed or _delivers(job)):
-        enqueue_before_heartbeats(
-            tx, replace(_home_turn(tx, job, work_id), text=f"System: {text}\n{SYSTEM_TURN_PROMPT}")
-        )
+        _start_turn(tx, base, work_id, f"System: {text}\n{SYSTEM_TURN_PROMPT}")
     else:
-        system_events.add_context(tx, context_work(work_id, home_session(tx.snapshot.config, job), text))
+        system_events.add_context(tx, context_work(work_id, base.session_key, text))
 
 
-def _home_turn(tx: Transaction, job: Job, work_id: str) -> Work:
-    work = system_turn(tx, work_id, home_session(tx.snapshot.config, job), "cron", _rights(job))
-    return replace(work, reply_to=job.creator.address) if job.creator else work
-
-
-def _rights(job: Job) -> Rights:
-    return job.creator.rights if job.creator else Rights(trusted=True)
+def _start_turn(tx: Transaction, base: Base, work_id: str, text: str) -> None:
+    work = system_turn(tx, work_id, base.session_key, "cron", base.rights, base.chat)
+    enqueue_before_heartbeats(tx, replace(work, text=text))
 
 
 def _delivers(job: Job) -> bool:
@@ -146,17 +219,20 @@ def _delivers(job: Job) -> bool:
     return isinstance(turn, AgentTurn) and (bool(turn.to) if turn.deliver is None else turn.deliver)
 
 
-def _chat(tx: Transaction, job: Job) -> Address | None:
+def _chat(tx: Transaction, job: Job) -> Target:
     turn = job.payload
-    if not (isinstance(turn, AgentTurn) and _delivers(job)):
-        return None
-    if job.creator and not turn.to:
-        return job.creator.address
+    if job.recipient or not (isinstance(turn, AgentTurn) and _delivers(job)):
+        return Target()
+    # Only an owner's words go to a chat named by its id.
+    is_aimed = turn.to and role_of_job(tx.snapshot.household, job) == "owner"
+    if not is_aimed and (own := base_of(tx, job).chat):
+        return own
     try:
-        if to := target(tx, home_session(tx.snapshot.config, job), turn.channel, turn.to):
-            return to
-        raise UserError("There is no chat to deliver to. Give the job --channel and --to.")
+        to = target(tx, agent_of(tx.snapshot.config, job), turn.channel, turn.to)
+        if not (to.address or to.parks):
+            raise UserError("There is no chat to deliver to. Give the job --channel and --to.")
     except UserError:
         if turn.best_effort_deliver:
-            return None
+            return Target()
         raise
+    return to

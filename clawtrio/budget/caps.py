@@ -2,18 +2,21 @@
 
 from datetime import date, timedelta
 from sqlite3 import Connection
+from typing import NamedTuple
 
 import msgspec
 
 from clawtrio.config import Agent, Config
 from clawtrio.config.schema.budget import Budget, Caps
 from clawtrio.journal import usage
+from clawtrio.people.household import Household, sender_id
 
 _KINDS = dict(zip(Caps.__struct_fields__, Caps.__struct_encode_fields__, strict=True))
+_NO_CAPS = Caps()
 
 
 class Cap(msgspec.Struct, frozen=True, rename="camel"):
-    """One limit on spending, of an agent or of each of its senders."""
+    """One limit on spending, of an agent, of each of its senders, or of one person."""
 
     # `dailyTokens`, `dailyUsd` or `monthlyUsd`.
     kind: str
@@ -21,6 +24,8 @@ class Cap(msgspec.Struct, frozen=True, rename="camel"):
     limit: float
     # The config path that sets it.
     setting: str
+    # One person's own cap counts what they spend with every agent.
+    all_agents: bool = False
 
     @property
     def in_dollars(self) -> bool:
@@ -38,11 +43,27 @@ class Cap(msgspec.Struct, frozen=True, rename="camel"):
         return usage.dollars(amount) if self.in_dollars else f"{amount:,.0f} tokens"
 
 
+class Payer(NamedTuple):
+    """Whom spend is counted against: a person with all their ids, or a stranger with one."""
+
+    name: str = ""
+    ids: tuple[str, ...] = ()
+
+
+def payer_of(household: Household, sender: str) -> Payer:
+    """`sender` is an id as a usage row holds it. It is empty for work that no person asked for."""
+    channel, _, own_id = sender.partition(":")
+    if not own_id:
+        return Payer()
+    person = household.person(canonical := sender_id(channel, own_id))
+    return Payer(person.name, person.ids) if person else Payer(canonical, (canonical,))
+
+
 class BudgetStatus(msgspec.Struct, frozen=True, rename="camel"):
     """How much of one cap is spent in its current day or month."""
 
     agent_id: str
-    # Empty for a cap on the whole agent.
+    # A person's name, or a stranger's id. Empty for a cap on the whole agent.
     sender: str
     cap: Cap
     spent: float
@@ -61,30 +82,48 @@ def budgets_of(config: Config, agent: Agent) -> dict[str, Budget]:
     }
 
 
-def caps_of(config: Config, agent: Agent) -> list[Cap]:
-    found: dict[tuple[bool, str], Cap] = {}
+def caps_of(config: Config, agent: Agent, name: str | None = None) -> list[Cap]:
+    """With a person's `name`, their own caps take the place of those for each sender."""
+    found = {(True, cap.kind): cap for cap in own_caps(config).get(name or "", ())}
     for path, budget in budgets_of(config, agent).items():
-        for per_sender, caps, prefix in (
-            (False, budget, path),
-            (True, budget.per_sender, f"{path}.perSender"),
-        ):
-            for field, kind in _KINDS.items():
-                if (limit := getattr(caps, field)) is not None:
-                    found.setdefault((per_sender, kind), Cap(kind, per_sender, limit, f"{prefix}.{kind}"))
+        for cap in (*_read(budget, path, False), *_read(budget.per_sender, f"{path}.perSender", True)):
+            found.setdefault((cap.per_sender, cap.kind), cap)
     return list(found.values())
 
 
+def own_caps(config: Config) -> dict[str, list[Cap]]:
+    """Those under `people`, by the person's name."""
+    return {
+        name.strip(): _read(entry.budget, f"people.{name}.budget", True, all_agents=True)
+        for name, entry in config.people.items()
+        if entry.budget != _NO_CAPS
+    }
+
+
+def every_cap(config: Config, agent: Agent) -> list[Cap]:
+    """All that a turn of the agent could meet."""
+    return [*caps_of(config, agent), *(cap for caps in own_caps(config).values() for cap in caps)]
+
+
+def _read(caps: Caps, path: str, per_sender: bool, *, all_agents: bool = False) -> list[Cap]:
+    return [
+        Cap(kind, per_sender, limit, f"{path}.{kind}", all_agents)
+        for field, kind in _KINDS.items()
+        if (limit := getattr(caps, field)) is not None
+    ]
+
+
 def budget_statuses(
-    db: Connection, today: date, agent_id: str, sender: str, caps: list[Cap]
+    db: Connection, today: date, agent_id: str, payer: Payer, caps: list[Cap]
 ) -> list[BudgetStatus]:
-    """Work that no person asked for has no `sender`, and meets only the agent's own caps."""
+    """Work that no person asked for meets only the agent's own caps."""
     found = []
     for cap in caps:
-        if cap.per_sender and not sender:
+        if cap.per_sender and not payer.ids:
             continue
         first = today.replace(day=1) if cap.monthly else today
         following = (first + timedelta(32)).replace(day=1) if cap.monthly else first + timedelta(1)
-        whose = sender if cap.per_sender else ""
-        tokens, usd = usage.total(db, first, following, agent_id, whose or None)
-        found.append(BudgetStatus(agent_id, whose, cap, usd if cap.in_dollars else tokens, following))
+        name, ids = payer if cap.per_sender else ("", None)
+        tokens, usd = usage.total(db, first, following, None if cap.all_agents else agent_id, ids)
+        found.append(BudgetStatus(agent_id, name, cap, usd if cap.in_dollars else tokens, following))
     return found

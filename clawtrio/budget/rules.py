@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Callable, Sequence
 
-from clawtrio.budget.caps import BudgetStatus, budgets_of, caps_of
+from clawtrio.budget.caps import BudgetStatus, Cap, budgets_of, caps_of, every_cap
 from clawtrio.config import Agent, Config
 from clawtrio.errors import CannotStart, UserError
 from clawtrio.messages import Address
@@ -12,7 +12,7 @@ from clawtrio.providers import Models
 
 log = logging.getLogger(__name__)
 
-# The share of a cap at which the owner is warned.
+# The share of a cap at which the warning is given.
 WARN_AT = 0.8
 
 # Finds a chat by its channel, its id and its account, or raises UserError.
@@ -39,11 +39,11 @@ def fallback_model(config: Config, agent: Agent) -> str | None:
 
 async def check_budget(config: Config, agent: Agent, models: Models, find_chat: FindChat) -> None:
     """Raise CannotStart for a budget that could not be kept, or whose warning could not be sent."""
-    if not caps_of(config, agent):
+    if not (caps := every_cap(config, agent)):
         return
     try:
         warning_chat(config, agent, find_chat)
-        await require_prices(config, agent, models, None)
+        await require_prices(config, agent, models, None, caps)
         if cheaper := fallback_model(config, agent):
             await models.for_agent(agent.id, cheaper, alone=True)
     except ModelError as error:
@@ -53,9 +53,11 @@ async def check_budget(config: Config, agent: Agent, models: Models, find_chat: 
         raise CannotStart(str(error)) from None
 
 
-async def require_prices(config: Config, agent: Agent, models: Models, chosen: str | None) -> None:
-    """Raise UserError if the agent has a cap in dollars, and could call a model whose price is not known."""
-    cap = next((cap for cap in caps_of(config, agent) if cap.in_dollars), None)
+async def require_prices(
+    config: Config, agent: Agent, models: Models, chosen: str | None, caps: Sequence[Cap] = ()
+) -> None:
+    """Raise UserError for a cap in dollars, the agent's or among `caps`, if a model's price is not known."""
+    cap = next((cap for cap in (*caps_of(config, agent), *caps) if cap.in_dollars), None)
     if cap and (unpriced := await models.unpriced(agent.id, chosen)):
         raise UserError(
             f"{cap.setting} is a cap in dollars, but the price of {', '.join(unpriced)} is not known. "
@@ -63,18 +65,32 @@ async def require_prices(config: Config, agent: Agent, models: Models, chosen: s
         )
 
 
-def warning(config: Config, agent: Agent, before: BudgetStatus, after: BudgetStatus) -> str | None:
-    """The warning for the call that passes WARN_AT. Spend only grows within a period, so just one does."""
-    cap = after.cap
-    if not before.spent < cap.limit * WARN_AT <= after.spent:
-        return None
-    who = f"`{after.sender}`, with agent `{after.agent_id}`," if after.sender else f"Agent `{after.agent_id}`"
-    cheaper = fallback_model(config, agent)
+def passes_warning(before: BudgetStatus, after: BudgetStatus) -> bool:
+    """Spend only grows within a period, so just one call passes WARN_AT."""
+    return before.spent < after.cap.limit * WARN_AT <= after.spent
+
+
+def warning(config: Config, agent: Agent, status: BudgetStatus) -> str:
+    """For the owner."""
+    cap, cheaper = status.cap, fallback_model(config, agent)
+    who = f"`{status.sender}`" if status.sender else f"Agent `{status.agent_id}`"
+    if status.sender and not cap.all_agents:
+        who += f", with agent `{status.agent_id}`,"
     return (
-        f"{who} has used {cap.format(after.spent)} of a {cap.name} of {cap.format(cap.limit)} "
-        f"(`{cap.setting}`). At the cap, {f'`{cheaper}` takes over' if cheaper else 'answers stop'}. "
-        f"{_reset(after)}"
+        f"{who} has used {_share(status)} (`{cap.setting}`). "
+        f"At the cap, {f'`{cheaper}` takes over' if cheaper else 'answers stop'}. {_reset(status)}"
     )
+
+
+def own_warning(config: Config, agent: Agent, status: BudgetStatus) -> str:
+    """For the person whose cap it is."""
+    then = "a cheaper model takes over" if fallback_model(config, agent) else "answers stop"
+    return f"You have used {_share(status)}. At the cap, {then}. {_reset(status)}"
+
+
+def _share(status: BudgetStatus) -> str:
+    cap = status.cap
+    return f"{cap.format(status.spent)} of a {cap.name} of {cap.format(cap.limit)}"
 
 
 def warning_chat(config: Config, agent: Agent, find_chat: FindChat) -> Address | None:

@@ -9,6 +9,7 @@ from clawtrio.cli.output import load, print_json, print_table
 from clawtrio.config import normalise_agent_id
 from clawtrio.journal.schema import reading
 from clawtrio.journal.usage import dollars
+from clawtrio.people.roster import Roster
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -20,8 +21,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     config = load()
+    household = Roster(config).household
     with reading(config.paths.state_dir) as db:
-        found = report(db, config, date.today(), args.days, args.agent and normalise_agent_id(args.agent))
+        found = report(db, household, date.today(), args.days, args.agent and normalise_agent_id(args.agent))
     if args.json:
         print_json(found)
         return

@@ -177,14 +177,20 @@ def unpark(db: Connection, work_id: str) -> Work | None:
     return row.work
 
 
-def keep_newest(db: Connection, session_key: str, state: str, limit: int) -> None:
+def keep_newest(db: Connection, session_key: str, state: str, limit: int, notes: str | None = None) -> None:
+    """With `notes`, only among the ids that begin so; without, only among the rows that are no notes."""
     db.execute(
         "DELETE FROM inbox WHERE seq IN (SELECT seq FROM inbox WHERE session_key = ? AND state = ?"
-        " AND pin IS NULL ORDER BY seq DESC LIMIT -1 OFFSET ?)",
-        (session_key, state, limit),
+        " AND pin IS NULL AND (id GLOB ?) = ? ORDER BY seq DESC LIMIT -1 OFFSET ?)",
+        (session_key, state, f"{notes or 'note/'}*", bool(notes), limit),
     )
 
 
 def forget_before(db: Connection, cutoff_ms: int) -> None:
     db.execute("DELETE FROM finished WHERE at < ?", (cutoff_ms,))
-    db.execute("DELETE FROM inbox WHERE state = 'aside' AND pin IS NULL AND received_at < ?", (cutoff_ms,))
+    # A person's message waits for its reader, however long that takes.
+    db.execute(
+        "DELETE FROM inbox WHERE state = 'aside' AND pin IS NULL AND received_at < ?"
+        " AND id NOT GLOB 'note/message/*'",
+        (cutoff_ms,),
+    )

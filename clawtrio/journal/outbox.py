@@ -56,6 +56,10 @@ def waiting_chats(db: Connection, channel: str, account_id: str) -> list[Address
     return [Address(channel, account_id, chat_id) for (chat_id,) in db.execute(query, (channel, account_id))]
 
 
+def waiting_on(db: Connection, channel: str) -> list[Row]:
+    return _rows(db, "WHERE channel = ? AND error IS NULL ORDER BY seq", channel)
+
+
 def remove(db: Connection, seq: int) -> None:
     db.execute("DELETE FROM outbox WHERE seq = ?", (seq,))
 

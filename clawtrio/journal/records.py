@@ -14,6 +14,19 @@ class Command(Record, frozen=True):
     argument: str = ""
 
 
+class Request(Record, frozen=True):
+    """Who asked for a send, so that they hear if the service refuses it."""
+
+    # The same for every part of one message.
+    id: str
+    # The recipient, in words.
+    recipient: str
+    session_key: str
+    # The asker's id, or `OWNER`. Without a `chat`, they are told in the one that they last used.
+    asker: str
+    chat: Address | None = None
+
+
 class Options(Record, frozen=True):
     """Choices for one turn, which outrank the session's and the config's."""
 
@@ -32,6 +45,12 @@ class Options(Record, frozen=True):
     unattended: bool = False
     # An answer with HEARTBEAT_OK and at most this many other characters is dropped.
     ack_max_chars: int | None = None
+    # The answer is owed to the agent's holder, who has no chat, so it is parked.
+    parks_answer: bool = False
+    # The session of the chat that gets the answer. It is told what was sent.
+    chat_session: str | None = None
+    # Who asked that the answer be sent to a chat other than their own.
+    request: Request | None = None
 
 
 class Work(Record, frozen=True):
@@ -83,6 +102,8 @@ class Outcome(Record, frozen=True):
     usage: Usage = Usage()
     # The error is a spent budget, so it ends by itself when the cap resets.
     over_budget: bool = False
+    # There is an answer, but it had no chat to go to.
+    parked: bool = False
 
 
 class Delivery(Record, frozen=True):
@@ -93,3 +114,4 @@ class Delivery(Record, frozen=True):
     replaces: str | None = None
     # The work that it answers, for `clawtrio why`.
     answers: tuple[str, ...] = ()
+    request: Request | None = None

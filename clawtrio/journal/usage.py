@@ -1,5 +1,6 @@
 """Tokens and dollars spent, summed by local day, agent, sender, origin and model."""
 
+from collections.abc import Sequence
 from datetime import date
 from sqlite3 import Connection
 
@@ -50,24 +51,18 @@ def since(db: Connection, first_day: str, agent_id: str | None = None) -> list[S
 
 
 def total(
-    db: Connection, first: date, following: date, agent_id: str, sender: str | None
+    db: Connection, first: date, following: date, agent_id: str | None, senders: Sequence[str] | None
 ) -> tuple[int, float]:
-    """Tokens and dollars from the day `first` until the day `following` begins."""
+    """Tokens and dollars from the day `first` until the day `following` begins. None stands for all."""
+    # Older rows have an id as its service wrote it, and newer ones in lower case.
+    whose = "" if senders is None else f" AND lower(sender) IN ({', '.join('?' * len(senders))})"
     query = (
         f"SELECT total({_TOKENS}), total(usd) FROM usage"
-        " WHERE day >= ?1 AND day < ?2 AND agent_id = ?3 AND (?4 IS NULL OR sender = ?4)"
+        f" WHERE day >= ?1 AND day < ?2 AND (?3 IS NULL OR agent_id = ?3){whose}"
     )
-    tokens, usd = db.execute(query, (first.isoformat(), following.isoformat(), agent_id, sender)).fetchone()
+    values = (first.isoformat(), following.isoformat(), agent_id, *map(str.lower, senders or ()))
+    tokens, usd = db.execute(query, values).fetchone()
     return int(tokens), round(usd, 9)  # Ten calls of $0.10 must reach a cap of $1.
-
-
-def biggest_sender(db: Connection, first: date, agent_id: str, *, in_dollars: bool) -> str:
-    query = (
-        "SELECT sender FROM usage WHERE day >= ? AND agent_id = ? AND sender != ''"
-        f" GROUP BY sender ORDER BY total({'usd' if in_dollars else _TOKENS}) DESC LIMIT 1"
-    )
-    found = db.execute(query, (first.isoformat(), agent_id)).fetchone()
-    return found[0] if found else ""
 
 
 def dollars(amount: float) -> str:

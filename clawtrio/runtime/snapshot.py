@@ -6,7 +6,7 @@ import trio
 
 from clawtrio.access import Mentions
 from clawtrio.agent.workspace import WorkspaceFiles, seed_workspace
-from clawtrio.budget.caps import caps_of
+from clawtrio.budget.caps import every_cap
 from clawtrio.budget.rules import check_budget
 from clawtrio.config import Agent, Config, accounts, agent_ids, no_such_agent, resolve_agent
 from clawtrio.config.channel_type import channel_type
@@ -45,7 +45,7 @@ class Snapshot:
         self.capped_per_sender = {
             agent.id
             for agent in self.agents.values()
-            if any(cap.per_sender for cap in caps_of(config, agent))
+            if any(cap.per_sender for cap in every_cap(config, agent))
         }
         self._mentions: dict[str, Mentions] = {}
         self._seeded: set[str] = set()

@@ -29,6 +29,9 @@ class SessionEntry(msgspec.Struct, frozen=True, omit_defaults=True, rename="came
     last_to: str | None = None
     last_account_id: str | None = None
     last_thread_id: int | str | None = None
+    # Who wrote in that chat, and when. Jobs move `updated_at` too.
+    last_sender: str | None = None
+    last_heard_at: int | None = None
     delivery_context: dict[str, Any] | None = None
     group_activation: str | None = None
     send_policy: str | None = None
@@ -97,6 +100,8 @@ _KEPT_ON_RESET = (
     "last_to",
     "last_account_id",
     "last_thread_id",
+    "last_sender",
+    "last_heard_at",
     "delivery_context",
     "group_activation",
     "send_policy",
@@ -112,8 +117,8 @@ def begin_session(previous: SessionEntry | None, now_ms: int) -> SessionEntry:
     return SessionEntry(str(uuid.uuid4()), now_ms, **kept)
 
 
-def with_last_chat(entry: SessionEntry, message: Inbound) -> SessionEntry:
-    """Note the chat that spoke last, which is where the target `last` delivers."""
+def with_last_chat(entry: SessionEntry, message: Inbound, now_ms: int) -> SessionEntry:
+    """Note the chat that spoke last, and who wrote in it."""
     address = message.address
     to = channel_type(address.channel).format_target(address)
     context = {"channel": address.channel, "to": to, "accountId": address.account_id}
@@ -130,6 +135,8 @@ def with_last_chat(entry: SessionEntry, message: Inbound) -> SessionEntry:
         last_to=to,
         last_account_id=address.account_id,
         last_thread_id=address.thread_id,
+        last_sender=message.sender.id,
+        last_heard_at=now_ms,
         delivery_context=context,
     )
 

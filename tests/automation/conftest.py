@@ -9,6 +9,7 @@ import msgspec
 import pytest
 import trio
 import trio.testing
+from msgspec.structs import replace
 
 from clawtrio.app import running_core, start_agents
 from clawtrio.automation.service import Automation
@@ -106,30 +107,32 @@ class Home(trio.abc.Clock):
         )
         return [msgspec.json.decode(row, type=Delivery).message.text for (row,) in rows]
 
-    async def write(self, chat, text="hi", rights=OWNER):
+    async def write(self, chat, text="hi", rights=OWNER, sender=None):
         """A person's message, answered."""
         to, kind = Address("telegram", "default", str(chat)), "dm" if chat > 0 else "group"
         message = Inbound(
-            to, str(next(self._ids)), Sender(str(abs(chat))), text, self.wall_ms, kind, str(chat)
+            to, str(next(self._ids)), Sender(str(sender or abs(chat))), text, self.wall_ms, kind, str(chat)
         )
-        route = self.core.snapshots.current.router.resolve("telegram", "default", kind, str(chat))
+        snapshot = self.core.snapshots.current
+        agent_id = snapshot.router.resolve("telegram", "default", kind, str(chat)).agent_id
+        known = snapshot.household.person(f"telegram:{message.sender.id}") is not None
         work = Work(
             f"m{message.message_id}",
-            route.agent_id,
-            route.session_key,
+            agent_id,
+            snapshot.household.session_key(agent_id, "telegram", "default", kind, str(chat)),
             "chat",
             text,
             message=message,
             reply_to=to,
-            rights=rights,
+            rights=replace(rights, trusted=known),
         )
         await self.core.queue.submit(work)
         await self.core.queue.outcome(work.id)
 
-    async def tool(self, chat, rights=OWNER, **arguments):
+    async def tool(self, chat, rights=OWNER, sender=None, **arguments):
         """What the `cron` tool answers in that person's turn."""
         self.model.script(Reply(calls=[Call("cron", arguments)]), "Done.")
-        await self.write(chat, rights=rights)
+        await self.write(chat, rights=rights, sender=sender)
         return msgspec.json.decode(self.model.requests[-1].messages[-1].text)
 
     def checks(self, text):

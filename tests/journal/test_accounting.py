@@ -6,7 +6,7 @@ from datetime import date, timedelta
 import pytest
 
 from clawtrio.budget import report as spending
-from clawtrio.budget.caps import budget_statuses, caps_of
+from clawtrio.budget.caps import Payer, budget_statuses, caps_of
 from clawtrio.config import config_from_dict, resolve_agent
 from clawtrio.conversation import Cost, Usage
 from clawtrio.errors import UserError
@@ -36,12 +36,12 @@ def test_an_agent_overrides_single_caps_and_each_counts_its_own_period(db, tmp_p
     ] * 10:
         usage.record(db, day, agent, "", "cron", "m", Usage(input=1, cost=Cost(total=0.1)))
 
-    found = budget_statuses(db, date(2027, 12, 31), "a", "", caps)
+    found = budget_statuses(db, date(2027, 12, 31), "a", Payer(), caps)
     assert [(each.cap.kind, each.spent, each.exhausted, each.resets_on) for each in found] == [
         ("dailyUsd", 1, True, date(2028, 1, 1)),
         ("monthlyUsd", 2, False, date(2028, 1, 1)),
     ]
-    found = budget_statuses(db, date(2028, 2, 1), "a", "telegram:1", caps)
+    found = budget_statuses(db, date(2028, 2, 1), "a", Payer("first", ("telegram:1",)), caps)
     assert [(each.exhausted, each.resets_on.day) for each in found] == [(False, 2), (False, 1), (True, 2)]
 
 

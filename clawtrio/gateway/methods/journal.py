@@ -47,7 +47,8 @@ class ChangedIds(msgspec.Struct, frozen=True):
 
 async def usage_report(call: ApiCall, params: UsageParams) -> spending.Report:
     agent_id = normalise_agent_id(params.agent_id) if params.agent_id else None
-    return await call.gateway.queue.read(spending.report, call.config, date.today(), params.days, agent_id)
+    household = call.gateway.snapshots.current.household
+    return await call.gateway.queue.read(spending.report, household, date.today(), params.days, agent_id)
 
 
 async def why_list(call: ApiCall, params: WhyParams) -> Traces:

@@ -14,6 +14,7 @@ from clawtrio.journal import inbox
 from clawtrio.journal.records import CONTEXT, Pin, Work
 from clawtrio.messages import Address
 from clawtrio.people.seats import home_of_work, is_from_someone_removed
+from clawtrio.runtime.queue.notes import is_shown_to
 from clawtrio.runtime.queue.rules import QueueRules, joins, next_batch, rules_for_work, sender_of
 from clawtrio.runtime.queue.transaction import FAIR_SHARE, Transaction
 from clawtrio.session_key import SessionKey
@@ -85,14 +86,15 @@ def _begin(tx: Transaction, queued: list[inbox.Row]) -> Claim:
     entry = tx.entry_for(first)
     rules = rules_for_work(tx.snapshot, first, entry)
     works = tuple(row.work for row in next_batch(queued, rules))
-    context_works = tuple(row.work for row in inbox.in_state(tx.db, first.session_key, CONTEXT))
+    context = (row.work for row in inbox.in_state(tx.db, first.session_key, CONTEXT))
+    context_works = tuple(work for work in context if is_shown_to(work, first))
     name = transcript_name(first.session_key, entry)
     pin = Pin(entry.session_id, name, new_entry_id())
     tx.claim(works + context_works, pin)
     tx.step([work.id for work in works], "started", f"{len(works)} messages in one turn" if works[1:] else "")
 
     if message := works[-1].message:
-        entry = with_last_chat(entry, message)
+        entry = with_last_chat(entry, message, tx.now)
     key = SessionKey.parse(first.session_key)
     entry = replace(
         entry,

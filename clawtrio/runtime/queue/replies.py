@@ -1,6 +1,7 @@
 """Decides whether an answer is sent, and as which messages."""
 
 import os
+import re
 from collections.abc import Sequence
 
 from clawtrio.agent.reply import Reply
@@ -16,6 +17,11 @@ from clawtrio.sessions.entry import SessionEntry
 
 def new_key() -> str:
     return os.urandom(16).hex()
+
+
+def as_text(words: str) -> str:
+    """Markdown that shows these words as they are, on one line."""
+    return re.sub(r"[\\`*_~|<>\[\]&]", r"\\\g<0>", " ".join(words.split()))
 
 
 def chunks(config: Config, to: Address, text: str) -> list[str]:

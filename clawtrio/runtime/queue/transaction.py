@@ -36,6 +36,7 @@ A reply is a row of the outbox, and is waiting or parked:
     waiting                     waiting                   `delay_reply`, when the service asks for a pause
     waiting                     (sent)                    `reply_sent`
     waiting                     parked                    `park_reply`
+    (new), waiting              parked, waiting           `address_to_holders`, for a reply that has no chat
     parked                      waiting                   `retry`
     parked                      (forgotten)               `drop`; `park_reply`, past an account's limit
 
@@ -53,10 +54,12 @@ from msgspec.structs import replace
 
 from clawtrio.clock import now_ms
 from clawtrio.journal import inbox, outbox, parked, session_index, trace, transcriptions
-from clawtrio.journal.records import CONTEXT, Delivery, Outcome, Pin, Work
+from clawtrio.journal.records import CONTEXT, Delivery, Outcome, Pin, Request, Work
 from clawtrio.journal.trace import TraceStep
 from clawtrio.messages import Address, Inbound
-from clawtrio.runtime.queue.replies import deliveries, may_send
+from clawtrio.runtime.queue import notes
+from clawtrio.runtime.queue.home_chats import NO_CHANNEL, chats_of, holder_chat
+from clawtrio.runtime.queue.replies import as_text, deliveries, may_send
 from clawtrio.runtime.queue.rules import QueueRules, rules_for_work
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.sessions.entry import SessionEntry, begin_session, with_last_chat
@@ -71,6 +74,7 @@ MAX_CONTEXT = 20
 # A sender's fair share of a queue. One with no more waiting than this did not cause a backlog, so their
 # chat goes first, and a full session takes their messages until it holds twice MAX_WAITING.
 FAIR_SHARE = 20
+NO_CHAT = "the agent's holder has no chat yet; pair or list one, then use `clawtrio queue retry`"
 
 
 class Transaction:
@@ -123,7 +127,9 @@ class Transaction:
             work.id, replace(source, agent_id=work.agent_id, session_key=work.session_key), steps
         )
         if work.handling == CONTEXT:
-            inbox.keep_newest(self.db, work.session_key, CONTEXT, max_context)
+            kind = notes.kind_of(work)
+            limit = notes.MAX_KEPT[kind] if kind else max_context
+            inbox.keep_newest(self.db, work.session_key, CONTEXT, limit, kind)
             return True
         if park_for:
             self.park([work], park_for)
@@ -189,12 +195,15 @@ class Transaction:
                 self.ended.append((work, outcome))
             if work.then and (following := _following(work.then, outcome)):
                 self.enqueue(following)
+            if (session := work.options.chat_session) and outcome.status == "ok" and outcome.text:
+                self.enqueue(notes.sent_note(work.id, session, outcome.text))
 
     def retry(self, parked_ids: Sequence[str] | None) -> list[str]:
         """Messages and replies, by the ids that `clawtrio queue list` shows. None means all of them."""
         released = parked.retry(self.db, parked_ids, self.now)
         self.enqueued += [(work, rules_for_work(self.snapshot, work, None)) for work in released.works]
         self.chats_with_replies.update(released.chats)
+        self.address_to_holders()
         return released.ids
 
     def drop(self, parked_ids: Sequence[str] | None) -> list[str]:
@@ -208,7 +217,8 @@ class Transaction:
     def send(self, outgoing: Sequence[Delivery], answers: Sequence[Work] = ()) -> None:
         """`answers` is the work whose trace gets the steps of the delivery."""
         if ids := tuple(_ids(answers)):
-            outgoing = [replace(delivery, answers=ids) for delivery in outgoing]
+            request = answers[0].options.request
+            outgoing = [replace(delivery, answers=ids, request=request) for delivery in outgoing]
         outbox.add(self.db, outgoing, self.now)
         self.chats_with_replies.update(delivery.message.address for delivery in outgoing)
 
@@ -216,6 +226,20 @@ class Transaction:
         """Send Markdown, in as many messages as the chat's limits need."""
         if to:
             self.send(deliveries(self.snapshot.config, to, text), answers)
+
+    def address_to_holders(self) -> None:
+        """Send each waiting reply that has no chat to its agent's holder, or park it if they have none."""
+        for row in outbox.waiting_on(self.db, NO_CHANNEL):
+            message = row.delivery.message
+            if not (chat := holder_chat(self.db, self.snapshot.roster.refresh(), message.address.account_id)):
+                self.park_reply(row, NO_CHAT)
+                continue
+            outbox.remove(self.db, row.seq)
+            files = [message.file] if message.file else []
+            parts = deliveries(self.snapshot.config, chat.address, message.text, files=files)
+            self.send([replace(part, answers=row.delivery.answers) for part in parts])
+            if message.text:
+                self.enqueue(notes.sent_note(message.key, chat.session_key, message.text))
 
     def delay_reply(self, row: outbox.Row, seconds: float) -> None:
         outbox.delay(self.db, row.seq, seconds, self.now)
@@ -228,6 +252,18 @@ class Transaction:
     def park_reply(self, row: outbox.Row, reason: str) -> None:
         outbox.park(self.db, row.seq, reason)
         self.step(row.delivery.answers, "parked", f"the reply: {reason}")
+        if request := row.delivery.request:
+            self.report_refusal(request, reason)
+
+    def report_refusal(self, request: Request, reason: str) -> None:
+        """Tell whoever asked for a send that it did not arrive: once, however many parts it had."""
+        text = f"The message to {request.recipient} was not delivered: {reason}"
+        if not self.enqueue(notes.note(f"{notes.RESULT}{request.id}/refused", request.session_key, text)):
+            return
+        household = self.snapshot.household
+        person = household.person(request.asker)
+        own = chats_of(self.db, household, person) if person else []
+        self.say(request.chat or (own[0].address if own else None), as_text(text))
 
     # The session index
 
@@ -267,7 +303,7 @@ class Transaction:
         """Whether the session may write to that chat. Give `message` if no turn has recorded its chat yet."""
         entry = self.entry(agent_id, session_key)
         if message:
-            entry = with_last_chat(entry or begin_session(None, self.now), message)
+            entry = with_last_chat(entry or begin_session(None, self.now), message, self.now)
         return may_send(self.snapshot.config.session.send_policy, session_key, entry, to)
 
     # Traces, which `clawtrio why` shows
@@ -302,4 +338,4 @@ def _following(then: Work, outcome: Outcome) -> Work | None:
     if outcome.status == "stopped" or (then.handling == CONTEXT and not outcome.text):
         return None
     result = f"It failed: {outcome.text}" if outcome.status == "error" else outcome.text or "(no reply)"
-    return replace(then, text=then.text + result)
+    return replace(then, text=then.text + (notes.quoted(result) if notes.kind_of(then) else result))

@@ -12,6 +12,7 @@ from clawtrio.journal.database import Journal
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.messages import Address
 from clawtrio.runtime.queue.events import Event, Events, Finished
+from clawtrio.runtime.queue.home_chats import NO_CHANNEL
 from clawtrio.runtime.queue.lanes import Lanes
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.snapshot import Snapshots
@@ -135,6 +136,9 @@ class WorkQueue:
 
     async def recover(self) -> None:
         """Wake the lanes that an earlier run left work in."""
+        # `clawtrio queue retry` cannot look for a chat while no gateway runs.
+        if await self.read(outbox.waiting_on, NO_CHANNEL):
+            await self.transact(Transaction.address_to_holders)
         for work in await self.read(inbox.oldest_of_each_lane):
             self._lanes.wake(work)
 

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from clawtrio.agent.tokens import history_tokens, text_tokens, tool_tokens
 from clawtrio.budget import rules as budget
-from clawtrio.budget.caps import budget_statuses, caps_of
+from clawtrio.budget.caps import BudgetStatus, budget_statuses, caps_of, payer_of
 from clawtrio.clock import now_ms
 from clawtrio.conversation import (
     AssistantMessage,
@@ -30,6 +30,7 @@ from clawtrio.journal.records import Work
 from clawtrio.people.seats import asker_of, has_role
 from clawtrio.person import Role
 from clawtrio.ports import Model, TextSink
+from clawtrio.runtime.queue.home_chats import chats_of
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.turn.owner import owner_chat
@@ -53,7 +54,8 @@ class Meter:
         self._ids = [work.id for work in works]
         self._queue = queue
         self._journal = journal
-        self._caps = caps_of(session.snapshot.config, session.agent)
+        self._payer = payer_of(session.snapshot.household, asker_of(self._work))
+        self._caps = caps_of(session.snapshot.config, session.agent, self._payer.name)
         self._cheaper: Model | None = None
 
     async def within_budget(self, model: Model) -> Model:
@@ -61,12 +63,12 @@ class Meter:
         if self._cheaper or not self._caps:
             return self._cheaper or model
         snapshot, agent = self._session.snapshot, self._session.agent
-        found = await self._queue.read(
-            budget_statuses, date.today(), agent.id, asker_of(self._work), self._caps
-        )
+        found = await self._queue.read(budget_statuses, date.today(), agent.id, self._payer, self._caps)
         if not (spent := [status for status in found if status.exhausted]):
             # A session, a job or models.json can name a model that the config's check never saw.
-            await budget.require_prices(snapshot.config, agent, snapshot.models, self._session.chosen_model)
+            await budget.require_prices(
+                snapshot.config, agent, snapshot.models, self._session.chosen_model, self._caps
+            )
             return model
         refusal, cheaper = budget.BudgetSpent(spent), budget.fallback_model(snapshot.config, agent)
         detail = f"spent, so {cheaper} takes over" if cheaper else "spent, so no model is called"
@@ -107,15 +109,24 @@ class Meter:
         trace.add(db, at, self._ids, "model", detail)
 
     def _store_and_warn(self, tx: Transaction, model: str, used: Usage, remark: str) -> None:
-        snapshot, agent, today = self._session.snapshot, self._session.agent, date.today()
-        whose = (agent.id, asker_of(self._work))
+        today, whose = date.today(), (self._session.agent.id, self._payer)
         before = budget_statuses(tx.db, today, *whose, self._caps)
         self._store(tx.db, today, tx.now, model, used, remark)
-        for change in zip(before, budget_statuses(tx.db, today, *whose, self._caps), strict=True):
-            if text := budget.warning(snapshot.config, agent, *change):
-                log.warning("%s", text)
-                chosen = budget.warning_chat(snapshot.config, agent, snapshot.address)
-                tx.say(chosen or owner_chat(snapshot.household, self._work.reply_to), text)
+        for earlier, status in zip(before, budget_statuses(tx.db, today, *whose, self._caps), strict=True):
+            if budget.passes_warning(earlier, status):
+                self._warn(tx, status)
+
+    def _warn(self, tx: Transaction, status: BudgetStatus) -> None:
+        snapshot, agent, household = self._session.snapshot, self._session.agent, tx.snapshot.household
+        text = budget.warning(snapshot.config, agent, status)
+        log.warning("%s", text)
+        chosen = budget.warning_chat(snapshot.config, agent, snapshot.address)
+        tx.say(chosen or owner_chat(household, self._work.reply_to), text)
+        person = household.person(asker_of(self._work)) if status.sender else None
+        if person and (chosen or person != household.owner):
+            chats = [chat.address for chat in chats_of(tx.db, household, person)]
+            if chats and chosen not in chats:
+                tx.say(chats[0], budget.own_warning(snapshot.config, agent, status))
 
 
 class MeteredModel:

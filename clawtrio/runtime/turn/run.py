@@ -25,6 +25,7 @@ from clawtrio.people.seats import role_of
 from clawtrio.ports import ModelError
 from clawtrio.runtime.queue.claim import Claim, claim_steering
 from clawtrio.runtime.queue.events import Events, Started
+from clawtrio.runtime.queue.home_chats import no_chat
 from clawtrio.runtime.queue.lanes import Lane
 from clawtrio.runtime.queue.outbox_worker import OutboxWorkers
 from clawtrio.runtime.queue.replies import may_send
@@ -69,7 +70,8 @@ class TurnRun:
         self._parts = parts
         self._claim = claim
         self._session = Session(snapshot, SessionKey.parse(work.session_key), claim.entry, work.options)
-        to, policy = work.reply_to, snapshot.config.session.send_policy
+        to = no_chat(work.agent_id) if work.options.parks_answer else work.reply_to
+        policy = snapshot.config.session.send_policy
         # The chat that gets the reply. None if there is none, or the session may not write to it.
         self._to = to if to and may_send(policy, work.session_key, claim.entry, to) else None
         shown_to = None if work.options.unattended else self._to
@@ -190,8 +192,13 @@ class TurnRun:
         if claim.rules.mode == "steer" and status == "ok":
             answered += self._steered
         chat_is_told = status == "ok" or (status == "error" and not work.options.unattended)
-        if tx.finish(answered, answer.outcome) and work.reply_to and chat_is_told:
+        parks, outcome = work.options.parks_answer, answer.outcome
+        if parks and chat_is_told and self._to and (answer.reply.text or answer.files):
+            outcome = replace(outcome, parked=True)
+        if tx.finish(answered, outcome) and (work.reply_to or parks) and chat_is_told:
             self._reply(tx, answered, answer)
+            if parks:
+                tx.address_to_holders()
         if status == "ok":
             tx.finish(claim.context_works, answer.outcome)
         else:

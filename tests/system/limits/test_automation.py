@@ -132,7 +132,7 @@ async def test_hooks_that_come_at_once(home, sessions):
     async def send(number):
         try:
             if sessions == "main":
-                await automation.wake("Look", now=True, origin="hook", owner=False)
+                await automation.wake("Look", now=True, origin="hook")
             else:
                 await hooks.start(home.core.queue, hooks.Task("Look", session_key=str(number % sessions)))
         except Busy as error:

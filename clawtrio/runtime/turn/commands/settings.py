@@ -1,11 +1,15 @@
 """Commands that change a choice for the rest of the session."""
 
 import re
+from collections import defaultdict
 from datetime import date
 
 from msgspec.structs import replace
 
+from clawtrio.budget.caps import payer_of
 from clawtrio.journal import usage
+from clawtrio.people.seats import asker_of
+from clawtrio.runtime.queue.replies import as_text
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.turn.commands.call import Call, Done
 from clawtrio.runtime.turn.commands.parse import LEVELS
@@ -59,20 +63,28 @@ async def usage_footer(work_queue: WorkQueue, call: Call) -> Done:
         return _choose(call, "usage", "response_usage", current, ("off", "tokens", "full", "cost"))
     today = date.today()
     month = await work_queue.read(usage.since, today.replace(day=1).isoformat(), session.agent.id)
-    whose = f"Agent {session.agent.id}"
-    if (said := call.work.message) and not call.by_owner:
-        whose, month = (
-            "You",
-            [row for row in month if row.sender == f"{said.address.channel}:{said.sender.id}"],
-        )
-    periods = {"today": [row for row in month if row.day == today.isoformat()], "this month": month}
-    return Done(
-        "\n".join(
-            f"{whose}, {period}: {sum(row.tokens for row in rows):,} tokens, "
-            f"{usage.dollars(sum(row.usd for row in rows))}"
-            for period, rows in periods.items()
-        )
-    )
+    household, message = session.snapshot.household, call.work.message
+    by_name = defaultdict(list)
+    for row in month:
+        by_name[payer_of(household, row.sender).name].append(row)
+    if not call.by_owner:
+        spenders = [("You", by_name[payer_of(household, asker_of(call.work)).name])]
+    else:
+        spenders = [(f"Agent {session.agent.id}", month)]
+        # A group is not shown what each person has spent.
+        if household.people[1:] and not (message and message.peer_kind != "dm"):
+            spenders += [
+                (as_text(each.name), by_name[each.name]) for each in household.people if each.name in by_name
+            ]
+    lines = []
+    for whose, rows in spenders:
+        periods = {"today": [row for row in rows if row.day == today.isoformat()], "this month": rows}
+        lines += [
+            f"{whose}, {period}: {sum(row.tokens for row in spent):,} tokens, "
+            f"{usage.dollars(sum(row.usd for row in spent))}"
+            for period, spent in periods.items()
+        ]
+    return Done("\n".join(lines))
 
 
 async def model(call: Call) -> Done:

@@ -1,20 +1,29 @@
 """The `message` tool. What it sends goes through the outbox, as a reply does."""
 
+import re
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 from msgspec.structs import replace
 
-from clawtrio.messages import Address, Inbound, Sender
-from clawtrio.ports import Reacts, SendFailed, SendRefused
+from clawtrio.journal.records import Request
+from clawtrio.messages import Address, Inbound, OutboundFile, Sender
+from clawtrio.people.household import Household, sender_id
+from clawtrio.person import OWNER, Person
+from clawtrio.ports import Caller, Reacts, SendFailed, SendRefused
+from clawtrio.runtime.queue.home_chats import HomeChat, person_at
 from clawtrio.runtime.queue.outbox_worker import OutboxWorkers
-from clawtrio.runtime.queue.replies import deliveries
+from clawtrio.runtime.queue.relay import UNNAMED_OWNER, last_chat, recipient_named, relay
+from clawtrio.runtime.queue.replies import deliveries, new_key
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.snapshot import Snapshots
 from clawtrio.runtime.turn.attachments import attach
-from clawtrio.runtime.turn.tools.reach import send_refusal
+from clawtrio.runtime.turn.tools.reach import is_this_chat, send_refusal
 from clawtrio.tools.tool import Arguments, Context, Tool, ToolError
+
+# No chat's id is plain words, or has a space in it. Some are all capitals.
+_WORDS = re.compile(r"[^\W\d_]+(?:['.-][^\W\d_]+)*\.?|.* .*")
 
 
 class Message(Arguments, frozen=True, forbid_unknown_fields=True):
@@ -23,7 +32,7 @@ class Message(Arguments, frozen=True, forbid_unknown_fields=True):
     action: Literal["send", "react"] = "send"
     message: str = ""
     channel: str | None = None
-    target: Annotated[str, Meta(description="chat id; default: this chat")] | None = None
+    target: Annotated[str, Meta(description="person's name or chat id; default: this chat")] | None = None
     account_id: str | None = None
     thread_id: str | None = None
     reply_to: str | None = None
@@ -42,26 +51,35 @@ class Messenger:
         self._queue = queue
         self._workers = workers
         self.tools: list[Tool[Any]] = [
-            Tool("message", "Send to a chat now, or react to a message in this one.", Message, self._run)
+            Tool("message", "Send to a person or chat now, or react to a message here.", Message, self._run)
         ]
 
     async def _run(self, context: Context, asked: Message) -> object:
         if asked.action == "react":
             return await self._react(context, asked)
-        to = self._address(context, asked)
+        snapshot, caller = self._snapshots.current, context.caller
+        recipient: tuple[Person, HomeChat] | None
+        if by_name := _is_name(snapshot.household, asked.target or ""):
+            named = recipient_named(snapshot.household, caller.seat.role, asked.target or "")
+            recipient = named, await self._queue.transact(last_chat, named, sync=False)
+            to = recipient[1].address
+        else:
+            to = self._address(context, asked)
+            recipient = await self._queue.read(person_at, snapshot.household, to)
+        person = recipient[0] if recipient else None
         if refusal := send_refusal(
-            context.config.tools.message, self._snapshots.current.router, context.caller, to
+            context.config.tools.message, snapshot.router, caller, to, person, by_name
         ):
             raise ToolError(refusal)
         if not (asked.message.strip() or asked.media):
             raise ToolError("Give a message, media or both.")
         files = []
         if asked.media:
-            file = await attach(self._snapshots.current, context, asked.media, to)
+            file = await attach(snapshot, context, asked.media, to)
             files.append(replace(file, as_voice=asked.as_voice))
-        await self._queue.transact(
-            Transaction.send, deliveries(context.config, to, asked.message, files=files, quote=asked.reply_to)
-        )
+        await self._queue.transact(_send, caller, asked, files, to, recipient)
+        if person and by_name:
+            return {"status": "queued", "to": person.name}
         return {"status": "queued", "channel": to.channel, "to": to.chat_id}
 
     def _address(self, context: Context, asked: Message) -> Address:
@@ -87,3 +105,41 @@ class Messenger:
         except (SendFailed, SendRefused) as failure:
             raise ToolError(str(failure)) from None
         return {"status": "ok"}
+
+
+def request_of(caller: Caller, recipient: str) -> Request:
+    asker = caller.seat.asker or (OWNER if caller.seat.is_owner else "")
+    return Request(new_key(), recipient, caller.session_key, asker, caller.address)
+
+
+def _is_name(household: Household, target: str) -> bool:
+    """An id names one chat, even where it is a person's, unless they have no other name."""
+    target = target.strip()
+    if person := household.find(target):
+        return target.casefold() == person.name.casefold() or target.lower() not in map(str.lower, person.ids)
+    return bool(_WORDS.fullmatch(target)) and not target.isupper()
+
+
+def _send(
+    tx: Transaction,
+    caller: Caller,
+    asked: Message,
+    files: list[OutboundFile],
+    to: Address,
+    recipient: tuple[Person, HomeChat] | None,
+) -> None:
+    if recipient and not is_this_chat(caller, to):
+        (person, chat), authors = recipient, _authors(tx.snapshot.household, caller)
+        heading = None if authors == [person.name] else f"From {' and '.join(authors)}"
+        relay(tx, request_of(caller, person.name), chat, heading, asked.message, files, asked.reply_to)
+        return
+    request = request_of(caller, "this chat" if is_this_chat(caller, to) else f"{to.channel}:{to.chat_id}")
+    outgoing = deliveries(tx.snapshot.config, to, asked.message, files=files, quote=asked.reply_to)
+    tx.send([replace(each, request=request) for each in outgoing])
+
+
+def _authors(household: Household, caller: Caller) -> list[str]:
+    """In a group one turn may answer several people, and any of them may have asked."""
+    channel = caller.address.channel if caller.address else ""
+    people = [caller.seat.person, *(household.person(sender_id(channel, each.id)) for each in caller.senders)]
+    return list(dict.fromkeys(person.name for person in people if person)) or [UNNAMED_OWNER]

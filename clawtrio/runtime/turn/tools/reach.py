@@ -1,12 +1,16 @@
 """Which sessions, agents and chats a turn may reach. Every refusal names the setting behind it."""
 
+from msgspec.structs import replace
+
 from clawtrio.config import Config, normalise_agent_id, resolve_agent
 from clawtrio.config.channel_type import channel_type
 from clawtrio.config.schema.tools import MessageTool
 from clawtrio.messages import Address
 from clawtrio.people.household import Household
+from clawtrio.person import WEBHOOKS, Person
 from clawtrio.ports import Caller
 from clawtrio.routing import Router
+from clawtrio.runtime.queue.relay import may_write_to
 from clawtrio.sandbox.settings import settings_of
 from clawtrio.session_key import SessionKey
 from clawtrio.sessions.entry import SessionEntry
@@ -14,6 +18,8 @@ from clawtrio.sessions.entry import SessionEntry
 
 def sees_all_sessions(config: Config, caller: Caller, sandboxed: bool) -> bool:
     """Whether the turn sees every session of an agent, or only its asker's own."""
+    if caller.seat.home == WEBHOOKS:
+        return False
     if sandboxed and settings_of(config, caller.agent_id).session_tools_visibility != "all":
         return False
     if config.tools.sessions.visibility:
@@ -56,22 +62,38 @@ def _lists(names: tuple[str, ...], agent_id: str) -> bool:
     )
 
 
-def send_refusal(settings: MessageTool, router: Router, caller: Caller, to: Address) -> str | None:
+def is_this_chat(caller: Caller, to: Address) -> bool:
     here = caller.address
-    same_account = here is not None and (here.channel, here.account_id) == (to.channel, to.account_id)
-    if here and same_account and here.chat_id == to.chat_id:
+    return here is not None and replace(here, thread_id=to.thread_id) == to
+
+
+def send_refusal(
+    settings: MessageTool, router: Router, caller: Caller, to: Address, person: Person | None, by_name: bool
+) -> str | None:
+    """`person` is the one of the household whose direct chat it is."""
+    if is_this_chat(caller, to):
         return None
-    if not caller.seat.is_owner:
-        return "Only an owner may have a message sent to another chat."
+    seat, here = caller.seat, caller.address
+    if seat.role == "guest":
+        return "A guest may write only to this chat."
+    if not (seat.is_owner or (person and may_write_to(seat.role, person))):
+        return "Only an owner may write to that chat. Give the name of someone in the household."
+    # A name reaches its person on any channel and account, unless other chats are switched off altogether.
+    follows_person = by_name or (person is not None and person == seat.person)
+    if follows_person and settings.cross_context.allow_within_provider:
+        return None
     # Delegated work has no chat of its own, so the chat that its owner wrote in counts.
-    origin = here or caller.approver
-    if origin and origin != to and not settings.allow_cross_context_send:
-        if origin.channel == to.channel and not settings.cross_context.allow_within_provider:
+    origin = here or (caller.approver if seat.is_owner else None)
+    if (origin or seat.asker) and origin != to and not settings.allow_cross_context_send:
+        same_channel = origin is None or origin.channel == to.channel
+        if same_channel and not settings.cross_context.allow_within_provider:
             return "Sending to another chat is off (tools.message.crossContext.allowWithinProvider)."
-        if origin.channel != to.channel and not settings.cross_context.allow_across_providers:
+        if not same_channel and not settings.cross_context.allow_across_providers:
             return "Sending on another channel is off (tools.message.crossContext.allowAcrossProviders)."
+    if follows_person or (here and (here.channel, here.account_id) == (to.channel, to.account_id)):
+        return None
     peer_id = channel_type(to.channel).dm_person(to)
     routes = (router.resolve(to.channel, to.account_id, kind, peer_id) for kind in ("dm", "group", "channel"))
-    if not same_account and all(route.agent_id != caller.agent_id for route in routes):
+    if all(route.agent_id != caller.agent_id for route in routes):
         return f"The account {to.channel}/{to.account_id} is bound to another agent."
     return None

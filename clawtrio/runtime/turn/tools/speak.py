@@ -5,6 +5,7 @@ import os
 from pathlib import Path
 
 import trio
+from msgspec.structs import replace
 
 from clawtrio.config.channel_type import channel_type
 from clawtrio.config.schema.voice import SpeechCommand, SpeechEndpoint
@@ -17,6 +18,7 @@ from clawtrio.runtime.queue.replies import deliveries
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.snapshot import Snapshot
+from clawtrio.runtime.turn.tools.message import request_of
 from clawtrio.tools.tool import Context, ToolError
 from clawtrio.voice import formats, programs
 
@@ -46,7 +48,8 @@ async def say_aloud(
     path = folder / f"{os.urandom(16).hex()}{Path(name).suffix}"
     await trio.to_thread.run_sync(write_atomic, path, audio)
     file = OutboundFile(str(path), name, mime_type, as_voice=True)
-    await queue.transact(Transaction.send, deliveries(context.config, to, "", files=[file]))
+    (delivery,) = deliveries(context.config, to, "", files=[file])
+    await queue.transact(Transaction.send, [replace(delivery, request=request_of(caller, "this chat"))])
     return "Queued for this chat. If that is your whole answer, reply NO_REPLY."
 
 

@@ -1,0 +1,41 @@
+"""Notes: context that tells a session what reached its chat from elsewhere.
+
+A note holds words that are not its reader's, so they are quoted. Only a turn that a person began reads it:
+a heartbeat or a job would act on those words unwatched, and a reset would then lose them unread.
+"""
+
+from typing import Final
+
+from clawtrio import jsonio
+from clawtrio.journal.records import CONTEXT, Work
+from clawtrio.session_key import SessionKey
+
+# How a note's id begins: a person's message, and anything else. Each kind has a limit of its own, so that
+# a busy webhook pushes out nobody's message.
+MESSAGE: Final = "note/message/"
+RESULT: Final = "note/result/"
+MAX_KEPT = {MESSAGE: 50, RESULT: 20}
+MAX_QUOTED_CHARS = 4000
+
+
+def note(work_id: str, session_key: str, text: str) -> Work:
+    agent_id = SessionKey.parse(session_key).agent_id
+    return Work(work_id, agent_id, session_key, "system", text, handling=CONTEXT)
+
+
+def sent_note(work_id: str, session_key: str, text: str) -> Work:
+    return note(f"{RESULT}{work_id}/sent", session_key, f"Sent to this chat from elsewhere: {quoted(text)}")
+
+
+def kind_of(work: Work) -> str | None:
+    """None for work that is no note."""
+    return next((kind for kind in MAX_KEPT if work.id.startswith(kind)), None)
+
+
+def is_shown_to(context: Work, turn: Work) -> bool:
+    return turn.origin in ("chat", "api") or not kind_of(context)
+
+
+def quoted(text: str) -> str:
+    """On one line and in quotation marks, so that it cannot pass for the user's words or for ours."""
+    return jsonio.dumps("\n".join(text[:MAX_QUOTED_CHARS].splitlines())).decode()
