@@ -206,8 +206,8 @@ async def test_a_failing_job_backs_off_stops_and_says_so_once(home, schedule):
         assert await home.sent(1002) == ["Back."]
 
 
-async def test_a_job_with_nowhere_to_deliver_costs_no_model_call(home):
-    async with home.running(channels={"telegram": {"allowFrom": []}}) as automation:
+async def test_a_job_with_no_account_to_deliver_with_costs_no_model_call(home):
+    async with home.running(channels={"telegram": {"enabled": False}}) as automation:
         await automation.cron.add({"schedule": {"at": "1s"}, "payload": {"message": "x", "deliver": True}})
         await home.pass_time(1)
         assert "no chat to deliver to" in home.seen("cron", action="finished")[0].error

@@ -203,7 +203,8 @@ def test_a_due_job_and_an_accepted_hook_are_each_answered_once_across_a_kill(gat
     request_with(gateway, "Check the oven")
     (stored,) = json.loads((gateway.state / "cron/jobs.json").read_text())["jobs"]
     asked_in = {"channel": "telegram", "account_id": "default", "chat_id": "1002"}
-    assert stored["creator"]["rights"] == {"owner": True, "payer": "telegram:1002", "approver": asked_in}
+    assert stored["creator"]["rights"] == {"owner": True, "payer": "telegram:1002", "home": "telegram:1002"}
+    assert stored["creator"]["address"] == asked_in
     assert hook(gateway, "agent", {"message": "Boiler", "to": "1002"})[0] == 202
     gateway.kill()
     go_on.set()

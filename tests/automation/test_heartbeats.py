@@ -57,7 +57,7 @@ async def test_an_alert_goes_to_the_named_owner_and_an_ok_goes_nowhere(home):
         ]
 
 
-async def test_the_last_chat_gets_an_alert_unless_it_may_be_a_strangers(home):
+async def test_the_holder_gets_an_alert_whoever_wrote_last(home):
     home.checks("- mail")
     async with home.running(channels={"telegram": {"dmPolicy": "open", "allowFrom": [1001, 1002, "*"]}}):
         for chat, rights in ((1002, Rights(trusted=True)), (7, Rights())):
@@ -65,7 +65,7 @@ async def test_the_last_chat_gets_an_alert_unless_it_may_be_a_strangers(home):
             home.model.script(f"After {chat}.")
             await home.pass_time(HEARTBEAT_PREFIX)
         sent = [await home.sent(chat) for chat in (1001, 1002, 7)]
-        assert sent == [["After 7."], ["Answer.", "After 1002."], ["Answer."]]
+        assert sent == [["After 1002.", "After 7."], ["Answer."], ["Answer."]]
 
 
 async def test_another_persons_agent_does_not_report_to_the_owner(home):
@@ -73,7 +73,9 @@ async def test_another_persons_agent_does_not_report_to_the_owner(home):
     home.checks("- mail")
     async with home.running(agents=agents):
         await home.pass_time(HEARTBEAT_PREFIX)
-        assert [(beat.agent_id, beat.reason) for beat in home.seen("heartbeat")] == [("ann", "no-target")]
+        assert [(beat.agent_id, beat.reason) for beat in home.seen("heartbeat")] == [
+            ("ann", "parked-no-chat")
+        ]
         assert await home.sent(1001) == []
 
 

@@ -12,6 +12,7 @@ from clawtrio.conversation import Cost, Usage
 from clawtrio.errors import UserError
 from clawtrio.journal import trace, usage, why
 from clawtrio.journal.schema import open_for_writing
+from clawtrio.people.roster import Roster
 
 
 @pytest.fixture
@@ -69,10 +70,10 @@ def test_a_report_of_all_the_days_that_are_kept(db, tmp_path):
     for age in range(401):
         for sender in range(50):
             usage.record(db, (today - timedelta(age)).isoformat(), "main", str(sender), "chat", "m", Usage())
-    report = spending.report(db, config, today, 400)
+    report = spending.report(db, Roster(config).household, today, 400)
     assert (len(report.by["day"]), report.total.calls) == (400, 400 * 50)
     with pytest.raises(UserError, match="400 days"):
-        spending.report(db, config, today, 401)
+        spending.report(db, Roster(config).household, today, 401)
 
 
 @pytest.mark.parametrize(

@@ -94,16 +94,16 @@ def test_a_sender_pays_for_their_sub_agents_and_stopped_calls_and_nobody_else_do
     spender.write(do("sessions_spawn", task="count"))
     wait_until(lambda: any("Your daily token budget" in text for text in spender.texts))
     wait_until_nothing_is_owed(gateway, bot)
-    assert "telegram:1002" in owner.texts[1]
+    assert "User1002" in owner.texts[1]
 
     owner.begin_slow_turn(model)
     owner.ask("/stop")
     assert owner.ask("hello").startswith("heard:")
     report = gateway.cli_json("usage")
-    assert [row["name"] for row in report["by"]["sender"]] == ["telegram:1002", "telegram:1001"]
+    assert [row["name"] for row in report["by"]["sender"]] == ["User1002", "User1001"]
     assert report["by"]["sender"][1]["calls"] == 2
     assert [(each["sender"], each["cap"]["setting"]) for each in report["budgets"]] == [
-        ("telegram:1002", "agents.list[main].budget.perSender.dailyTokens")
+        ("User1002", "agents.list[main].budget.perSender.dailyTokens")
     ]
 
 
@@ -139,7 +139,7 @@ def test_a_cheaper_model_takes_over_and_never_falls_back_to_the_dear_one(gateway
 
     gateway.stop()
     table = [line.split() for line in gateway.cli("usage").stdout.splitlines()]
-    for name in ("main", "telegram:1001", str(date.today())):
+    for name in ("main", "User1001", str(date.today())):
         assert [name, "3", "3,000", "$2.00"] in table
     assert table[-1][:4] == ["main", "monthlyUsd", "$2.00", "$2.00"]
 
