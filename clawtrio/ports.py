@@ -237,9 +237,6 @@ class Executor(Protocol):
 
     async def remove(self, path: str) -> None: ...
 
-    async def files_under(self, path: str, limit: int) -> list[FileStatus]:
-        """The regular files at or below `path`, following no link. Empty if it does not exist."""
-
     def spawn(
         self, command: str, *, cwd: str, env: Mapping[str, str], pty: bool = False
     ) -> AbstractAsyncContextManager[Process]:

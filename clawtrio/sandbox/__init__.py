@@ -50,12 +50,14 @@ class Sandboxes:
                 plan if self._config is known else plan_for(self._config, agent_id, session_key, seat) or plan
             )
 
+        # A scratch folder that a sandbox could swap for a link is never mounted, and must not be searched.
+        has_scratch = plan.access != "rw" and not any(map(plan.scratch.is_relative_to, plan.writable))
         return Workplace(
             executor=ContainerExecutor(self._get_pool(), current_plan),
             workdir=plan.workdir,
             sandboxed=True,
             workspace_access=plan.access,
-            scratch=None if plan.access == "rw" else plan.scratch,
+            scratch=plan.scratch if has_scratch else None,
             household=HOUSEHOLD_MOUNT,
             note=_note(plan),
         )

@@ -7,15 +7,13 @@ container sees. The scripts need nothing that BusyBox or Debian's slim image lac
 import contextlib
 import errno
 import os
-import posixpath
 from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import AbstractAsyncContextManager
-from datetime import datetime
 from pathlib import Path
 
 import trio
 
-from clawtrio.ports import FileStatus, Process
+from clawtrio.ports import Process
 from clawtrio.sandbox.container import NotRunning, in_shell
 from clawtrio.sandbox.pool import Pool
 from clawtrio.sandbox.settings import SHARED_MOUNT, Plan
@@ -51,9 +49,6 @@ sync "$scratch"
 mv -f "$scratch" "$target"
 """
 _REMOVE = '[ -d "$1" ] && [ ! -L "$1" ] && { echo "Is a directory"; exit 1; }; exec rm "$1"'
-# A name may hold a line break, but not two slashes.
-_LIST = """exec find "$1" -type f -exec stat -c '%s %y %n//' {} + 2>/dev/null"""
-_RECORD_END = b"//\n"
 
 _ERRORS = {os.strerror(number): number for number in errno.errorcode} | {
     "not a regular file": errno.EINVAL,
@@ -76,17 +71,6 @@ class ContainerExecutor:
 
     async def remove(self, path: str) -> None:
         await self._file_script(_REMOVE, path)
-
-    async def files_under(self, path: str, limit: int) -> list[FileStatus]:
-        found: list[FileStatus] = []
-        rest = b""
-        async with self._script(_LIST, "/" + posixpath.normpath(path).lstrip("/")) as process:
-            while (
-                len(found) < limit and len(rest) < _MESSAGE_BYTES and (data := await process.receive_some())
-            ):
-                *records, rest = (rest + data).split(_RECORD_END)
-                found += map(_status, records)
-        return found[:limit]
 
     def spawn(
         self, command: str, *, cwd: str, env: Mapping[str, str], pty: bool = False
@@ -155,13 +139,3 @@ def _failure(said: str, status: int, path: str) -> OSError:
     if number := _ERRORS.get(reason):
         return OSError(number, reason, path)
     return OSError(errno.EIO, said[-500:] or f"it failed in the sandbox with status {status}", path)
-
-
-def _status(record: bytes) -> FileStatus:
-    try:
-        size, day, time, zone, path = record.decode(errors="replace").split(" ", 4)
-        whole, _, fraction = time.partition(".")
-        seconds = int(datetime.fromisoformat(f"{day}T{whole}{zone}").timestamp())
-        return FileStatus(path, int(size), seconds * 10**9 + int(fraction.ljust(9, "0")))
-    except ValueError:
-        raise OSError(errno.EIO, "the sandbox's `stat` prints what is not understood") from None

@@ -42,9 +42,7 @@ async def test_file_tools_and_exec_see_one_tree(engine, tmp_path, monkeypatch, i
         assert await executor.read(odd, 3_000_000) == content
         assert await executor.read(odd, 10, 1_500_000) == content[1_500_000:1_500_010]
         (on_host,) = (turn.workspace / "new").iterdir()
-        (listed,) = await executor.files_under("/workspace/new", 10)
-        assert (listed.path, listed.size) == (odd, len(content))
-        assert listed.modified_ns // 10**9 == on_host.stat().st_mtime_ns // 10**9
+        assert on_host.read_bytes() == content
         await executor.remove(odd)
         assert not on_host.exists()
 

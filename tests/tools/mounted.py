@@ -2,8 +2,6 @@
 
 from pathlib import Path
 
-import msgspec
-
 from clawtrio.tools.host import HostExecutor
 
 
@@ -23,12 +21,6 @@ class Mounted:
     async def read(self, path, max_bytes, offset=0):
         self.reads.append(path)
         return await HostExecutor().read(self._on_host(path), max_bytes, offset)
-
-    async def files_under(self, path, limit):
-        found = await HostExecutor().files_under(self._on_host(path), limit)
-        return [
-            msgspec.structs.replace(f, path=f.path.replace(str(self.folder), "/workspace")) for f in found
-        ]
 
     async def share(self, host_path):
         self.shared.append(host_path)

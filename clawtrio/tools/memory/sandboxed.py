@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from trio.to_thread import run_sync
 
 from clawtrio.person import Seat
-from clawtrio.ports import FileStatus, Process, Workplace
+from clawtrio.ports import Process, Workplace
 from clawtrio.tools.memory.notes import Notes, shared_notes
 
 _NOTE = (
@@ -55,9 +55,6 @@ class _NotesExecutor:
         if self._shared and self._shared.name_of(path):
             raise OSError(errno.EROFS, 'Changing the household\'s notes needs workspaceAccess "rw"', path)
         return self._own.name_of(path)
-
-    async def files_under(self, path: str, limit: int) -> list[FileStatus]:
-        return await self._container.files_under(path, limit)
 
     def spawn(
         self, command: str, *, cwd: str, env: Mapping[str, str], pty: bool = False
