@@ -21,6 +21,7 @@ from clawtrio.net.http import HttpClient
 from clawtrio.providers import local_models
 from clawtrio.providers.notices import announce
 from clawtrio.runtime.inbound.accounts import Accounts
+from clawtrio.runtime.inbound.welcome import welcome_newcomers
 from clawtrio.runtime.queue.events import Events
 from clawtrio.runtime.queue.housekeeping import run_housekeeping
 from clawtrio.runtime.queue.lanes import Lanes
@@ -124,7 +125,10 @@ def start_agents(
     parts = TurnParts(
         queue, core.events, core.workers, preparer, core.downloader, core.transcripts, slow_turns
     )
-    commands = Commands(core.snapshots, queue, preparer, core.transcripts, services.approvals)
+    reloader = gateway.reloader if gateway else Reloader(core.snapshots, core.reconfigure)
+    commands = Commands(
+        core.snapshots, queue, preparer, core.transcripts, services.approvals, reloader.apply_edit
+    )
     nursery.start_soon(services.run)
     nursery.start_soon(slow_turns.run)
     nursery.start_soon(core.lanes.run, Dispatcher(core.snapshots, parts, commands).run_next)
@@ -200,6 +204,8 @@ async def serve(config: Config, options: ListenOptions | None = None) -> None:
             await core.queue.recover()
             if has_channels:
                 await reconcile_accounts()
+                welcome = partial(welcome_newcomers, core.snapshots, core.queue)
+                nursery.start_soon(supervise, "Welcoming newcomers", welcome)
             housekeeping = partial(run_housekeeping, core.queue, config.paths.state_dir)
             nursery.start_soon(supervise, "Housekeeping", housekeeping)
             nursery.start_soon(supervise, "Reloading", reloader.run)

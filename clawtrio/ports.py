@@ -29,6 +29,12 @@ class Ingress(Protocol):
     def connected(self) -> None:
         """Say that the connection works, for `status`."""
 
+    async def moved(self, old_id: str, new_id: str) -> None:
+        """Say that a group has a new id, before any message under it is accepted. It returns once stored."""
+
+    def named_groups(self) -> frozenset[str]:
+        """The groups that the config names, each by its latest known id."""
+
 
 class SendFailed(Exception):
     """The message did not arrive, or may not have; it will be tried again."""

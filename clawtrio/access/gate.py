@@ -9,11 +9,14 @@ from functools import cache, partial
 
 import msgspec
 
+from clawtrio.access.bound_groups import BoundGroups
 from clawtrio.access.senders import Senders
 from clawtrio.config import Config
 from clawtrio.config.channel_type import channel_type
 from clawtrio.config.people import listed_ids
-from clawtrio.config.rooms import Listing, RoomRules, Unlisted
+from clawtrio.config.pins import NameTaken, Pins
+from clawtrio.config.rooms import Listing, Named, RoomRules, Unlisted
+from clawtrio.config.schema.channels import DirectMessages
 from clawtrio.config.schema.tools import ToolLists
 from clawtrio.messages import Inbound, Sender
 
@@ -94,7 +97,13 @@ class Gate:
             self._group_allowed = self._senders(access.group_allow_from)
             self._group_setting = "groupAllowFrom"
         group_dms = access.dm.group_channels if access.dm else ()
-        self._group_dms = Listing([(key, True) for key in group_dms], access.rooms.slug)
+        self._group_dms = Listing([(key, True) for key in group_dms], access.rooms.slug, "dm.groupChannels")
+        self._bound = BoundGroups(config, channel, account_id)
+        listed = access.rooms.listed()
+        self._listed_rooms = {peer_id.strip() for peer_ids in listed.values() for peer_id in peer_ids}
+        self._has_group_rules = bool(
+            account.group_policy or access.group_allow_from is not None or self._listed_rooms or any(listed)
+        )
 
         self._dm_list_setting = "dm.allowFrom" if access.dm else "allowFrom"
         self._dm_policy_setting = "dm.policy" if access.dm else "dmPolicy"
@@ -112,17 +121,43 @@ class Gate:
             and value == getattr(account, field.name)
         }
 
-    def screen(self, message: Inbound, paired: Container[str]) -> Admit | Pair | Drop:
+    def screen(
+        self, message: Inbound, paired: Container[str], pins: Pins | None = None
+    ) -> Admit | Pair | Drop:
         """`paired` holds the canonical ids that the owner has approved for this account."""
-        sender_id = self._type.canonical_id(message.sender.id)
+        sender_id, pins = self._type.canonical_id(message.sender.id), pins or Pins({})
         if message.peer_kind == "dm":
-            return self._screen_direct(message.sender, sender_id, sender_id in paired)
-        rules = self._locate(message)
+            return self._screen_direct(message.sender, sender_id, sender_id in paired, pins)
+        binding = self._admitting_binding(message)
+        try:
+            rules = self._locate(message, binding is not None, pins)
+        except NameTaken as taken:
+            return self._drop(str(taken), taken.setting)
         if isinstance(rules, Drop):
             return rules
-        return self._screen_in_room(rules, message.sender, sender_id, sender_id in paired)
+        return self._screen_in_room(rules, binding, message.sender, sender_id, sender_id in paired, pins)
 
-    def _screen_direct(self, sender: Sender, sender_id: str, is_paired: bool) -> Admit | Pair | Drop:
+    def names(self, message: Inbound) -> bool:
+        """Whether the message's group has an entry under this id, or a binding that admits it."""
+        group_id = message.parent_peer_id or message.peer_id
+        return group_id in self._listed_rooms or self._admitting_binding(message) is not None
+
+    def _admitting_binding(self, message: Inbound) -> str | None:
+        """A binding admits the group that it names only where no setting says which groups are admitted."""
+        if dm := self._as_group_dm(message):
+            is_set = dm.group_enabled is not None or bool(dm.group_channels) or not dm.enabled
+            is_set = is_set or self._account.group_policy == "disabled"
+        else:
+            is_set = self._has_group_rules
+        return None if is_set else self._bound.binding_for(message)
+
+    def _as_group_dm(self, message: Inbound) -> DirectMessages | None:
+        """The `dm` section, if that decides on this group."""
+        return self._access.dm if message.peer_kind == "group" and message.guild_id is None else None
+
+    def _screen_direct(
+        self, sender: Sender, sender_id: str, is_paired: bool, pins: Pins
+    ) -> Admit | Pair | Drop:
         if drop := self._unwanted_bot(sender, None):
             return drop
         policy, dm = self._account.dm_policy, self._access.dm
@@ -130,7 +165,7 @@ class Gate:
             off_by = "dm.enabled" if dm and not dm.enabled else self._dm_policy_setting
             return self._drop("direct messages are switched off", off_by)
 
-        if policy != "open" and self._allowed.include(sender_id, sender):
+        if self._allowed.include(sender_id, sender, pins) and policy != "open":
             reason, setting = "the sender is listed", self._setting(self._dm_list_setting)
         elif sender_id in self._people:
             reason, setting = "the sender is one of the household", "people"
@@ -139,34 +174,52 @@ class Gate:
         elif policy == "open":
             reason, setting = "anyone may write", self._setting(self._dm_policy_setting)
         elif policy == "pairing" and self._may_get_a_code(sender, sender_id):
-            reason = "the sender is not paired; `clawtrio pairing list` shows who waits"
+            reason = "the sender is not paired" + _name_note(self._allowed, sender, sender_id, pins)
             return Pair(self._drop(reason, self._dm_list_setting))
         else:
-            return self._not_listed(sender_id, self._dm_list_setting)
+            return self._not_listed(self._allowed, sender, sender_id, pins, self._dm_list_setting)
         return Admit(reason=reason, setting=setting, authorised=True)
 
     def _screen_in_room(
-        self, rules: RoomRules, sender: Sender, sender_id: str, is_paired: bool
+        self,
+        rules: RoomRules,
+        binding: str | None,
+        sender: Sender,
+        sender_id: str,
+        is_paired: bool,
+        pins: Pins,
     ) -> Admit | Drop:
         if drop := self._unwanted_bot(sender, rules.allow_bots):
             return drop
         senders = self._group_allowed if rules.senders is None else self._senders(rules.senders)
-        in_list = senders.include(sender_id, sender)
-        listed = in_list or sender.is_account_owner or (is_paired and self._access.pairing_opens_groups)
-        by_policy = self._access.group_policy_restricts_senders and self._account.group_policy == "allowlist"
+        in_list = senders.include(sender_id, sender, pins)
+        uses_allow_from = rules.senders is None and self._access.group_allow_from is None
+        in_people = uses_allow_from and sender_id in self._people
+        listed = (
+            in_list
+            or in_people
+            or sender.is_account_owner
+            or (is_paired and self._access.pairing_opens_groups)
+        )
+        by_policy = self._access.group_policy_restricts_senders and self._account.group_policy != "open"
         list_setting = rules.senders_setting or self._group_setting
 
-        if rules.senders is None and not by_policy:
+        setting: str | None
+        if binding and not (listed and by_policy):
+            reason, setting = "a binding names this chat, so anyone in it may write", binding
+        elif rules.senders is None and not by_policy:
             reason, setting = "anyone in this chat may write", self._setting("groupPolicy")
         elif not listed:
-            return self._not_listed(sender_id, list_setting)
+            return self._not_listed(senders, sender, sender_id, pins, list_setting)
         elif rules.senders is not None:
             reason, setting = "the sender is listed for this chat", self._setting(list_setting)
         elif in_list:
             reason, setting = "the sender is listed", self._setting(list_setting)
+        elif in_people:
+            reason, setting = "the sender is one of the household", "people"
         else:
             reason, setting = _known_as(sender), None
-        known = is_paired or sender_id in self._people or self._allowed.include(sender_id, sender)
+        known = self._allowed.include(sender_id, sender, pins) or is_paired or sender_id in self._people
         return Admit(
             reason=reason,
             setting=setting,
@@ -181,16 +234,18 @@ class Gate:
             skills=rules.skills,
         )
 
-    def _locate(self, message: Inbound) -> RoomRules | Drop:
-        if (dm := self._access.dm) and message.peer_kind == "group" and message.guild_id is None:
-            if not dm.group_enabled:
+    def _locate(self, message: Inbound, is_bound: bool, pins: Pins) -> RoomRules | Drop:
+        if dm := self._as_group_dm(message):
+            if not (dm.group_enabled or is_bound):
                 return self._drop("group direct messages are switched off", "dm.groupEnabled")
-            if self._group_dms and not self._group_dms.find(message.peer_id, name=message.chat_title):
+            scope = f"{message.address.channel}:{message.address.account_id}"
+            group = Named("group", message.peer_id, message.chat_title, scope)
+            if self._group_dms and not self._group_dms.find_named(group, pins):
                 return self._drop(f"the group {message.peer_id} is not listed", "dm.groupChannels")
             return RoomRules(require_mention=False)
         if self._account.group_policy == "disabled":
             return self._drop("group messages are switched off", "groupPolicy")
-        rules = self._access.rooms.locate(message)
+        rules = self._access.rooms.defaults if is_bound else self._access.rooms.locate(message, pins)
         if isinstance(rules, Unlisted):
             return self._drop(f"{rules.what} is not listed", rules.setting)
         return self._drop("this chat is switched off", rules.off_by) if rules.off_by else rules
@@ -210,10 +265,9 @@ class Gate:
             else self._drop("the sender is a bot", "allowBots")
         )
 
-    def _not_listed(self, sender_id: str, setting: str) -> Drop:
-        return self._drop(
-            self._type.unidentified(sender_id) or f"the sender {sender_id} is not listed", setting
-        )
+    def _not_listed(self, senders: Senders, sender: Sender, sender_id: str, pins: Pins, setting: str) -> Drop:
+        reason = f"the sender {sender_id} is not listed" + _name_note(senders, sender, sender_id, pins)
+        return self._drop(self._type.unidentified(sender_id) or reason, setting)
 
     def _drop(self, reason: str, setting: str) -> Drop:
         return Drop(reason, self._setting(setting))
@@ -222,6 +276,13 @@ class Gate:
         """The full config path of a setting that is named below the account."""
         path = self._path if setting.partition(".")[0] in self._inherited else self._own_path
         return f"{path}.{setting}"
+
+
+def _name_note(senders: Senders, sender: Sender, sender_id: str, pins: Pins) -> str:
+    """For a sender who is not in the list although their user name is."""
+    if not (first := senders.pin(sender_id, sender, pins)):
+        return ""
+    return f" (their user name stands for {first}, who had it first; to admit them too, list {sender_id})"
 
 
 def _known_as(sender: Sender) -> str:

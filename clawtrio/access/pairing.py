@@ -2,7 +2,8 @@
 
 Clawdbot kept one pair of files for a whole channel. Its approved senders count for every account, and its
 waiting requests can be approved for one. Approval adds the sender before it removes the request, so a
-crash between the two leaves a request that merely expires.
+crash between the two leaves a request that merely expires. It also adds the sender to `Newcomers`, from
+which the gateway tells them.
 """
 
 import contextlib
@@ -11,11 +12,12 @@ import secrets
 from collections.abc import Sequence, Set
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 from urllib.parse import quote
 
 import msgspec
 
+from clawtrio.access.newcomers import Newcomer, Newcomers
 from clawtrio.access.store import ListFile
 from clawtrio.clock import iso
 from clawtrio.config.channel_type import channel_type
@@ -29,7 +31,11 @@ CODE_ALPHABET = "ABCDEFGHJKLMNPQRSTUVWXYZ23456789"
 CODE_LENGTH = 8
 CODE_LIFETIME_MS = 60 * 60 * 1000
 MAX_WAITING = 3
+REJECTION_MS = 7 * 24 * 60 * 60 * 1000
+MAX_REJECTED = 200
 _MAX_NAME_LENGTH = 100
+
+NoCode = Literal["waiting", "rejected", "full", "unstored"]
 
 
 class PairingRequest(msgspec.Struct, frozen=True, rename="camel"):
@@ -54,6 +60,8 @@ class Pairing:
         own = f"{shared}-{quote(account_id, safe='')}"
         self._approved = ListFile(credentials_dir / f"{own}-allowFrom.json", "allowFrom")
         self._waiting = ListFile(credentials_dir / f"{own}-pairing.json", "requests")
+        self._rejected = ListFile(credentials_dir / f"{own}-rejected.json", "requests")
+        self._newcomers = Newcomers(credentials_dir)
         self._shared_approved = ListFile(credentials_dir / f"{shared}-allowFrom.json", "allowFrom")
         self._shared_waiting = ListFile(credentials_dir / f"{shared}-pairing.json", "requests")
         self._lock = credentials_dir / f".{shared}-pairing.lock"
@@ -70,13 +78,23 @@ class Pairing:
         return ids
 
     def request(self, sender: Sender, now_ms: int) -> str | None:
-        """A new code; or None if this sender has one, too many wait, or it could not be stored."""
+        """A new code. If there is none, `why_no_code` says why."""
         try:
             with locked(self._lock):
                 return self._add_request(sender, now_ms)
         except OSError as error:
             log.warning("A %s pairing request could not be stored: %s", self.channel, error)
             return None
+
+    def why_no_code(self, sender: Sender, now_ms: int) -> NoCode:
+        """It is "unstored" where nothing stands against a code."""
+        sender_id, waiting = self._id(sender.id), self._live(self._waiting, now_ms)
+        if any(self._id(entry["id"]) == sender_id for entry in waiting):
+            return "waiting"
+        rejected = self._live(self._rejected, now_ms, REJECTION_MS)
+        if any(self._id(entry["id"]) == sender_id for entry in rejected):
+            return "rejected"
+        return "full" if len(waiting) >= MAX_WAITING else "unstored"
 
     def requests(self, now_ms: int) -> list[PairingRequest]:
         return [
@@ -101,12 +119,23 @@ class Pairing:
             approved = self._approved.read()
             if found.id not in map(self._id, approved):
                 self._approved.write([*approved, found.id])
-            for file in (self._waiting, self._shared_waiting):
-                waiting = self._live(file, now_ms)
-                others = [entry for entry in waiting if self._id(entry["id"]) != found.id]
-                if others != waiting:
-                    file.write(others)
+            self._newcomers.add(Newcomer(self.channel, self.account_id, found.id, found.code))
+            self._end_requests(found.id, now_ms)
         return msgspec.structs.replace(found, account_id=self.account_id)
+
+    def reject(self, request: PairingRequest, now_ms: int) -> None:
+        """End the request. For a while, its sender gets no new code."""
+        with locked(self._lock):
+            entry = {"id": request.id, "code": request.code, "createdAt": iso(now_ms)}
+            self._rejected.write([*self._live(self._rejected, now_ms, REJECTION_MS), entry][-MAX_REJECTED:])
+            self._end_requests(request.id, now_ms)
+
+    def _end_requests(self, sender_id: str, now_ms: int) -> None:
+        for file in (self._waiting, self._shared_waiting):
+            waiting = self._live(file, now_ms)
+            others = [entry for entry in waiting if self._id(entry["id"]) != sender_id]
+            if others != waiting:
+                file.write(others)
 
     def revoke(self, sender_id: str) -> bool:
         """Whether they were paired. An approval made in Clawdbot ends for every account."""
@@ -122,10 +151,9 @@ class Pairing:
         return revoked
 
     def _add_request(self, sender: Sender, now_ms: int) -> str | None:
-        sender_id = self._id(sender.id)
-        waiting = self._live(self._waiting, now_ms)
-        if len(waiting) >= MAX_WAITING or any(self._id(entry["id"]) == sender_id for entry in waiting):
+        if self.why_no_code(sender, now_ms) != "unstored":
             return None
+        sender_id, waiting = self._id(sender.id), self._live(self._waiting, now_ms)
         code = "".join(secrets.choice(CODE_ALPHABET) for _ in range(CODE_LENGTH))
         names = {"name": sender.name, "username": sender.username}
         meta = {key: value[:_MAX_NAME_LENGTH] for key, value in names.items() if value}
@@ -134,8 +162,12 @@ class Pairing:
         self._waiting.write([*waiting, entry])
         return code
 
-    def _live(self, file: ListFile, now_ms: int) -> list[dict[str, Any]]:
-        return [entry for entry in file.read() if _is_live(entry, now_ms) and self._id(entry.get("id"))]
+    def _live(self, file: ListFile, now_ms: int, lifetime_ms: int = CODE_LIFETIME_MS) -> list[dict[str, Any]]:
+        return [
+            entry
+            for entry in file.read()
+            if _is_live(entry, now_ms, lifetime_ms) and self._id(entry.get("id"))
+        ]
 
     def _id(self, value: object) -> str:
         return channel_type(self.channel).canonical_id(value) if isinstance(value, str | int) else ""
@@ -193,10 +225,10 @@ def _meta(entry: dict[str, Any]) -> dict[str, str]:
     return {key: str(value) for key, value in meta.items()} if isinstance(meta, dict) else {}
 
 
-def _is_live(entry: Any, now_ms: int) -> bool:
+def _is_live(entry: Any, now_ms: int, lifetime_ms: int) -> bool:
     with contextlib.suppress(TypeError, KeyError, ValueError):
         created = datetime.fromisoformat(entry["createdAt"])
         age_ms = now_ms - created.replace(tzinfo=created.tzinfo or UTC).timestamp() * 1000
         # A clock that was wrong and has been set back must not leave a code that never expires.
-        return isinstance(entry["code"], str) and abs(age_ms) < CODE_LIFETIME_MS
+        return isinstance(entry["code"], str) and abs(age_ms) < lifetime_ms
     return False

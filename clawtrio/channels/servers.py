@@ -6,7 +6,8 @@ from typing import TypeVar
 from msgspec.structs import replace
 
 from clawtrio.config.channel_type import ChannelType
-from clawtrio.config.rooms import Listing, RoomRules, Unlisted
+from clawtrio.config.pins import Pins
+from clawtrio.config.rooms import Listing, Named, RoomRules, Unlisted
 from clawtrio.config.schema.channels import Account, DirectMessages, Ids, Room
 from clawtrio.messages import Address, Inbound
 
@@ -44,9 +45,11 @@ def implied_settings(account: A, dm: DirectMessages, allow_bots: bool, written: 
     return replace(account, stream_mode="off") if allow_bots and "streamMode" not in written else account
 
 
-def find_channel(channels: Listing[RoomRules], message: Inbound) -> RoomRules | None:
+def find_channel(channels: Listing[RoomRules], message: Inbound, pins: Pins) -> RoomRules | None:
     """A thread takes its channel's entry. Its `chat_title` is that channel's name."""
-    return channels.find(message.peer_id, message.parent_peer_id, name=message.chat_title)
+    scope = f"{message.address.channel}:{message.guild_id or message.address.account_id}"
+    room = Named("channel", message.parent_peer_id or message.peer_id, message.chat_title, scope)
+    return channels.find_named(room, pins, message.peer_id)
 
 
 def unlisted_channel(message: Inbound, setting: str) -> Unlisted:

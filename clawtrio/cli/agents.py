@@ -65,7 +65,8 @@ def _list(args: argparse.Namespace) -> None:
     config = load()
     bound: dict[str, list[Rule]] = {agent_id: [] for agent_id in agent_ids(config)}
     for rule in rules_of(config):
-        bound[rule.agent_id].append(rule)
+        if not rule.missing_agent:
+            bound[rule.agent_id].append(rule)
     agents = [_summarise(config, agent_id, rules, args.bindings) for agent_id, rules in bound.items()]
     if args.json:
         print_json(agents)

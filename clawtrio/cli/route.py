@@ -33,7 +33,7 @@ def run(args: argparse.Namespace) -> None:
     kind, peer_id = args.peer or (None, None)
     places = (args.guild, args.team, args.parent)
     query = Query(args.channel, args.account or "", kind, peer_id, *places, tuple(args.role), args.thread)
-    route = explain(config, query, Roster(config).household.session_key)
+    route = explain(config, query, Roster(config).household)
     if args.json:
         print_json(route)
         return
@@ -41,8 +41,8 @@ def run(args: argparse.Namespace) -> None:
     print_table(
         (),
         [
-            ("Agent:", route.agent_id),
-            ("Session:", route.session_key),
+            ("Agent:", "none" if route.parked else route.agent_id),
+            ("Parked:", route.parked) if route.parked else ("Session:", route.session_key),
             ("Matched by:", f"{route.matched_by} ({winner})"),
         ],
     )

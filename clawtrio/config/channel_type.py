@@ -210,6 +210,8 @@ class ChannelType(Generic[A]):
     has_broadcast = False
     # Whether an account can see one message id twice in a chat, as when its bot is replaced.
     reuses_message_ids = False
+    # Whether the service can give a group a new id, which its adapter reports with `Ingress.moved`.
+    moves_groups = False
     # Whether `allowFrom` also serves as `tools.elevated.allowFrom.<name>`, where that is unset.
     allow_from_elevates = False
 

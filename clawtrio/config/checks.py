@@ -53,8 +53,9 @@ def _check_bindings(config: Config) -> Iterator[str]:
         if normalise_agent_id(binding.agent_id) not in known_agents:
             yield (
                 f'bindings[{index}] names the agent "{binding.agent_id}", which is not in agents.list, so '
-                f'"{default_agent_id(config)}" answers instead.'
-                + (_suggest(binding.agent_id, known_agents) or " Add the agent, or remove the binding.")
+                "its messages are parked."
+                + (_suggest(binding.agent_id, known_agents) or " Add the agent, or change the binding.")
+                + " 'clawtrio queue retry --all' then delivers them."
             )
         if reason := _why_never_matches(config, binding.match):
             yield f"bindings[{index}] can never match: {reason}"

@@ -6,10 +6,11 @@ decides by the same steps on all of them. Settings are named here by their path 
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from typing import Generic, TypeVar
+from typing import Generic, NamedTuple, TypeVar
 
 import msgspec
 
+from clawtrio.config.pins import NameTaken, Pins
 from clawtrio.config.schema.channels import Ids, Room
 from clawtrio.config.schema.tools import ToolLists
 from clawtrio.messages import Inbound
@@ -62,6 +63,17 @@ class Unlisted(msgspec.Struct, frozen=True):
     setting: str
 
 
+class Named(NamedTuple):
+    """A room as a `Listing` looks it up by name."""
+
+    # "server", "channel" or "group".
+    noun: str
+    id: str
+    name: str | None
+    # The rooms among which a name stands for one, as the start of its pin's key.
+    scope: str
+
+
 class Listing(Generic[T]):
     """Entries keyed by id, by `*` and, if `slug` is given, by name.
 
@@ -69,7 +81,10 @@ class Listing(Generic[T]):
     so that no chat gets in by renaming itself to another's id.
     """
 
-    def __init__(self, entries: Iterable[tuple[str, T]], slug: Callable[[str], str] | None = None) -> None:
+    def __init__(
+        self, entries: Iterable[tuple[str, T]], slug: Callable[[str], str] | None = None, setting: str = ""
+    ) -> None:
+        self._setting = setting
         keyed = [(key.strip(), entry) for key, entry in entries]
         self._slug = slug
         self._by_id = {key.lower(): entry for key, entry in keyed}
@@ -81,11 +96,29 @@ class Listing(Generic[T]):
     def __bool__(self) -> bool:
         return bool(self._by_id)
 
-    def find(self, *ids: str | None, name: str | None = None) -> T | None:
-        for each in ids:
-            if each and each.lower() in self._by_id:
-                return self._by_id[each.lower()]
-        return self._by_name.get(self._slug(name) if self._slug and name else "", self._by_id.get("*"))
+    def find(self, *ids: str | None) -> T | None:
+        """The entry of the first of these ids that has one, or else that of `*`."""
+        return self._by_id.get(self._listed_id(*ids) or "*")
+
+    def find_named(self, room: Named, pins: Pins, inner_id: str | None = None) -> T | None:
+        """By the id of a thread in the room, by the room's, by name or by `*`. Raises NameTaken."""
+        if listed_id := self._listed_id(inner_id, room.id):
+            return self._by_id[listed_id]
+        keys = {name: f"{room.scope}:{room.noun}:{name}" for name in self._by_name}
+        if renamed := next((name for name, key in keys.items() if pins.get(key) == room.id), None):
+            return self._by_name[renamed]
+        if (name := self._slug(room.name) if self._slug and room.name else "") not in keys:
+            return self._by_id.get("*")
+        if (first := pins.claim(keys[name], room.id)) != room.id:
+            raise NameTaken(
+                f'the name "{name}" stands for the {room.noun} {first}, which had it first. '
+                f"To admit the {room.noun} {room.id} too, list it by that id",
+                self._setting,
+            )
+        return self._by_name[name]
+
+    def _listed_id(self, *ids: str | None) -> str | None:
+        return next((each.lower() for each in ids if each and each.lower() in self._by_id), None)
 
 
 class Rooms:
@@ -94,8 +127,11 @@ class Rooms:
     # The setting to suggest for a room that has no entry. It is a wildcard's, because listing one room
     # would shut out all the others.
     default_mention_setting = "requireMention"
+    # The rules of a room that is admitted without an entry.
+    defaults = RoomRules()
 
-    def locate(self, message: Inbound) -> RoomRules | Unlisted:
+    def locate(self, message: Inbound, pins: Pins) -> RoomRules | Unlisted:
+        """Raises NameTaken."""
         return Unlisted(f"the group {message.peer_id}", "groupPolicy")
 
     def listed(self) -> Mapping[str | None, Iterable[str]]:
@@ -121,7 +157,7 @@ class Groups(Rooms):
         self._rules = {name: rules.over(inherited) for name, rules in groups.items()}
         self._names = Listing((name, name) for name in groups)
 
-    def locate(self, message: Inbound) -> RoomRules | Unlisted:
+    def locate(self, message: Inbound, pins: Pins) -> RoomRules | Unlisted:
         group_id, _, topic = message.peer_id.partition(":topic:")
         if (name := self._names.find(message.parent_peer_id or group_id)) is not None:
             return self.rules_of(name, topic)

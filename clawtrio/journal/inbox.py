@@ -95,6 +95,13 @@ def parked(db: Connection, limit: int) -> list[Row]:
     return _rows(db, "WHERE state = 'parked' ORDER BY seq LIMIT ?", limit)
 
 
+def first_parked_for(db: Connection, reason: str) -> str | None:
+    """The id of the oldest work that is parked for this reason."""
+    query = "SELECT id FROM inbox WHERE state = 'parked' AND error = ? ORDER BY seq LIMIT 1"
+    found = db.execute(query, (reason,)).fetchone()
+    return found[0] if found else None
+
+
 def count(db: Connection, session_key: str, state: str) -> int:
     query = "SELECT count(*) FROM inbox WHERE session_key = ? AND state = ?"
     return int(db.execute(query, (session_key, state)).fetchone()[0])
@@ -175,6 +182,15 @@ def unpark(db: Connection, work_id: str) -> Work | None:
         (row.work.handling, work_id),
     )
     return row.work
+
+
+def rewrite(db: Connection, work: Work) -> None:
+    db.execute("UPDATE inbox SET work = ? WHERE id = ?", (jsonio.encode(work), work.id))
+
+
+def take_back(db: Connection, work_id: str) -> None:
+    """Remove work without finishing it, so that its id can be accepted again."""
+    db.execute("DELETE FROM inbox WHERE id = ?", (work_id,))
 
 
 def keep_newest(db: Connection, session_key: str, state: str, limit: int, notes: str | None = None) -> None:

@@ -67,14 +67,21 @@ def overview(db: Connection) -> Overview:
 def retry(db: Connection, ids: Sequence[str] | None, now_ms: int) -> Released:
     """Queue these again; with None, all that `overview` lists."""
     messages, replies = _find(db, ids)
-    for row in messages.values():
-        inbox.unpark(db, row.work.id)
-        trace.add(db, now_ms, [row.work.id], "queued", "again, by the owner")
+    queued = []
+    for work in (row.work for row in messages.values()):
+        if work.unrouted and work.message:
+            inbox.take_back(db, work.id)
+            transcriptions.add(db, work.message.address, work)
+            trace.add(db, now_ms, [work.id], "retried", "by the owner, to be screened and routed anew")
+        else:
+            inbox.unpark(db, work.id)
+            trace.add(db, now_ms, [work.id], "queued", "again, by the owner")
+            queued.append(work)
     for reply in replies.values():
         outbox.unpark(db, reply.seq)
         trace.add(db, now_ms, reply.delivery.answers, "retried", "by the owner")
     chats = [reply.delivery.message.address for reply in replies.values()]
-    return Released([*messages, *replies], [row.work for row in messages.values()], chats)
+    return Released([*messages, *replies], queued, chats)
 
 
 def drop(db: Connection, ids: Sequence[str] | None, now_ms: int) -> Released:

@@ -75,6 +75,8 @@ class Work(Record, frozen=True):
     # Queued by the transaction that finishes this work: a report, which gains the outcome's text,
     # or the same chat message for the next agent of a broadcast.
     then: "Work | None" = None
+    # A chat message that was parked before it reached an agent. A retry screens and routes it anew.
+    unrouted: bool = False
 
 
 class Pin(Record, frozen=True):

@@ -7,10 +7,11 @@ from typing import NamedTuple
 from clawtrio.config import Config, agent_ids, normalise_agent_id
 from clawtrio.config.channel_type import channel_type, channel_types
 from clawtrio.messages import Address
+from clawtrio.people.moves import Moves, named_groups
 from clawtrio.people.persons import Lists, Paired, names_an_owner, people_of
 from clawtrio.people.records import GuessedOwner, Records
 from clawtrio.person import OWNER, WEBHOOKS, Person, Role, group_home
-from clawtrio.routing import Router, build_router, rules_of
+from clawtrio.routing import Route, Router, Rule, build_router, rules_of
 from clawtrio.session_key import SessionKey
 from clawtrio.sessions.entry import SessionEntry
 
@@ -33,11 +34,13 @@ class Household:
         self.paired = paired
         self.records = records
         self.problem = problem
+        self.moves = Moves(records.moved)
         self._router = router
         self._lists = Lists(config, paired, records)
         self.people = tuple(people_of(config, self._lists, records))
         self._by_id = {each: person for person in self.people for each in person.ids}
         self._holders: dict[str, str | None] = {}
+        self._named_groups: dict[str, frozenset[str]] = {}
 
     # People
 
@@ -72,7 +75,18 @@ class Household:
         return person.home if (person := self.person(who)) else who
 
     def direct_chats(self, person: Person) -> list[DirectChat]:
-        """The running accounts that admit the person, those that have heard from them first."""
+        """The person's `addresses` that reach an agent. One that is bound to a missing agent reaches none."""
+        chats = []
+        for to in self.addresses(person):
+            route = self._router.resolve(
+                to.channel, to.account_id, "dm", channel_type(to.channel).dm_person(to)
+            )
+            if not self.missing_agent(route):
+                chats.append(DirectChat(to, route.agent_id))
+        return chats
+
+    def addresses(self, person: Person) -> list[Address]:
+        """On each running account that admits the person, those that have heard from them first."""
         heard = {(each.id, each.account_id) for each in self.records.heard}
         found = []
         for person_id in person.ids:
@@ -81,10 +95,42 @@ class Household:
                 listed = person_id in self._lists.by_account.get((channel, account_id), ())
                 admitted = listed or person_id in self._lists.in_people or account.dm_policy == "open"
                 if admitted and account.dm_policy != "disabled":
-                    agent_id = self._router.resolve(channel, account_id, "dm", own).agent_id
-                    chat = DirectChat(channel_type(channel).dm_address(account_id, own), agent_id)
+                    chat = channel_type(channel).dm_address(account_id, own)
                     found.append(((person_id, account_id) not in heard, not listed, chat))
         return [chat for *_, chat in sorted(found, key=lambda each: each[:2])]
+
+    def may_be_the_owner(self, person_id: str) -> bool:
+        """Whether nothing says whose this id is, and the owner has none on its channel."""
+        person, owner = self._by_id.get(person_id), self.owner
+        if not (person and owner) or len(person.ids) > 1 or person_id in self._lists.in_people:
+            return False
+        return person_id.partition(":")[0] not in (each.partition(":")[0] for each in owner.ids)
+
+    # Chats
+
+    @cached_property
+    def _rules(self) -> list[Rule]:
+        return rules_of(self.config)
+
+    def missing_agent(self, route: Route) -> str | None:
+        """The agent that the route's binding names, if there is no such agent. Its chats then reach none."""
+        return None if route.binding is None else self._rules[route.binding].missing_agent
+
+    def bound_peer(self, channel: str, account_id: str, peer_id: str) -> str:
+        """The id by which the bindings know a chat: its first, unless one names its latest."""
+        first, latest = self.moves.first(channel, peer_id), self.moves.latest(channel, peer_id)
+        if first == latest:
+            return peer_id
+        bound = {r.peer_id for r in self._rules if r.channel == channel and r.account_id in ("*", account_id)}
+        parent = channel_type(channel).parent_peer_id(latest) or latest
+        return latest if latest in bound or (first not in bound and parent in bound) else first
+
+    def named_groups(self, channel: str) -> frozenset[str]:
+        """The groups that the config names, each by its latest id."""
+        if channel not in self._named_groups:
+            named = named_groups(self.config, channel)
+            self._named_groups[channel] = frozenset(self.moves.latest(channel, each) for each in named)
+        return self._named_groups[channel]
 
     # Holders
 
@@ -121,7 +167,7 @@ class Household:
 
     def _bound_to(self, agent_id: str) -> Iterator[str | None]:
         """The home that each binding of the agent names, or None for one that covers more than one chat."""
-        for binding, rule in zip(self.config.bindings, rules_of(self.config), strict=True):
+        for binding, rule in zip(self.config.bindings, self._rules, strict=True):
             if normalise_agent_id(binding.agent_id) != agent_id:
                 continue
             if rule.peer_id in (None, "*"):
@@ -130,14 +176,15 @@ class Household:
                 yield self.home_of(sender_id(rule.channel, rule.peer_id))
             else:
                 parent = channel_type(rule.channel).parent_peer_id(rule.peer_id)
-                home = group_home(rule.channel, parent or rule.peer_id)
+                home = group_home(rule.channel, self.moves.first(rule.channel, parent or rule.peer_id))
                 yield next((person.home for person in self.people if home in person.groups), home)
 
     def _is_public(self, agent_id: str) -> bool:
         """Whether a stranger's direct message would reach the agent."""
         return any(
             (account.dm_policy == "open" or "*" in account.allow_from)
-            and self._router.resolve(channel, account_id, "dm", "0").agent_id == agent_id
+            and (route := self._router.resolve(channel, account_id, "dm", "0")).agent_id == agent_id
+            and not self.missing_agent(route)
             for channel, accounts in self.config.merged_accounts.items()
             for account_id, account in accounts.items()
         )
@@ -155,6 +202,7 @@ class Household:
     ) -> str:
         """The session that a chat really gets, once the router has chosen its agent."""
         router, scope = self._router, self.config.session.dm_scope
+        peer = peer and self.moves.first(channel, peer)
         if kind == "dm" and peer and scope in (None, "per-peer"):
             home = self.home_of(sender_id(channel, peer))
             if scope is None and home != self.holder(agent_id):

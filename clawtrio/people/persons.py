@@ -7,7 +7,9 @@ from typing import get_args
 from clawtrio.config import Account, Config
 from clawtrio.config.channel_type import channel_type, channel_types
 from clawtrio.config.people import parse_group, parse_person_id, split_channel
+from clawtrio.config.pins import user_name_key
 from clawtrio.config.schema.people import PersonEntry
+from clawtrio.people.moves import Moves
 from clawtrio.people.records import GuessedOwner, Records, Source
 from clawtrio.person import Person, Role
 
@@ -26,7 +28,7 @@ class Lists:
         for channel, account_id, account in _accounts(config):
             kind = channel_type(channel)
             entries = map(kind.canonical_id, account.allow_from)
-            pinned = (records.pins.get(f"{channel}:@{each.removeprefix('@')}", each) for each in entries)
+            pinned = (records.pins.get(user_name_key(channel, each), each) for each in entries)
             self._add("allowFrom", channel, account_id, filter(kind.person_id.fullmatch, pinned))
             if phone := records.phones.get(f"{channel}/{account_id}"):
                 source: Source = "personal account" if kind.is_personal(account) else "linked phone"
@@ -106,11 +108,12 @@ def people_of(config: Config, lists: Lists, records: Records) -> list[Person]:
     for each in sorted(known.keys() - taken.keys(), key=lambda each: (order.get(each, len(order)), each)):
         drafts[_unused(called.get(each) or each, drafts)] = ([each], PersonEntry())
 
-    people = []
+    people, moves = [], Moves(records.moved)
     for name, (ids, entry) in drafts.items():
         ids = sorted(dict.fromkeys(ids), key=lambda each: order.get(each, len(order)))
         role: Role = entry.role or ("owner" if any(each in owners for each in ids) else "member")
-        people.append(Person(name, role, tuple(ids), entry.timezone, tuple(map(parse_group, entry.groups))))
+        groups = tuple(moves.first_home(parse_group(text)) for text in entry.groups)
+        people.append(Person(name, role, tuple(ids), entry.timezone, groups))
     ranks = {each: place for place, each in reversed(list(enumerate([*owners, *known])))}
     return sorted(people, key=lambda p: (p.role != "owner", min(ranks.get(i, len(ranks)) for i in p.ids)))
 

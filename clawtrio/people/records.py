@@ -53,6 +53,8 @@ class Records(msgspec.Struct, frozen=True, kw_only=True):
     # The id that a name in an allowlist matched first. A user name's key is `<channel>:@<name>`.
     pins: Mapping[str, str] = {}
     former: tuple[Former, ...] = ()
+    # The first id of each group that has got a new one, by `<channel>:<new id>`.
+    moved: Mapping[str, str] = {}
 
 
 class RecordsFile:

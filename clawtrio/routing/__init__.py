@@ -35,6 +35,8 @@ class Rule(msgspec.Struct, frozen=True):
     guild_id: str | None
     team_id: str | None
     roles: tuple[str, ...]
+    # The agent that the binding names, if there is none such. The gateway then parks its chats' messages.
+    missing_agent: str | None = None
 
     @property
     def tier(self) -> str:
@@ -76,7 +78,7 @@ def build_router(config: Config, unset_scope: DmScope = "main") -> Router:
 
 
 def rules_of(config: Config) -> list[Rule]:
-    """One rule for each of `config.bindings`, naming the agent that would really answer."""
+    """One rule for each of `config.bindings`, with the default agent in place of a missing one."""
     existing = set(agent_ids(config))
     default = default_agent_id(config)
     rules = []
@@ -94,6 +96,7 @@ def rules_of(config: Config) -> list[Rule]:
                 guild_id=trim(match.guild_id) if match.guild_id else None,
                 team_id=trim(match.team_id) if match.team_id else None,
                 roles=tuple(map(trim, match.roles)),
+                missing_agent=None if agent_id in existing else agent_id,
             )
         )
     return rules

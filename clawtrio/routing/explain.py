@@ -1,6 +1,6 @@
 """Where a message would go, which binding decides it, and why the others do not."""
 
-from collections.abc import Callable
+from typing import Protocol
 
 import msgspec
 
@@ -38,31 +38,64 @@ class Explanation(msgspec.Struct, frozen=True, rename="camel"):
     matched_by: str
     binding: int | None
     bindings: list[Verdict]
+    # Why the message would be parked, if it would.
+    parked: str | None = None
 
 
-def explain(config: Config, query: Query, session_key: Callable[..., str]) -> Explanation:
-    """`session_key` is `Household.session_key`, which chooses the session once the agent is known."""
-    query = _completed(query)
-    route = build_router(config).resolve(**msgspec.structs.asdict(query))
+class Chats(Protocol):
+    """What the `Household` adds to the router's answer."""
+
+    def bound_peer(self, channel: str, account_id: str, peer_id: str) -> str: ...
+
+    def session_key(
+        self,
+        agent_id: str,
+        channel: str,
+        account_id: str,
+        kind: str | None,
+        peer: str | None,
+        thread: str | None,
+    ) -> str: ...
+
+
+def no_agent_reason(agent_id: str) -> str:
+    return f"its binding names the agent '{agent_id}', which is not in agents.list"
+
+
+def explain(config: Config, query: Query, chats: Chats) -> Explanation:
+    query, rules = _completed(query, chats), rules_of(config)
+    router = build_router(config)
+    route = router.resolve(**msgspec.structs.asdict(query))
     verdicts = [
         Verdict(
-            index, rule.agent_id, rule.describe(), index == route.binding, _reason(index, rule, query, route)
+            index,
+            rule.missing_agent or rule.agent_id,
+            rule.describe(),
+            index == route.binding,
+            _reason(index, rule, query, route),
         )
-        for index, rule in enumerate(rules_of(config))
+        for index, rule in enumerate(rules)
     ]
-    key = session_key(
-        route.agent_id, query.channel, query.account_id, query.peer_kind, query.peer_id, query.thread_id
+    missing = None if route.binding is None else rules[route.binding].missing_agent
+    agent_id = missing or route.agent_id
+    key = chats.session_key(
+        agent_id, query.channel, query.account_id, query.peer_kind, query.peer_id, query.thread_id
     )
-    return Explanation(route.agent_id, key, route.main_session_key, route.matched_by, route.binding, verdicts)
+    parked = no_agent_reason(missing) if missing else None
+    main_key = router.main_session_key(agent_id)
+    return Explanation(agent_id, key, main_key, route.matched_by, route.binding, verdicts, parked)
 
 
-def _completed(query: Query) -> Query:
-    """Fills in what the channel would supply: the default account, and a forum topic's group."""
+def _completed(query: Query, chats: Chats) -> Query:
+    """Fills in what the gateway would: the default account, a moved group's id, and a topic's group."""
     channel, parent = query.channel.lower(), query.parent_peer_id
-    if not parent and query.peer_id:
-        parent = channel_type(channel).parent_peer_id(query.peer_id) or parent
     account_id = query.account_id or "default"
-    return msgspec.structs.replace(query, channel=channel, account_id=account_id, parent_peer_id=parent)
+    peer_id = query.peer_id and chats.bound_peer(channel, account_id, query.peer_id)
+    if not parent and peer_id:
+        parent = channel_type(channel).parent_peer_id(peer_id) or parent
+    return msgspec.structs.replace(
+        query, channel=channel, account_id=account_id, peer_id=peer_id, parent_peer_id=parent
+    )
 
 
 def _reason(index: int, rule: Rule, query: Query, route: Route) -> str:

@@ -74,6 +74,12 @@ class Reloader:
                 await follow()
             await self._report(running, config)
 
+    async def apply_edit(self) -> None:
+        """Put a config in use that the gateway itself has just saved. Raises UserError."""
+        await self.reload()
+        if self.problem:
+            raise UserError(f"The change is saved, but the config could not be reloaded. {self.problem}")
+
     def _load(self) -> Config:
         paths = self._at_start.paths
         # A file that has gone is a fault: an empty config would drop every restriction.

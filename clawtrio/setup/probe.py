@@ -33,6 +33,12 @@ class _Ingress:
             self.scope.deadline = trio.current_time() + LISTEN_SECONDS if self._listens else -math.inf
         self.has_connected = True
 
+    async def moved(self, old_id: str, new_id: str) -> None:
+        """The gateway asks the service about its groups when it starts."""
+
+    def named_groups(self) -> frozenset[str]:
+        return frozenset()
+
     async def accept(self, messages: Sequence[Inbound], cursor: str | None = None) -> None:
         if not messages:
             return

@@ -87,21 +87,6 @@ def test_a_hidden_number_is_refused_in_words_and_gets_no_code(screen):
     assert "phone number behind 700@lid" in screen("whatsapp", {"allowFrom": [NUMBER]}, "700:3@lid").reason
 
 
-@pytest.mark.parametrize(
-    ("settings", "paired", "owner"),
-    [
-        ({"allowFrom": ["*", "1"]}, [], True),
-        ({}, ["1"], True),
-        ({"allowFrom": ["*"]}, [], False),
-        ({"allowFrom": ["@reader"]}, [], False),
-        ({"dmPolicy": "open", "allowFrom": ["*"]}, [], False),
-    ],
-)
-def test_only_an_id_makes_an_owner(screen, settings, paired, owner):
-    verdict = screen("telegram", settings, Sender("1", username="reader"), paired=paired)
-    assert verdict == Admit(reason=verdict.reason, setting=verdict.setting, authorised=True, owner=owner)
-
-
 OPEN = {"groupPolicy": "open"}
 
 
@@ -243,7 +228,6 @@ def test_commands_in_an_open_group_need_a_listed_sender(screen):
     settings = OPEN | {"allowFrom": [1], "groupAllowFrom": [2]}
     verdicts = [screen("telegram", settings, sender, GROUP, paired=["3"]) for sender in "1234"]
     assert [each.authorised for each in verdicts] == [True, True, True, False]
-    assert [each.owner for each in verdicts] == [True, False, True, False]
     assert screen("telegram", settings, "4", GROUP, commands={"useAccessGroups": False}).authorised
 
 

@@ -18,6 +18,9 @@ class MemoryInbox:
     async def cursor(self):
         return self.stored_cursor
 
+    def named_groups(self):
+        return frozenset()
+
     async def accept(self, messages, cursor=None):
         self.messages += messages
         self.stored_cursor = cursor or self.stored_cursor

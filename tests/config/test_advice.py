@@ -23,7 +23,7 @@ def dm(peer_id):
         ([bind(accountId="Shop")], 'Did you mean "shop"?'),
         ([bind(channel="telegarm")], 'Did you mean "telegram"?'),
         ([bind(channel="slack")], "no slack account"),
-        ([bind("sale", accountId="*")], 'so "main" answers instead. Did you mean "sales"?'),
+        ([bind("sale", accountId="*")], 'so its messages are parked. Did you mean "sales"?'),
         ([bind(channel="whatsapp", peer=dm(15550100001))], "as + and digits"),
         ([bind(accountId="*", peer=dm("-100"))], 'negative id is of kind "group"'),
         (
@@ -75,15 +75,17 @@ def test_sound_bindings_draw_no_advice(load):
     ("extra", "shared"),
     [
         ({}, True),
+        ({"session": {}}, False),
         ({"session": {"dmScope": "per-channel-peer"}}, False),
-        ({"session": {"identityLinks": {"me": ["telegram:1001", "1002"]}}}, False),
+        ({"session": {"dmScope": "main", "identityLinks": {"me": ["telegram:1001", "1002"]}}}, False),
         ({"bindings": [bind(peer=dm("1002"))]}, False),
         ({"bindings": [bind("main", peer=dm("1002"))]}, True),
         ({"bindings": [bind(), bind(peer=dm("1002"))]}, True),
     ],
 )
 def test_people_who_share_a_session_are_pointed_out(load, extra, shared):
-    lines = advice(load({"channels": {"telegram": {"allowFrom": [1001, 1002]}}, **extra}))
+    channels = {"telegram": {"allowFrom": [1001, 1002]}}
+    lines = advice(load({"channels": channels, "session": {"dmScope": "main"}, **extra}))
     assert ["share one session" in line for line in lines] == [True] * shared
 
 

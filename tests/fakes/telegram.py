@@ -151,6 +151,18 @@ class Bot:
         kind = {"type": "private"} if chat_id > 0 else {"type": "supergroup", "title": "Group"}
         return self._chats.setdefault(chat_id, {"id": chat_id, **kind})
 
+    def upgrade(self, old_id, new_id, admin=1001, *, announce=True):
+        """Turn a group into a supergroup. `announce_upgrade` sends its two service messages later."""
+        self.migrated[old_id] = new_id
+        self.join(old_id)["type"] = "group"
+        if announce:
+            self.announce_upgrade(old_id, admin)
+
+    def announce_upgrade(self, old_id, admin=1001):
+        new_id = self.migrated[old_id]
+        self.group(old_id, admin, migrate_to_chat_id=new_id)
+        self.group(new_id, admin, migrate_from_chat_id=old_id)
+
     def upload(self, content, **fields):
         """A file object for a message's `document`, `voice` or `photo` list."""
         file_id = f"file{len(self.files)}"
@@ -340,6 +352,10 @@ class Bot:
     def api_sendChatAction(self, params):
         self._chat(params)
         return True
+
+    def api_getChatMemberCount(self, params):
+        self._chat(params)
+        return 3
 
     def api_setMessageReaction(self, params):
         key = (self._chat(params)["id"], params["message_id"])

@@ -7,7 +7,8 @@ from msgspec.structs import replace
 from clawtrio.channels.servers import ServerRoom, ServerType, find_channel, implied_settings, unlisted_channel
 from clawtrio.config.channel_type import AccessSettings, Credential, Question, Wizard
 from clawtrio.config.paths import Paths
-from clawtrio.config.rooms import Listing, RoomRules, Rooms, Unlisted
+from clawtrio.config.pins import Pins
+from clawtrio.config.rooms import Listing, Named, RoomRules, Rooms, Unlisted
 from clawtrio.config.schema.base import Amount, Count, Positive, Section, Trimmed
 from clawtrio.config.schema.channels import (
     Account,
@@ -73,18 +74,19 @@ class Guilds(Rooms):
                 (name, channel.rules(f"{path}.channels.{name}").over(rules))
                 for name, channel in guild.channels.items()
             ]
-            entries.append((key, (path, rules, Listing(channels, self.slug))))
-        self._guilds = Listing(entries, self.slug)
+            entries.append((key, (path, rules, Listing(channels, self.slug, f"{path}.channels"))))
+        self._guilds = Listing(entries, self.slug, "guilds")
 
-    def locate(self, message: Inbound) -> RoomRules | Unlisted:
-        found = self._guilds.find(message.guild_id, name=message.guild_title)
+    def locate(self, message: Inbound, pins: Pins) -> RoomRules | Unlisted:
+        server = Named("server", message.guild_id or "", message.guild_title, message.address.channel)
+        found = self._guilds.find_named(server, pins)
         if found is None:
             unrestricted = self._account.group_policy == "open" and not self._guilds
             return RoomRules() if unrestricted else Unlisted(f"the server {message.guild_id}", "guilds")
         path, rules, channels = found
         if not channels:
             return rules
-        return find_channel(channels, message) or unlisted_channel(message, f"{path}.channels")
+        return find_channel(channels, message, pins) or unlisted_channel(message, f"{path}.channels")
 
     def listed(self) -> Mapping[str | None, Iterable[str]]:
         return {key: guild.channels for key, guild in self._account.guilds.items()}

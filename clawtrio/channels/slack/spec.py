@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from clawtrio.channels.servers import ServerRoom, ServerType, find_channel, implied_settings, unlisted_channel
 from clawtrio.config.channel_type import AccessSettings, Credential, Question, Wizard
 from clawtrio.config.paths import Paths
+from clawtrio.config.pins import Pins
 from clawtrio.config.rooms import Listing, RoomRules, Rooms, Unlisted
 from clawtrio.config.schema.base import Amount, ReplyToMode, Section, Trimmed
 from clawtrio.config.schema.channels import Account, ChannelCommands, DirectMessages, StreamMode
@@ -75,19 +76,19 @@ class SlackChannels(Rooms):
 
     def __init__(self, account: SlackAccount) -> None:
         self._account = account
-        self._defaults = RoomRules(require_mention=account.require_mention)
+        self.defaults = RoomRules(require_mention=account.require_mention)
         wildcard = (account.channels.get("*") or SlackRoom()).rules("channels.*")
         entries = []
         for key, room in account.channels.items():
             inherited = replace(wildcard, off_by=None) if room.enabled or room.allow else wildcard
-            entries.append((key, room.rules(f"channels.{key}").over(inherited).over(self._defaults)))
-        self._channels = Listing(entries, self.slug)
+            entries.append((key, room.rules(f"channels.{key}").over(inherited).over(self.defaults)))
+        self._channels = Listing(entries, self.slug, "channels")
 
-    def locate(self, message: Inbound) -> RoomRules | Unlisted:
-        if found := find_channel(self._channels, message):
+    def locate(self, message: Inbound, pins: Pins) -> RoomRules | Unlisted:
+        if found := find_channel(self._channels, message, pins):
             return found
         return (
-            self._defaults if self._account.group_policy == "open" else unlisted_channel(message, "channels")
+            self.defaults if self._account.group_policy == "open" else unlisted_channel(message, "channels")
         )
 
     def listed(self) -> Mapping[str | None, Iterable[str]]:

@@ -14,9 +14,9 @@ import trio
 
 from clawtrio.channels.telegram.api import ApiError, BotApi
 from clawtrio.channels.telegram.inbound import to_inbound
+from clawtrio.channels.telegram.upgrades import Upgrades
 from clawtrio.channels.telegram.wire import Message, Update, User
 from clawtrio.jsonio import decoder
-from clawtrio.messages import Inbound
 from clawtrio.ports import Ingress
 
 log = logging.getLogger(__name__)
@@ -32,12 +32,15 @@ _decode_message = decoder(Message | None)
 
 async def poll(api: BotApi, bot: User, account_id: str, ingress: Ingress) -> NoReturn:
     committed = _committed_ids(await ingress.cursor(), bot)
+    upgrades = Upgrades(api, ingress)
     updates = await _first_page(api)
     ingress.connected()
     asked_at = trio.current_time()
     while True:
         if fresh := [update for update in updates if update.update_id not in committed]:
-            messages = [message for update in fresh if (message := _read(update, bot, account_id))]
+            page = [message for update in fresh if (message := _read(update, account_id))]
+            await upgrades.report(page)
+            messages = [inbound for message in page if (inbound := to_inbound(message, bot, account_id))]
             await ingress.accept(messages, f"{bot.id}:{updates[-1].update_id}")
         if 1 < len(updates) < _PAGE:
             await trio.sleep_until(asked_at + _LEAST_SECONDS_BETWEEN_BUSY_POLLS)
@@ -76,10 +79,10 @@ async def _page(api: BotApi, offset: int, seconds: int) -> list[Update]:
         raise ApiError(reason, error.code) from None
 
 
-def _read(update: Update, bot: User, account_id: str) -> Inbound | None:
+def _read(update: Update, account_id: str) -> Message | None:
     try:
-        message = _decode_message(update.message)
+        message: Message | None = _decode_message(update.message)
     except ValueError as error:
         log.warning("telegram/%s: cannot read update %d: %s", account_id, update.update_id, error)
         return None
-    return to_inbound(message, bot, account_id) if message else None
+    return message

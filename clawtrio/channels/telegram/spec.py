@@ -104,6 +104,7 @@ class TelegramType(ChannelType[TelegramAccount]):
     route_fields = ("threadId",)
     # A new bot under the same account numbers its messages from 1 again.
     reuses_message_ids = True
+    moves_groups = True
     max_text_length = 4096
 
     def complete(

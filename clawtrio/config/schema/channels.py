@@ -66,7 +66,8 @@ class Account(Section, frozen=True, kw_only=True):
     enabled: bool = True
     dm_policy: DmPolicy = "pairing"
     allow_from: Ids = ()
-    group_policy: GroupPolicy = "allowlist"
+    # None is "allowlist", but leaves a binding to admit the group that it names.
+    group_policy: GroupPolicy | None = None
     history_limit: Count = 50
     text_chunk_limit: Positive = 4000
     chunk_mode: Literal["length", "newline"] = "length"
@@ -113,14 +114,14 @@ class DirectMessages(Section, frozen=True, kw_only=True):
     enabled: bool = True
     policy: DmPolicy | None = None
     allow_from: Ids | None = None
-    group_enabled: bool = False
+    group_enabled: bool | None = None
     group_channels: Ids = ()
 
 
 class ChannelDefaults(Section, frozen=True, kw_only=True):
     unsupported = "heartbeat"
 
-    group_policy: GroupPolicy = "allowlist"
+    group_policy: GroupPolicy | None = None
 
 
 class Channels(Section, frozen=True, kw_only=True):

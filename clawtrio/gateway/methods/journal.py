@@ -61,7 +61,9 @@ async def queue_list(call: ApiCall, params: Params) -> parked.Overview:
 
 
 async def queue_retry(call: ApiCall, params: QueueParams) -> ChangedIds:
-    return ChangedIds(await call.gateway.queue.transact(Transaction.retry, params.chosen()))
+    ids = await call.gateway.queue.transact(Transaction.retry, params.chosen())
+    call.gateway.accounts.screen_retried()
+    return ChangedIds(ids)
 
 
 async def queue_drop(call: ApiCall, params: QueueParams) -> ChangedIds:

@@ -60,7 +60,7 @@ async def routing_list(call: ApiCall, params: Params) -> Bindings:
             ListedBinding(
                 channel=rule.channel,
                 account_id=rule.account_id,
-                agent_id=rule.agent_id,
+                agent_id=rule.missing_agent or rule.agent_id,
                 match=rule.describe(),
                 tier=rule.tier,
             )
@@ -86,7 +86,7 @@ async def routing_explain(call: ApiCall, params: ExplainParams) -> Explanation:
         thread_id=_given(params.thread_id),
     )
     household = await trio.to_thread.run_sync(call.snapshot.roster.refresh)
-    return await trio.to_thread.run_sync(explain, call.config, query, household.session_key)
+    return await trio.to_thread.run_sync(explain, call.config, query, household)
 
 
 def _given(text: str | None) -> str | None:

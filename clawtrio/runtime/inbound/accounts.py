@@ -88,6 +88,12 @@ class Accounts:
                     running = self._running[account] = self._prepare(account, settings)
                     nursery.start_soon(self._run, account, running, name="/".join(account))
 
+    def screen_retried(self) -> None:
+        """Take up the unrouted messages that a retry has handed back. Other accounts do as they connect."""
+        for running in self._running.values():
+            if running.health.state == "running":
+                running.ingress.transcription_queue.wake()
+
     def statuses(self) -> list[AccountStatus]:
         found = []
         for account, running in self._running.items():

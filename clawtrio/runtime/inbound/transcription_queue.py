@@ -2,6 +2,7 @@
 
 The message is on disk before it is transcribed, and one transaction moves it on with its text.
 So the receiver never waits for a transcriber, a chat keeps its order, and a crash only repeats the work.
+An unrouted message that the owner retries passes through here too, since leaving screens a message anew.
 """
 
 from collections.abc import Awaitable, Callable, Sequence
@@ -56,7 +57,7 @@ class TranscriptionQueue:
         """Whether the message stays out of the inbox for now. Call `committed` after the transaction."""
         first, message = works[0], works[0].message
         assert message
-        has_voice = _has_voice(first)
+        has_voice = has_voice_note(first)
         if not (has_voice or transcriptions.count(tx.db, message.address)):
             return False
         if not transcriptions.is_new(tx.db, first.id):
@@ -92,7 +93,9 @@ class TranscriptionQueue:
                 ):
                     work = pending.work
                     assert work.message
-                    ready = await self._transcribe(pending) if _has_voice(work) else Transcribed(work.message)
+                    ready = (
+                        await self._transcribe(pending) if has_voice_note(work) else Transcribed(work.message)
+                    )
                     await self._on_ready(work, ready)
             finally:
                 busy.remove(chat)
@@ -121,6 +124,6 @@ def release(tx: Transaction, work: Work, transcribed: Transcribed, *, addressed:
     return True
 
 
-def _has_voice(work: Work) -> bool:
-    files = work.message.attachments if work.message and not work.command else ()
+def has_voice_note(work: Work) -> bool:
+    files = work.message.attachments if work.message and not (work.command or work.unrouted) else ()
     return any(file.kind == "audio" for file in files)

@@ -53,7 +53,7 @@ def claim_next(tx: Transaction, session_key: str, state: str) -> Claim | Work | 
             _tell_parked(tx, works, f"I was interrupted {MAX_ATTEMPTS} times while answering")
         elif (agent_id := first.work.agent_id) not in tx.snapshot.agents:
             works = [row.work for row in queued if row.work.agent_id == agent_id]
-            tx.park(works, f"the agent '{agent_id}' is no longer in the config")
+            tx.park_unrouted(works, f"the agent '{agent_id}' is no longer in the config")
             _tell_parked(tx, works, "The agent that was to answer has been removed")
         elif first.work.command:
             tx.claim([first.work], None)

@@ -24,8 +24,9 @@ A message, or any other `Work`, is in one of these states:
     running                     running                   `claim` after a crash; `set_draft`; `undo_attempt`
     running                     context                   `unclaim`, when the turn that was to read it fails
     queued, urgent, running     finished                  `finish`: answered, failed or stopped
-    queued, urgent, running     parked                    `park`
+    queued, urgent, running     parked                    `park`, `park_unrouted`
     parked                      queued, urgent            `retry`
+    parked                      transcribing              `retry`, if unrouted: it is screened anew
     parked                      finished                  `drop`
     context, parked             (forgotten)               `enqueue` and `park`, past a session's limit
     context, finished           (forgotten)               `forget_before`
@@ -188,6 +189,12 @@ class Transaction:
         self.step(_ids(works), "parked", reason)
         log.error("Parked %d message(s) of %s: %s", len(works), works[0].session_key, reason)
         self._end(works, Outcome("error", reason))
+
+    def park_unrouted(self, works: Sequence[Work], reason: str) -> None:
+        """Park work that has lost its agent. The bindings say anew where a chat message among it goes."""
+        for work in works:
+            inbox.rewrite(self.db, replace(work, unrouted=work.message is not None))
+        self.park(works, reason)
 
     def _end(self, works: Sequence[Work], outcome: Outcome) -> None:
         for work in works:

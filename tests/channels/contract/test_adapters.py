@@ -30,6 +30,9 @@ class Adapter:
     async def cursor(self):
         return self._cursor
 
+    def named_groups(self):
+        return frozenset()
+
     async def accept(self, messages, cursor=None):
         self.offered += messages
         if messages and self.is_stuck:

@@ -28,6 +28,7 @@ def test_a_stranger_is_paired_through_the_command_line(gateway, bot, model):
     (request,) = gateway.cli_json("pairing", "list", "telegram")["requests"]
     assert request["code"] in notice
     assert gateway.cli("pairing", "approve", "telegram", request["code"]).returncode == 0
+    assert "approved" in bot.wait_for_texts(3001, 2)[1]
     assert stranger.ask("hello") == "re: hello"
     assert "let me in" not in model.requests[0].all_text
 

@@ -74,14 +74,16 @@ function question(accounts, channelTypes, trace) {
   return h("form.fields", { onsubmit }, basics, details.map((each) => each.element), h("button.primary", "Trace it"));
 }
 
-function verdict({ agentId, sessionKey, matchedBy, binding, bindings }) {
+function verdict({ agentId, sessionKey, matchedBy, binding, bindings, parked }) {
   const cause = binding === null ? "as no binding matches" : `by bindings[${binding}] (${matchedBy})`;
   const cells = (each) => [
     [h("code", each.match), ` → ${each.agentId}`],
     [each.won ? pill("won", "good") : pill("lost"), " ", each.reason],
   ];
   return [
-    h("p.notice.good", "To ", h("b", agentId), ", in the session ", h("code", sessionKey), `, ${cause}.`),
+    parked
+      ? h("p.notice.bad", `Parked: ${parked}.`)
+      : h("p.notice.good", "To ", h("b", agentId), ", in the session ", h("code", sessionKey), `, ${cause}.`),
     bindings.length > 0 && table(["Binding", "Result"], bindings.map(cells)),
   ];
 }

@@ -41,6 +41,8 @@ COMMANDS = {
     "send": Spec("Mute or unmute replies in this session"),
     "elevated": Spec("Let a sandboxed agent run commands on the host", ("elev",)),
     "approve": Spec("Allow or deny a command that waits for approval", urgent=True),
+    "pair": Spec("Approve or reject someone who asks to talk", urgent=True),
+    "link": Spec("Say whether an id on another channel is yours", urgent=True),
 }
 MENU = tuple((name, spec.summary) for name, spec in COMMANDS.items())
 

@@ -14,7 +14,7 @@ from clawtrio.runtime.queue.lanes import Lane
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.snapshot import Snapshots
-from clawtrio.runtime.turn.commands import permissions, session, settings
+from clawtrio.runtime.turn.commands import people, permissions, session, settings
 from clawtrio.runtime.turn.commands.call import Call, Done
 from clawtrio.runtime.turn.error_text import error_text_for
 from clawtrio.runtime.turn.prepare import Preparer
@@ -34,6 +34,7 @@ class Commands:
         preparer: Preparer,
         transcripts: Transcripts,
         approvals: Approvals,
+        reload: people.Reload,
     ) -> None:
         self._snapshots = snapshots
         self._queue = queue
@@ -53,6 +54,8 @@ class Commands:
             "send": settings.send,
             "elevated": permissions.elevated,
             "approve": partial(permissions.approve, approvals),
+            "pair": partial(people.pair, reload),
+            "link": partial(people.link, reload),
         }
 
     async def run(self, lane: Lane, work: Work) -> None:

@@ -1,0 +1,166 @@
+"""Turns an admitted message into work for its agents, and puts that in the inbox."""
+
+import msgspec
+from msgspec.structs import replace
+
+from clawtrio.access import Admit, why_unanswered
+from clawtrio.config import normalise_agent_id
+from clawtrio.config.channel_type import channel_type
+from clawtrio.journal.records import CONTEXT, Work
+from clawtrio.journal.trace import TraceStep
+from clawtrio.messages import Inbound, Rights
+from clawtrio.people.household import sender_id
+from clawtrio.runtime.inbound.notices import tell_unrouted
+from clawtrio.runtime.queue.transaction import Transaction, source_of
+from clawtrio.runtime.snapshot import Snapshot
+from clawtrio.runtime.turn.commands.parse import interpret
+
+
+class Admitted(msgspec.Struct, frozen=True):
+    """A message from someone who may talk. Whether it gets a turn also depends on its session."""
+
+    works: tuple[Work, ...]
+    # It is a direct message, mentions the bot, or is a command.
+    addressed: bool
+    verdict: Admit
+    # By which rule it was admitted, and by which binding routed.
+    steps: tuple[TraceStep, ...]
+    # Why it is parked at once, if it is.
+    park_for: str = ""
+
+
+class Routed(msgspec.Struct, frozen=True):
+    """The agent that a message is routed to; for a broadcast group, several."""
+
+    agent_ids: list[str]
+    step: TraceStep
+    # Its binding names an agent that does not exist.
+    is_missing: bool = False
+
+
+def enqueue(tx: Transaction, admitted: Admitted) -> bool:
+    """Whether the message is new, and will be answered."""
+    first = admitted.works[0]
+    if first.unrouted:
+        if tx.enqueue(first, steps=admitted.steps, park_for=admitted.park_for):
+            tell_unrouted(tx, first, admitted.park_for, tells_chat=admitted.addressed)
+        return False
+    # Only an unaddressed message needs its session's `/activation`, so the others skip the lookup.
+    entry = None if admitted.addressed else tx.entry(first.agent_id, first.session_key)
+    unanswered = why_unanswered(
+        admitted.verdict, admitted.addressed, entry.group_activation if entry else None
+    )
+    if not unanswered:
+        are_new = [
+            tx.enqueue(work, steps=admitted.steps, park_for=admitted.park_for) for work in admitted.works
+        ]
+        return any(are_new) and not admitted.park_for
+    steps = [*admitted.steps, TraceStep("dropped", unanswered.reason, unanswered.setting)]
+    if not unanswered.history_limit:
+        assert first.message
+        tx.start_trace(first.id, source_of(first.message), steps)
+        return False
+    works = list(admitted.works)
+    while works[-1].then:  # The later agents of a sequential broadcast overhear it too.
+        works.append(works[-1].then)
+    for work in works:
+        tx.enqueue(replace(work, handling=CONTEXT, command=None, then=None), unanswered.history_limit, steps)
+    return False
+
+
+def work_id_of(message: Inbound, agent_id: str = "") -> str:
+    """The same for each delivery of one message, which is how a repeat is recognised."""
+    to = message.address
+    work_id = f"{to.channel}/{to.account_id}/{to.chat_id}/{message.message_id}/{agent_id}"
+    return f"{work_id}/{message.sent_at_ms}" if channel_type(to.channel).reuses_message_ids else work_id
+
+
+def admit(snapshot: Snapshot, message: Inbound, verdict: Admit, routed: Routed) -> Admitted:
+    """Make the work for each agent that gets an admitted message."""
+    tools, to, household = verdict.tools, message.address, snapshot.household
+    chat = (to.channel, to.account_id, message.peer_kind, message.peer_id, message.session_thread_id)
+    rights = Rights(
+        trusted=household.person(sender_id(to.channel, message.sender.id)) is not None,
+        allow_tools=tools.allow if tools else None,
+        deny_tools=(tools.deny if tools else None) or (),
+        skills=verdict.skills,
+        system_prompt=verdict.system_prompt,
+    )
+    works = [
+        Work(
+            work_id_of(message, agent_id),
+            agent_id,
+            household.session_key(agent_id, *chat),
+            "chat",
+            message.text,
+            message=message,
+            reply_to=message.address,
+            rights=rights,
+        )
+        for agent_id in routed.agent_ids
+    ]
+    addressed = (
+        message.peer_kind == "dm"
+        or message.mentions_bot
+        or any(snapshot.mentions(work.agent_id).found_in(message.text) for work in works)
+    )
+    if verdict.authorised:
+        works = [interpret(snapshot.config, work, bare_words=addressed) for work in works]
+        addressed = addressed or bool(works[0].command) or works[0].options.new_session
+    if snapshot.config.broadcast.strategy == "sequential" and not works[0].command:
+        while len(works) > 1:
+            last = works.pop()
+            works[-1] = replace(works[-1], then=last)
+    if (limit := snapshot.agent(works[0].agent_id).entry.group_chat.history_limit) is not None:
+        verdict = replace(verdict, history_limit=limit)
+    step = routed.step
+    if len(routed.agent_ids) == 1:
+        step = step._replace(detail=f"to {works[0].session_key}, {step.detail}")
+    return Admitted(tuple(works), addressed, verdict, (_admitted_step(verdict), step))
+
+
+def unrouted(snapshot: Snapshot, message: Inbound, verdict: Admit, routed: Routed, reason: str) -> Admitted:
+    """Make work that is parked at once. Even an unaddressed message is, as it may name its agent."""
+    to, household, agent_id = message.address, snapshot.household, routed.agent_ids[0]
+    chat = (to.channel, to.account_id, message.peer_kind, message.peer_id, message.session_thread_id)
+    work = Work(
+        work_id_of(message, agent_id),
+        agent_id,
+        household.session_key(agent_id, *chat),
+        "chat",
+        message.text,
+        message=message,
+        reply_to=to,
+        rights=Rights(trusted=household.person(sender_id(to.channel, message.sender.id)) is not None),
+        unrouted=True,
+    )
+    addressed = message.peer_kind == "dm" or message.mentions_bot or not verdict.require_mention
+    return Admitted((work,), addressed, verdict, (_admitted_step(verdict), routed.step), reason)
+
+
+def _admitted_step(verdict: Admit) -> TraceStep:
+    return TraceStep("admitted", verdict.reason, verdict.setting)
+
+
+def route(snapshot: Snapshot, message: Inbound) -> Routed:
+    to, household, kind = message.address, snapshot.household, channel_type(message.address.channel)
+    listed = snapshot.config.broadcast.peers.get(message.peer_id)
+    if listed and kind.has_broadcast:
+        step = TraceStep("routed", "to each agent of a broadcast group", f"broadcast.{message.peer_id}")
+        return Routed(list(dict.fromkeys(map(normalise_agent_id, listed))), step)
+    peer_id = household.bound_peer(to.channel, to.account_id, message.peer_id)
+    found = snapshot.router.resolve(
+        to.channel,
+        to.account_id,
+        message.peer_kind,
+        peer_id,
+        message.guild_id,
+        message.team_id,
+        message.parent_peer_id if peer_id == message.peer_id else kind.parent_peer_id(peer_id),
+        message.sender.roles,
+        message.session_thread_id,
+    )
+    how = "as no binding matches" if found.binding is None else f"by {found.matched_by}"
+    setting = "bindings" if found.binding is None else f"bindings[{found.binding}]"
+    missing = household.missing_agent(found)
+    return Routed([missing or found.agent_id], TraceStep("routed", how, setting), missing is not None)

@@ -1,0 +1,124 @@
+"""What the gateway itself tells the owner and a sender as a message comes in, and how often."""
+
+import msgspec
+
+from clawtrio import jsonio
+from clawtrio.access import pairing_notice
+from clawtrio.journal import inbox, marks
+from clawtrio.journal.records import Outcome, Work
+from clawtrio.messages import Address, Inbound
+from clawtrio.people.household import sender_id
+from clawtrio.people.seats import role_of
+from clawtrio.runtime.queue.transaction import Transaction
+from clawtrio.runtime.turn.commands.people import described
+from clawtrio.runtime.turn.owner import is_chat_of, owner_chat
+from clawtrio.tools.exec.gate import fenced
+
+HOUR_MS = 60 * 60 * 1000
+# In one hour: how many requests the owner hears of, and how many strangers hear that the list is full.
+MAX_REQUESTS_TOLD = 5
+MAX_TURNED_AWAY_TOLD = 10
+
+
+class Knock(msgspec.Struct, frozen=True):
+    """A stranger's request for pairing."""
+
+    message: Inbound
+    # None if too many requests wait.
+    code: str | None
+
+
+def answer_knock(tx: Transaction, knock: Knock) -> None:
+    here, sender = knock.message.address, knock.message.sender
+    person_id, account = sender_id(here.channel, sender.id), f"{here.channel}/{here.account_id}"
+    who = described(person_id, sender.name, sender.username)
+    in_chat = tx.snapshot.config.commands.text
+    listing = "`/pair`" if in_chat else "`clawtrio pairing list`"
+    if not knock.code:
+        if _within_rate(tx, f"turned-away/{account}", person_id, MAX_TURNED_AWAY_TOLD):
+            text = (
+                "This assistant talks only to people whom its owner has approved, and too many are waiting."
+            )
+            tx.say(here, f"{text} Write again in an hour, or give the owner your id: `{person_id}`")
+        if _within_rate(tx, f"full/{account}"):
+            text = f"{who} wrote to `{account}` and got no pairing code, as too many requests wait."
+            _tell_owner(tx, here, f"{text} {listing} shows them. Once one is settled, they can write again.")
+        return
+    tx.say(here, pairing_notice(here.channel, sender, knock.code))
+    if _within_rate(tx, "requests", person_id, MAX_REQUESTS_TOLD):
+        how = (
+            f"Within an hour, answer `/pair approve {knock.code}` or `/pair reject {knock.code}`. "
+            "To approve them under a name, or as a guest, add that after the code."
+            if in_chat
+            else f"Within an hour, run: `clawtrio pairing approve {here.channel} {knock.code}`"
+        )
+        _tell_owner(tx, here, f"{who} asks to talk to me on `{account}`.\n\n{how}")
+    elif _within_rate(tx, "more-requests"):
+        _tell_owner(tx, here, f"More people ask to talk to me. For the next hour, see {listing} for them.")
+
+
+def ask_if_owner(tx: Transaction, person_id: str) -> None:
+    """Ask the owner, once for each id, whether it is theirs. Nothing changes until they answer."""
+    household, mark = tx.snapshot.household, f"told/is-this-you/{person_id}"
+    person = household.person(person_id)
+    if not person or marks.get(tx.db, mark) or not (chat := owner_chat(household)):
+        return
+    marks.put(tx.db, mark, str(tx.now))
+    how = (
+        f"If so, answer `/link {person_id} yes`, and you get your notes and your rights there too. "
+        f"If not, answer `/link {person_id} no`."
+        if tx.snapshot.config.commands.text
+        else "If so, say it with `clawtrio people link`."
+    )
+    who = described(person_id, "" if person.name == person_id else person.name)
+    tx.say(chat, f"{who} has written to me. Is this you?\n\n{how} Until then, I treat them as someone else.")
+
+
+def tell_unrouted(tx: Transaction, work: Work, reason: str, *, tells_chat: bool) -> None:
+    """Tell the owner and the chat of a parked message, once for as long as any is parked for this reason."""
+    message, household = work.message, tx.snapshot.household
+    assert message
+    here, spell = message.address, f"parked/{inbox.first_parked_for(tx.db, reason)}"
+    how = f"It was parked because:\n\n{fenced(reason)}\n\nFix that, then run `clawtrio queue retry --all`."
+    to_owner = _owner_address(tx, here)
+    in_owner_chat = bool(to_owner and message.peer_kind == "dm" and is_chat_of(to_owner, message))
+    if to_owner and not in_owner_chat and is_first(tx, spell):
+        place = f"{here.channel}/{here.account_id}/{here.chat_id}"
+        tx.say(to_owner, f"A message in `{place}` is not being answered. {how}")
+    tells_chat = tells_chat and tx.may_send(work.agent_id, work.session_key, here, message)
+    if tells_chat and is_first(tx, f"{spell}/{here.channel}/{here.account_id}/{here.chat_id}"):
+        if message.peer_kind == "dm" and role_of(household, work) == "owner":
+            tx.say(here, f"I cannot answer your message yet. {how}", [work])
+        else:
+            text = (
+                "I cannot answer here until the owner has fixed my settings. Your messages are kept for then."
+            )
+            tx.say(here, text, [work])
+        if in_owner_chat:
+            is_first(tx, spell)
+
+
+def is_first(tx: Transaction, subject: str) -> bool:
+    """True once for each subject, for as long as the journal remembers finished work."""
+    return tx.record_outcome(f"told/{subject}", Outcome("ok"))
+
+
+def _within_rate(tx: Transaction, subject: str, who: str = "", times: int = 1) -> bool:
+    """True at most `times` an hour for the subject, and once an hour for each `who`."""
+    told = jsonio.decode(marks.get(tx.db, mark := f"told/{subject}") or "{}", dict[str, int])
+    recent = {each: at for each, at in told.items() if abs(tx.now - at) < HOUR_MS}
+    if who in recent or len(recent) >= times:
+        return False
+    marks.put(tx.db, mark, jsonio.dumps({**recent, who: tx.now}).decode())
+    return True
+
+
+def _tell_owner(tx: Transaction, near: Address, text: str) -> None:
+    tx.say(_owner_address(tx, near), text)
+
+
+def _owner_address(tx: Transaction, near: Address) -> Address | None:
+    """A chat that reaches no agent will do, since a notice needs none."""
+    household = tx.snapshot.household
+    addresses = household.addresses(household.owner) if household.owner else []
+    return owner_chat(household, near) or next(iter(addresses), None)
