@@ -216,7 +216,7 @@ class ChannelType(Generic[A]):
     allow_from_elevates = False
 
     def access(self, account: A) -> AccessSettings:
-        """By default, no group is admitted."""
+        """By default, only a group that a binding names is admitted."""
         return AccessSettings(rooms=Rooms())
 
     def parent_peer_id(self, peer_id: str) -> str | None:

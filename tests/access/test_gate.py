@@ -1,6 +1,7 @@
 import pytest
 
 from clawtrio.access import Admit, Drop, Gate, Pair, Unanswered, why_unanswered
+from clawtrio.config.pins import Pins
 from clawtrio.messages import Address, Inbound, Sender
 
 NUMBER = "+15550100001"
@@ -20,12 +21,14 @@ BOT = Sender("1", is_bot=True)
 
 @pytest.fixture
 def screen(load):
-    def screen(channel, settings, sender="1", where=None, *, paired=(), account="default", **config):
+    def screen(
+        channel, settings, sender="1", where=None, *, paired=(), pins=None, account="default", **config
+    ):
         gate = Gate(load({"channels": {channel: settings}, **config}), channel, account)
         sender = Sender(sender) if isinstance(sender, str) else sender
         where = where or {"peer_kind": "dm", "peer_id": sender.id}
         message = Inbound(Address(channel, account, where["peer_id"]), "5", sender, "hi", 0, **where)
-        return gate.screen(message, frozenset(paired))
+        return gate.screen(message, frozenset(paired), pins)
 
     return screen
 
@@ -317,3 +320,76 @@ def test_an_id_of_another_channel_admits_nobody(screen, channel, prefix):
     )
     is_own = prefix in (channel, "user") or (channel, prefix) == ("telegram", "tg")
     assert type(verdict) is (Admit if is_own else Pair)
+
+
+def bound(channel, where, **match):
+    peer = {"kind": where["peer_kind"], "id": where.get("parent_peer_id") or where["peer_id"]}
+    return [{"agentId": "main", "match": {"channel": channel, "peer": peer, **match}}]
+
+
+@pytest.mark.parametrize(
+    ("channel", "settings", "where", "match", "admitted"),
+    [
+        ("telegram", {"allowFrom": [2]}, GROUP, {}, True),
+        ("telegram", {}, TOPIC, {"accountId": "*"}, True),
+        ("telegram", {}, GROUP, {"accountId": "work"}, False),
+        ("telegram", {}, GROUP, {"peer": {"kind": "group", "id": "*"}}, False),
+        ("telegram", {"groupPolicy": "allowlist"}, GROUP, {}, False),
+        ("telegram", {"groupAllowFrom": []}, GROUP, {}, False),
+        ("telegram", {"groups": {"-100": {}}}, GROUP, {}, False),
+        ("whatsapp", {}, GROUP, {}, True),
+        ("discord", {}, THREAD, {}, True),
+        ("discord", {}, GUILD, {"guildId": "11"}, False),
+        ("discord", {}, GUILD, {"roles": ["77"]}, False),
+        ("discord", {"guilds": {"11": {}}}, GUILD, {}, False),
+        ("discord", {}, GROUP, {}, True),
+        ("discord", {"dm": {"groupEnabled": False}}, GROUP, {}, False),
+        ("slack", {}, ROOM, {}, True),
+        ("slack", {"channels": {"#other": {}}}, ROOM, {}, False),
+    ],
+)
+def test_a_binding_admits_its_group_unless_a_setting_decides(
+    screen, channel, settings, where, match, admitted
+):
+    verdict = screen(channel, settings, "1", where, bindings=bound(channel, where, **match))
+    assert isinstance(verdict, Admit) == admitted
+
+
+def test_the_default_group_policy_also_keeps_a_binding_from_admitting(screen):
+    channels = {"defaults": {"groupPolicy": "allowlist"}, "telegram": {}}
+    verdict = screen("telegram", {}, "1", GROUP, bindings=bound("telegram", GROUP), channels=channels)
+    assert isinstance(verdict, Drop)
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [({}, Admit), ({"groupAllowFrom": [2]}, Drop), ({"groups": {"-100": {"allowFrom": [2]}}}, Drop)],
+)
+def test_people_count_as_listed_where_a_group_uses_allow_from(screen, settings, expected):
+    people = {"second": {"ids": ["telegram:1"]}}
+    assert isinstance(screen("telegram", settings, "1", GROUP, people=people), expected)
+
+
+@pytest.mark.parametrize(
+    ("channel", "settings", "where", "id_key", "name_key"),
+    [
+        ("discord", {"guilds": {"book-club": {}}}, GUILD, "guild_id", "guild_title"),
+        ("discord", {"guilds": {"10": {"channels": {"help": {}}}}}, GUILD, "peer_id", "chat_title"),
+        ("discord", {"guilds": {"10": {"channels": {"help": {}}}}}, THREAD, "parent_peer_id", "chat_title"),
+        ("slack", {"channels": {"#help": {}}}, ROOM, "peer_id", "chat_title"),
+        (
+            "slack",
+            {"dm": {"groupEnabled": True, "groupChannels": ["help"]}},
+            ROOM | {"peer_kind": "group"},
+            "peer_id",
+            "chat_title",
+        ),
+    ],
+)
+def test_a_name_stays_with_the_first_room_that_had_it(screen, channel, settings, where, id_key, name_key):
+    pins = Pins({})
+    assert isinstance(screen(channel, settings, "1", where, pins=pins), Admit)
+    stored = Pins(pins.new)
+    assert isinstance(screen(channel, settings, "1", where | {name_key: "renamed"}, pins=stored), Admit)
+    assert "had it first" in screen(channel, settings, "1", where | {id_key: "99"}, pins=stored).reason
+    assert stored.new == {}

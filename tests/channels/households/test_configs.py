@@ -108,15 +108,13 @@ def test_family_group(house, start):
     phone = house.phone()
     gateway = start()
 
-    # The file lists no senders, so only the number's owner is heard until it does.
-    phone.group(ANN, "@family let me in")
     phone.group(OWN, "we eat at seven")
-    house.answer(lambda: phone.shown(GROUP), lambda: phone.group(OWN, "@Family Bot when do we eat?"))
+    house.answer(lambda: phone.shown(GROUP), lambda: phone.group(ANN, "@Family Bot when do we eat?"))
 
     (asked,) = house.model.requests
-    assert "we eat at seven" in asked.user_text and "let me in" not in asked.all_text
+    assert "we eat at seven" in asked.user_text
     assert {"exec", "read"} <= set(asked.tools) and not {"write", "edit", "web_fetch"} & set(asked.tools)
-    assert f"the sender {ANN} is not listed (see channels.whatsapp.allowFrom)" in gateway.log
+    assert "a binding names this chat" in gateway.cli("why").stdout
     assert house.final_sessions() == {f"agent:family:whatsapp:group:{GROUP}"}
 
 

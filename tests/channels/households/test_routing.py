@@ -130,3 +130,20 @@ def test_telegram_bindings_beside_a_discord_bot_that_lacks_its_intent(house):
 
     assert f"agent:club:telegram:group:{forum}:topic:7" in house.final_sessions()
     assert barred.logins == [IDENTIFY]
+
+
+def test_a_second_server_of_the_same_name_is_refused(house):
+    discord = house.discord
+    bot, ann = discord.add_bot("home_bot"), discord.add_user("ann")
+    first, second = (discord.add_guild("Book Club", bot).add_channel("general") for _ in range(2))
+    gateway = house.start(
+        agents=agents(), channels={"discord": {"token": bot.token, "guilds": {"book-club": {}}}}
+    )
+    bot.wait_until_online()
+    house.answer(lambda: first.texts(bot), lambda: first.say(ann, f"{bot.mention} hi"))
+    second.say(ann, f"{bot.mention} hi")
+    gateway.wait_for_log("dropped a message")
+    why = " ".join(gateway.cli("why").stdout.split())
+    assert 'the name "book-club" stands for the server' in why
+    assert "list it by that id" in why
+    assert (second.texts(bot), len(house.model.requests)) == ([], 1)
