@@ -1,7 +1,8 @@
 """The tools that other programs provide. Their code is imported only once the config asks for them."""
 
-from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from collections.abc import Callable, Collection
+from pathlib import Path
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 import trio
 
@@ -16,6 +17,14 @@ class Source(Protocol):
     def reconfigure(self, config: Config) -> None: ...
 
     async def tools(self, context: Context) -> list[Tool[Any]]: ...
+
+
+@runtime_checkable
+class KeepsFiles(Protocol):
+    """A source whose programs write into people's folders."""
+
+    async def close_under(self, folders: Collection[Path]) -> None:
+        """End those that keep files in these folders, which are about to be deleted."""
 
 
 class SourceType(NamedTuple):
@@ -52,6 +61,11 @@ class ExternalTools:
                 self._sources[name] = kind.create(self._nursery)
         for source in self._sources.values():
             source.reconfigure(config)
+
+    async def close_under(self, folders: Collection[Path]) -> None:
+        for source in list(self._sources.values()):
+            if isinstance(source, KeepsFiles):
+                await source.close_under(folders)
 
     async def tools(self, context: Context) -> list[Tool[Any]]:
         if not self._running.is_set():

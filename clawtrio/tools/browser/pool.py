@@ -1,6 +1,6 @@
 """The running browsers: at most `browser.maxRunning`, and the proxies that they go through."""
 
-from collections.abc import AsyncIterator, Awaitable, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
 from contextlib import asynccontextmanager
 from pathlib import Path
 
@@ -39,6 +39,12 @@ class Pool:
         for instance in self._instances.values():
             instance.stop()
         self._stop_proxies()
+
+    async def close_under(self, folders: Collection[Path]) -> None:
+        for profile, instance in list(self._instances.items()):
+            if any(map(profile.is_relative_to, folders)):
+                instance.stop()
+                await instance.ended.wait()
 
     @asynccontextmanager
     async def use(

@@ -1,6 +1,7 @@
 """The tool itself: who may use it, and which browser serves them."""
 
 import os
+from collections.abc import Collection
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -42,6 +43,9 @@ class BrowserTool:
 
     async def tools(self, context: Context) -> list[Tool[Any]]:
         return [self._tool]
+
+    async def close_under(self, folders: Collection[Path]) -> None:
+        await self._pool.close_under(folders)
 
     def _is_available(self, context: Context) -> bool:
         is_enabled = self._settings_of(context).enabled
