@@ -2,22 +2,23 @@
 
 import logging
 import signal
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import trio
 
 from clawtrio import __version__
-from clawtrio.automation.service import Automation
-from clawtrio.config import Config
+from clawtrio.automation.service import Automation, jobs_file
+from clawtrio.config import Config, load_config
 from clawtrio.gateway.listener import ListenOptions, listen
 from clawtrio.gateway.parts import Gateway
 from clawtrio.journal.database import Journal
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.journal.schema import journal_path
 from clawtrio.net.http import HttpClient
+from clawtrio.people.overview import owner_remark
 from clawtrio.providers import local_models
 from clawtrio.providers.notices import announce
 from clawtrio.runtime.inbound.accounts import Accounts
@@ -52,7 +53,13 @@ from clawtrio.tools.memory import Memory
 from clawtrio.tools.tool import Context, Tool
 from clawtrio.tools.web import Web
 
+if TYPE_CHECKING:
+    from clawtrio.automation.cron import Cron
+    from clawtrio.removal.service import Removal
+
 log = logging.getLogger(__name__)
+
+T = TypeVar("T")
 
 
 class Core:
@@ -149,6 +156,24 @@ def make_gateway(core: Core, automation: Automation, reloader: Reloader) -> Gate
         automation=automation,
         accounts=core.accounts,
         reloader=reloader,
+        make_removal=lambda reload: make_removal(core, automation.cron, reload),
+    )
+
+
+def make_removal(core: Core, cron: "Cron", reload: Callable[[], Awaitable[None]]) -> "Removal":
+    """Imported on first use, since it is seldom needed."""
+    from clawtrio.removal.service import Removal
+
+    return Removal(
+        snapshots=core.snapshots,
+        journal=core.journal,
+        queue=core.queue,
+        lanes=core.lanes,
+        mirror=core.mirror,
+        transcripts=core.transcripts,
+        external=core.tool_services.external,
+        cron=cron,
+        reload=reload,
     )
 
 
@@ -199,6 +224,8 @@ async def serve(config: Config, options: ListenOptions | None = None) -> None:
                 ", ".join(snapshot.agents),
                 ", ".join(map("/".join, snapshot.accounts)) or "none",
             )
+            if remark := owner_remark(snapshot.household):
+                log.log(logging.WARNING if remark.is_problem else logging.INFO, "%s", remark.text)
             nursery.start_soon(announce, snapshot.models, snapshot.agents)
             await core.queue.transact(tell_holders, sync=False)
             await core.queue.recover()
@@ -213,6 +240,23 @@ async def serve(config: Config, options: ListenOptions | None = None) -> None:
             while await anext(signals) == signal.SIGHUP:
                 reloader.request()
             log.info("Stopping. Whatever is unanswered stays in the journal")
+
+
+def with_removal(config: Config, step: Callable[["Removal"], Awaitable[T]]) -> T:
+    """Remove or forget someone in this process, for when no gateway is running. No turn and no job starts."""
+    from clawtrio.automation.cron import Cron
+
+    async def run() -> T:
+        async with running_core(config) as (core, nursery):
+
+            async def reload() -> None:
+                await core.reconfigure(await trio.to_thread.run_sync(load_config))
+
+            cron = Cron(core.snapshots, core.queue, nursery, partial(jobs_file, config), lambda *_: None)
+            result = await step(make_removal(core, cron, reload))
+        return result
+
+    return trio.run(run)
 
 
 async def answer_once(config: Config, work: Work) -> Outcome:

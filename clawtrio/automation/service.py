@@ -10,7 +10,7 @@ import trio
 from clawtrio.automation import cron_tool_schema as tool
 from clawtrio.automation import system_events
 from clawtrio.automation.heartbeats import Heartbeats
-from clawtrio.config import default_agent_id, required
+from clawtrio.config import Config, default_agent_id, required
 from clawtrio.errors import UserError
 from clawtrio.messages import Origin
 from clawtrio.routing import canonical_key
@@ -67,8 +67,7 @@ class Automation:
         )
 
     def _store_path(self) -> Path:
-        config = self._snapshots.current.config
-        return config.paths.state_dir / (required(config.cron.store) or "cron/jobs.json")
+        return jobs_file(self._snapshots.current.config)
 
     async def _look_for_jobs(self) -> None:
         may_exist = await trio.to_thread.run_sync(_may_exist, self._store_path())
@@ -83,6 +82,10 @@ class Automation:
     def _publish(self, event: str, payload: msgspec.Struct) -> None:
         for listener in self.listeners:
             listener(event, payload)
+
+
+def jobs_file(config: Config) -> Path:
+    return config.paths.state_dir / (required(config.cron.store) or "cron/jobs.json")
 
 
 def _may_exist(path: Path) -> bool:

@@ -1,6 +1,7 @@
 """`clawtrio agents add` and `delete`."""
 
 import argparse
+from collections.abc import Sequence
 from functools import partial
 
 from clawtrio.cli.budgets import check_budgets
@@ -10,6 +11,9 @@ from clawtrio.config import CHANNELS, Config, accounts, default_agent_id, normal
 from clawtrio.config.checks import advice
 from clawtrio.config.editing.edit import Draft
 from clawtrio.errors import UserError
+from clawtrio.people.holders import release_if_gone
+from clawtrio.people.roster import Roster
+from clawtrio.person import Person
 from clawtrio.setup.agents import (
     Target,
     add_agent,
@@ -17,7 +21,7 @@ from clawtrio.setup.agents import (
     holder,
     new_id,
     own_folder,
-    parse_target,
+    parse_bind,
     remove_agent,
 )
 
@@ -28,23 +32,28 @@ def add(args: argparse.Namespace) -> None:
         args.non_interactive or args.json or args.workspace or args.agent_dir or args.model or args.bind
     )
     new_account = None
+    household = Roster(before).household
+    targets: Sequence[Target | Person]
     if asks:
         agent_id, targets, new_account = _ask_about(before, draft, args.name)
     elif args.name:
         agent_id, targets = (
             _from_options(before, draft, args),
-            [parse_target(before, text) for text in args.bind],
+            [parse_bind(household, text) for text in args.bind],
         )
     else:
         raise UserError("Give the agent's name: clawtrio agents add NAME")
     bound = bind(draft, agent_id, targets)
     agent = resolve_agent(check_budgets(draft.check()), agent_id)
     agent.workspace.mkdir(mode=0o700, parents=True, exist_ok=True)
+    held_by = release_if_gone(before, agent)
     config = draft.save()
 
     remarks = [f"{conflict} is bound already, and stays so." for conflict in bound.conflicts]
     if agent.sessions_dir.exists():
         remarks.append(f"It takes over the keys and conversations in {agent.sessions_dir.parent}.")
+    if held_by:
+        remarks.append(f"{held_by} still holds it. To hand it on: clawtrio people hold NAME {agent_id}")
     known = set(advice(before))
     for remark in (*remarks, *(remark for remark in advice(config) if remark not in known)):
         print_error(f"warning: {remark}")
@@ -107,21 +116,27 @@ def _ask_about(config: Config, draft: Draft, name: str | None) -> tuple[str, lis
     if chosen != "new":
         return agent_id, [free[chosen]] if chosen in free else [], None
     account = wizard_channel.add_account(draft, agent_id)
-    return agent_id, [account] if account else [], account
+    return (agent_id, [account.target], account.target) if account else (agent_id, [], None)
 
 
 def delete(args: argparse.Namespace) -> None:
     config, draft = load(), Draft()
     agent = resolve_agent(config, normalise_agent_id(args.id))
-    removed = remove_agent(draft, agent.id)
+    removed = remove_agent(draft, agent.id, with_bindings=args.remove_bindings)
     handover = (
         f"Its chats go to {default_agent_id(config)}, or as other bindings say. " if removed.bindings else ""
     )
+    if removed.kept:
+        handover = (
+            "Its bindings stay, so its chats get no answer until they name another agent. "
+            f"With --remove-bindings they would go to {default_agent_id(config)}. "
+        )
     if not args.force:
         if args.json:
             raise UserError("With --json nothing is asked. Add --force to delete the agent.")
         if not confirm(f"{handover}Delete {agent.id}?", default=False):
             raise UserError("Nothing is deleted.")
+    release_if_gone(config, agent)
     draft.save()
     folders = {
         "workspace": agent.workspace_setting,
@@ -129,7 +144,11 @@ def delete(args: argparse.Namespace) -> None:
         "sessionsDir": str(agent.sessions_dir),
     }
     if args.json:
-        counts = {"removedBindings": removed.bindings, "removedAllow": removed.allow}
+        counts = {
+            "removedBindings": removed.bindings,
+            "keptBindings": removed.kept,
+            "removedAllow": removed.allow,
+        }
         print_json({"agentId": agent.id, **folders, **counts, "filesKept": True})
     else:
         print_text("\n  ".join([f"Deleted {agent.id}. {handover}Its files stay:", *folders.values()]))

@@ -33,12 +33,17 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add.add_argument("--agent-dir", metavar="FOLDER", help="where its keys are kept")
     add.add_argument("--model", metavar="PROVIDER/MODEL", help="the default model unless given")
     add.add_argument(
-        "--bind", metavar="CHANNEL[:ACCOUNT]", action="append", default=[], help="route an account to it"
+        "--bind",
+        metavar="CHANNEL[:ACCOUNT]|PERSON",
+        action="append",
+        default=[],
+        help="route an account to it, or a person's direct chats",
     )
     add.add_argument("--non-interactive", action="store_true", help="ask nothing")
     add.set_defaults(action=_add)
-    delete = actions.add_parser("delete", help="remove an agent and its bindings; its files stay")
+    delete = actions.add_parser("delete", help="remove an agent; its files and bindings stay")
     delete.add_argument("id")
+    delete.add_argument("--remove-bindings", action="store_true", help="let other agents answer its chats")
     delete.add_argument("--force", action="store_true", help="do not ask first")
     delete.set_defaults(action=_delete)
     for action in (listing, add, delete):

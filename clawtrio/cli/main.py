@@ -29,6 +29,7 @@ COMMANDS = {
     "sessions": "list the stored conversations",
     "channels": "show the accounts' state; link and unlink a phone",
     "message": "send a message to a chat",
+    "people": "list, add, link and remove the people of the household, and set their roles",
     "pairing": "list, approve and revoke senders",
     "queue": "list, retry and drop parked messages and replies",
     "config": "read, change and check the config",

@@ -16,6 +16,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> None:
     from clawtrio.cli import wizard_channel, wizard_model
+    from clawtrio.people.changes import record_onboarded
 
     config = load()
     print_text(f"Answers go to {config.paths.config_file}. Enter takes the one in brackets; Ctrl-C stops.")
@@ -30,7 +31,9 @@ def run(args: argparse.Namespace) -> None:
     with editing() as draft:
         account = wizard_channel.add_account(draft, "second", skip_first=bool(known))
     if account:
-        wizard_channel.link(account)
+        if account.owner_id and (note := record_onboarded(draft.check(), account.owner_id)):
+            print_text(f"  {note}")
+        wizard_channel.link(account.target)
 
     _offer_service(draft.check())
     print("\n'clawtrio doctor' checks the set-up, and 'clawtrio agents add' makes another agent.")

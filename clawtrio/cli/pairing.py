@@ -1,13 +1,16 @@
-"""`clawtrio pairing`. It works on the files, so a running gateway sees the change with the next message."""
+"""`clawtrio pairing`. A running gateway acts on a change from the next message on."""
 
 import argparse
 
-from clawtrio.access import Pairing, approve_code, revoke_sender, waiting_requests
+import msgspec
+
+from clawtrio.access import waiting_requests
 from clawtrio.access.accounts import pairing_stores
 from clawtrio.cli.output import load, print_json, print_table, print_text
+from clawtrio.cli.remote import here_or_in_gateway
 from clawtrio.clock import now_ms
-from clawtrio.config import CHANNELS
-from clawtrio.errors import UserError
+from clawtrio.config import CHANNELS, Config, load_config
+from clawtrio.person import ROLES
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -17,6 +20,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     approve = actions.add_parser("approve", help="admit the sender who was given a code")
     approve.add_argument("channel", type=_lower, choices=CHANNELS)
     approve.add_argument("code")
+    approve.add_argument(
+        "--as", dest="name", help="a name for them; one that is in use links the id to that person"
+    )
+    approve.add_argument("--role", choices=ROLES, help="member unless given; the first person is the owner")
     revoke = actions.add_parser("revoke", help="take an approval back")
     revoke.add_argument("channel", type=_lower, choices=CHANNELS)
     revoke.add_argument("id", help="the sender's id, as 'pairing list' shows it")
@@ -26,8 +33,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    stores = pairing_stores(load(), args.channel, args.account)
-    {"list": _list, "approve": _approve, "revoke": _revoke}[args.action](stores, args)
+    {"list": _list, "approve": _approve, "revoke": _revoke}[args.action](load(), args)
     return 0
 
 
@@ -35,7 +41,8 @@ def _lower(text: str) -> str:
     return text.strip().lower()
 
 
-def _list(stores: list[Pairing], args: argparse.Namespace) -> None:
+def _list(config: Config, args: argparse.Namespace) -> None:
+    stores = pairing_stores(config, args.channel, args.account)
     requests = waiting_requests(stores, now_ms())
     paired = [
         {"channel": store.channel, "accountId": store.account_id, "id": sender_id}
@@ -67,22 +74,41 @@ def _list(stores: list[Pairing], args: argparse.Namespace) -> None:
         print_table(("CHANNEL", "ACCOUNT", "SENDER"), [tuple(each.values()) for each in paired])
 
 
-def _approve(stores: list[Pairing], args: argparse.Namespace) -> None:
-    approved = approve_code(stores, args.code, now_ms())
+def _approve(config: Config, args: argparse.Namespace) -> None:
+    from clawtrio.people.approval import ApprovedSender, approve, list_requester
+    from clawtrio.people.changes import AS_ROLE
+
+    def here() -> ApprovedSender:
+        notes = list_requester(args.channel, args.account, args.code, args.name, args.role)
+        return approve(load_config(), args.channel, args.account, args.code, notes)
+
+    if args.name is None and args.role is None:
+        approved = here()
+    else:
+        params = {"channel": args.channel, "accountId": args.account, "code": args.code}
+        params |= {"name": args.name, "role": args.role}
+        approved = here_or_in_gateway(config, here, "pairing.approve", params, ApprovedSender)
     if args.json:
         print_json(approved)
-    else:
-        print_text(f"Approved {approved.id} for the {approved.channel} account {approved.account_id}.")
+        return
+    print_text(f"Approved {approved.id} for the {approved.channel} account {approved.account_id}.")
+    print_text(" ".join([f"{approved.name} is {AS_ROLE[approved.role]}.", *approved.notes]))
 
 
-def _revoke(stores: list[Pairing], args: argparse.Namespace) -> None:
-    account_ids = revoke_sender(stores, args.id)
-    if not account_ids:
-        raise UserError(
-            f"{args.id} is not paired on {args.channel}. 'clawtrio pairing list' shows who is. "
-            "To shut out someone listed in allowFrom, edit the config."
-        )
+def _revoke(config: Config, args: argparse.Namespace) -> None:
+    from clawtrio.app import with_removal
+    from clawtrio.cli.people import print_stopped
+    from clawtrio.people.leaving import revoke_pairing
+    from clawtrio.removal.service import RemovedPerson
+
+    def here() -> RemovedPerson:
+        left = revoke_pairing(config, args.channel, args.account, args.id)
+        return with_removal(config, lambda removal: removal.stop(left))
+
+    params = {"channel": args.channel, "accountId": args.account, "id": args.id}
+    revoked = here_or_in_gateway(config, here, "pairing.revoke", params, RemovedPerson)
     if args.json:
-        print_json({"channel": args.channel, "id": args.id, "accountIds": account_ids})
-    else:
-        print_text(f"{args.id} is no longer paired with {args.channel}: {', '.join(account_ids)}.")
+        print_json({"channel": args.channel, "id": args.id, **msgspec.to_builtins(revoked)})
+        return
+    print_text(f"{args.id} is no longer paired with {args.channel}: {', '.join(revoked.account_ids)}.")
+    print_stopped(revoked)

@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from typing import NamedTuple
 
 import trio
 
@@ -18,7 +19,13 @@ from clawtrio.setup.agents import Target
 from clawtrio.setup.probe import LISTEN_SECONDS, probe
 
 
-def add_account(draft: Draft, suggested_id: str, *, skip_first: bool = False) -> Target | None:
+class NewAccount(NamedTuple):
+    target: Target
+    # The `<channel>:<id>` of whoever was heard or given as its owner.
+    owner_id: str | None
+
+
+def add_account(draft: Draft, suggested_id: str, *, skip_first: bool = False) -> NewAccount | None:
     """Put a working account and its owner into the draft. Once that is saved, call `link`."""
     wizards = {each.name: each.wizard for each in channel_types() if each.wizard}
     menu = {name: wizards[name].summary for name in sorted(wizards, key=lambda n: not wizards[n].recommended)}
@@ -51,8 +58,7 @@ def add_account(draft: Draft, suggested_id: str, *, skip_first: bool = False) ->
             draft.become(before)
             if not answers or not confirm("Try again?", default=True):
                 return None
-    _add_owner(draft, (channel, account_id), path, wizards[channel])
-    return channel, account_id
+    return NewAccount((channel, account_id), _add_owner(draft, (channel, account_id), path, wizards[channel]))
 
 
 def link(account: Target) -> None:
@@ -105,12 +111,12 @@ def _token(text: str) -> str:
     return token
 
 
-def _add_owner(draft: Draft, account: Target, path: KeyPath, wizard: Wizard) -> None:
+def _add_owner(draft: Draft, account: Target, path: KeyPath, wizard: Wizard) -> str | None:
     channel = channel_type(account[0])
     if (personal := wizard.personal_account) and confirm(personal.prompt, default=False):
         draft.set((*path, personal.key), True)
         print(f"  {personal.note}")
-        return
+        return None
     # An account with a login receives nothing until it is linked, which comes later.
     can_listen = not channel.login
 
@@ -130,12 +136,13 @@ def _add_owner(draft: Draft, account: Target, path: KeyPath, wizard: Wizard) -> 
         sender_id = ask(f"Owner: your {noun}, or skip", owner)
     if sender_id is None:
         print("  Whoever writes gets a code, which you approve with 'clawtrio pairing approve'.")
-        return
+        return None
     # Clawdbot knows only the nested form on such a channel.
     nested = channel.nests_dm_keys and draft.get((*path, "allowFrom")) is None
     path += ("dm", "allowFrom") if nested else ("allowFrom",)
     if sender_id not in map(str, listed := draft.get(path) or []):
         draft.set(path, [*listed, sender_id])
+    return f"{channel.name}:{sender_id}"
 
 
 def _listen(config: Config, account: Target) -> str:

@@ -1,11 +1,13 @@
 """What the rest of the process hands to the API."""
 
-from typing import Any
+from collections.abc import Awaitable, Callable
+from typing import TYPE_CHECKING, Any
 
 import trio
 
 from clawtrio.automation.service import Automation
 from clawtrio.config import Config
+from clawtrio.errors import UserError
 from clawtrio.journal.database import Journal
 from clawtrio.runtime.inbound.accounts import Accounts
 from clawtrio.runtime.queue.events import Events
@@ -19,6 +21,9 @@ from clawtrio.sessions.transcript import Transcripts
 from clawtrio.tools.exec.approvals import Approvals
 from clawtrio.tools.exec.shell import Shell
 from clawtrio.tools.tool import Tool
+
+if TYPE_CHECKING:
+    from clawtrio.removal.service import Removal
 
 
 class Gateway:
@@ -40,6 +45,7 @@ class Gateway:
         automation: Automation,
         accounts: Accounts,
         reloader: Reloader,
+        make_removal: Callable[[Callable[[], Awaitable[None]]], "Removal"],
     ) -> None:
         self.snapshots = snapshots
         self.journal = journal
@@ -54,9 +60,22 @@ class Gateway:
         self.automation = automation
         self.accounts = accounts
         self.reloader = reloader
+        self._make_removal = make_removal
         # The `nodes` and `canvas` tools, from the moment that a node which can serve them first connects.
         self.node_tools: list[Tool[Any]] = []
         self._started_at = trio.current_time()
+
+    def removal(self) -> "Removal":
+        return self._make_removal(self.use_saved_config)
+
+    async def use_saved_config(self) -> None:
+        """After a change to the config or the records: return once the gateway acts on it."""
+        await self.reloader.reload()
+        if self.reloader.problem:
+            raise UserError(
+                f"The change is saved, but the gateway cannot use the config. {self.reloader.problem}"
+            )
+        await trio.to_thread.run_sync(self.snapshot.roster.refresh)
 
     @property
     def snapshot(self) -> Snapshot:

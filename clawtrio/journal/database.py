@@ -16,7 +16,7 @@ import trio
 
 from clawtrio.batching import when_idle
 from clawtrio.journal.damage import user_error_for
-from clawtrio.journal.schema import open_for_writing
+from clawtrio.journal.schema import open_for_writing, wipe_deleted
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +34,7 @@ class StorageError(Exception):
 class _Job:
     """One step that waits for the journal's thread, and then its result."""
 
-    __slots__ = ("done", "durable", "error", "is_posted", "result", "step")
+    __slots__ = ("done", "durable", "error", "is_alone", "is_posted", "result", "step")
 
     def __init__(
         self, step: Callable[[sqlite3.Connection], Any], durable: bool, is_posted: bool = False
@@ -42,6 +42,8 @@ class _Job:
         self.step = step
         self.durable = durable
         self.is_posted = is_posted
+        # It runs outside a transaction.
+        self.is_alone = False
         self.done = trio.Event()
         self.result: Any = None
         self.error: Exception | None = None
@@ -87,6 +89,12 @@ class Journal:
         """Like `run`, with no wait. A failure is only logged."""
         self._queue(_Job(lambda db: step(db, *args, **kwargs), durable=False, is_posted=True))
 
+    async def scrub(self) -> None:
+        """Leave no byte of a deleted row in the journal's files. Other steps wait meanwhile."""
+        job = _Job(wipe_deleted, durable=True)
+        job.is_alone = True
+        await self._perform(job)
+
     def _queue(self, job: _Job) -> None:
         if self._closing:
             raise StorageError(f"{self.path} has been closed")
@@ -126,10 +134,20 @@ class Journal:
 
     def _serve(self, db: sqlite3.Connection, token: trio.lowlevel.TrioToken) -> None:
         while batch := self._batches.get():
-            self._transact(db, batch)
+            if together := [job for job in batch if not job.is_alone]:
+                self._transact(db, together)
+            for job in batch:
+                if job.is_alone:
+                    self._run_alone(db, job)
             token.run_sync_soon(self._wake, batch)
         db.close()
         token.run_sync_soon(self._closed.set)
+
+    def _run_alone(self, db: sqlite3.Connection, job: _Job) -> None:
+        try:
+            job.result = job.step(db)
+        except Exception as error:
+            job.error = error
 
     def _transact(self, db: sqlite3.Connection, batch: list[_Job]) -> None:
         try:

@@ -102,6 +102,11 @@ def first_parked_for(db: Connection, reason: str) -> str | None:
     return found[0] if found else None
 
 
+def unanswered(db: Connection) -> list[Work]:
+    """All that is queued, running or parked."""
+    return [row.work for row in _rows(db, "WHERE state != 'aside' ORDER BY seq")]
+
+
 def count(db: Connection, session_key: str, state: str) -> int:
     query = "SELECT count(*) FROM inbox WHERE session_key = ? AND state = ?"
     return int(db.execute(query, (session_key, state)).fetchone()[0])

@@ -135,6 +135,15 @@ def give_back_space(db: sqlite3.Connection) -> None:
         db.execute("PRAGMA incremental_vacuum(1)").fetchall()
 
 
+def wipe_deleted(db: sqlite3.Connection) -> None:
+    """Rewrite the file and empty the WAL, which keep the bytes of deleted rows. Not inside a transaction."""
+    db.execute("VACUUM")
+    if db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()[0]:
+        raise UserError(
+            "Another program is reading the journal, so deleted text is still in its file. Try again."
+        )
+
+
 def problem_of(state_dir: Path) -> str | None:
     """Why the journal cannot be used, with a hint at the fix. Safe beside a running gateway."""
     try:

@@ -58,6 +58,12 @@ def newest(
     return [(key, _decode(entry)) for key, entry in db.execute(query, (agent_id, since_ms, limit))]
 
 
+def everything(db: Connection) -> list[tuple[str, str, SessionEntry]]:
+    """The agent, key and entry of each session."""
+    rows = db.execute("SELECT agent_id, key, entry FROM sessions")
+    return [(agent_id, key, _decode(entry)) for agent_id, key, entry in rows]
+
+
 def count(db: Connection, agent_id: str) -> int:
     return int(db.execute("SELECT count(*) FROM sessions WHERE agent_id = ?", (agent_id,)).fetchone()[0])
 

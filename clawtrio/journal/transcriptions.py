@@ -53,6 +53,10 @@ def of_chat(db: Connection, chat: Address) -> list[Work]:
     return [jsonio.decode(work, Work) for (work,) in rows]
 
 
+def everything(db: Connection) -> list[Work]:
+    return [jsonio.decode(work, Work) for (work,) in db.execute("SELECT work FROM held ORDER BY seq")]
+
+
 def begin_next(db: Connection, chat: Address) -> Pending | None:
     query = "SELECT seq, work, attempts FROM held WHERE chat = ? ORDER BY seq LIMIT 1"
     for seq, work, attempts in db.execute(query, (jsonio.encode(chat),)).fetchall():

@@ -5,22 +5,27 @@ takes the change up with its next reload.
 """
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 import msgspec
 from msgspec.structs import replace
 
-from clawtrio.config import Config, agent_ids
+from clawtrio.config import Config, agent_ids, existing_agent_id
 from clawtrio.config.editing.edit import Draft
 from clawtrio.config.people import parse_group, parse_person_id, split_channel
 from clawtrio.config.variables import variables_in
 from clawtrio.errors import UserError
+from clawtrio.people.folders import store_of
+from clawtrio.people.holders import follow_homes, record_holder
 from clawtrio.people.household import Household
 from clawtrio.people.mentions import mentions_of
+from clawtrio.people.overview import agents_held
 from clawtrio.people.persons import MAX_NAME_CHARS
+from clawtrio.people.records import GuessedOwner
 from clawtrio.people.roster import Roster
 from clawtrio.person import OWNER, Person, Role
 
+NO_OWNER = "Nobody is the owner yet. Name one with: clawtrio people role NAME owner"
 AS_ROLE: Mapping[Role, str] = {"owner": "an owner", "member": "a member", "guest": "a guest"}
 
 
@@ -68,6 +73,38 @@ def set_role(who: str, role: Role, *, environ: Mapping[str, str] = os.environ) -
     edit = Edit(environ)
     person = find_person(edit.before, who)
     return edit.save(edit.set_role(person, role, replaces_guess=True))
+
+
+def hand_over(who: str, agent: str, *, environ: Mapping[str, str] = os.environ) -> Changed:
+    """Make a person an agent's holder. This changes the records, and not the config."""
+    before = Edit(environ).before
+    person, agent_id = find_person(before, who), existing_agent_id(before.config, agent)
+    record_holder(before.config, [agent_id], person.home)
+    notes = [f"They hold the agent {agent_id}: its workspace, its notes and its main session are theirs."]
+    if (home := before.holder(agent_id)) and home != person.home:
+        was = before.person(home)
+        notes.append(f"That includes all that it has from {was.name if was else home}.")
+    if (store := store_of(before.config, agent_id, person.home)).is_dir():
+        notes.append(f"Their earlier notes and files stay in {store}, and are no longer read.")
+    return Changed(person, notes)
+
+
+def record_onboarded(config: Config, person_id: str) -> str | None:
+    """Make whoever `onboard` was given the owner, unless that is settled. Returns what to tell them."""
+    roster = Roster(config)
+    guess, heard = roster.household.guessed_owner, {each.id for each in roster.household.records.heard}
+    if guess and (guess.id == person_id or not (guess.id in heard or guess.source == "onboard")):
+        roster.change(lambda records: replace(records, owner=GuessedOwner(person_id, "onboard")))
+    household = roster.household
+    if (person := household.person(person_id)) and person.role == "owner":
+        return None
+    if not (owner := household.owner):
+        return household.problem or NO_OWNER
+    return (
+        f"The owner is {owner.name} already, so {person_id} is a member. If both are you: "
+        f"clawtrio people link {owner.home} {person_id}. "
+        f"To make them the owner: clawtrio people role {person_id} owner"
+    )
 
 
 def find_person(household: Household, who: str) -> Person:
@@ -137,11 +174,11 @@ class Edit:
     def named(self, name: str) -> Person | None:
         return next((p for p in self.before.people if p.name.casefold() == name.strip().casefold()), None)
 
-    def check(self) -> Household:
+    def check(self, leaving: Collection[str] = ()) -> Household:
         """The household as it would be. Raises UserError if it would have lost its last owner."""
         after = Roster(self.draft.check()).household
         owners = {each for person in self.before.people if person.role == "owner" for each in person.ids}
-        stays = after.owner and (self._replaces_guess or not owners.isdisjoint(after.owner.ids))
+        stays = after.owner and (self._replaces_guess or owners.difference(leaving) & set(after.owner.ids))
         if self.before.owner and not stays:
             raise UserError(
                 f"{self.before.owner.name} is the owner, and the household would be left without one. "
@@ -153,15 +190,14 @@ class Edit:
         self.roster.record_owner()
         former, now = self.before.owner, self.check().owner
         if former and now and former.home not in now.ids and not self._replaces_guess:
-            self.keep_agents_with(former)
-        after = Roster(self.draft.save()).household
+            # An agent that is held as "the owner" would pass to the next one, with its notes.
+            held = [each for each in agent_ids(self.before.config) if self.before.holder(each) == former.home]
+            record_holder(self.before.config, held, former.home)
+        roster = Roster(self.draft.save())
+        moved = list(follow_homes(self.before, roster.household))
+        after = roster.refresh()
         person = find_person(after, person_id)
-        return Changed(person, _notes(self.before, after, person))
-
-    def keep_agents_with(self, person: Person) -> None:
-        """An agent that is held as "the owner" would pass to the next one, with its notes."""
-        held = dict.fromkeys(agents_held(self.before, person), person.home)
-        self.roster.change(lambda records: replace(records, holders={**records.holders, **held}))
+        return Changed(person, [*_notes(self.before, after, person), *moved])
 
     def _keep_owner(self, unless_among: Sequence[str]) -> None:
         """Naming any owner ends the guess, and one in `people` comes before the others."""
@@ -210,15 +246,6 @@ def key_in_people(config: Config, person: Person) -> str | None:
     return next((key for key in config.people if key.strip() == person.name), None)
 
 
-def agents_held(household: Household, person: Person) -> list[str]:
-    """An agent that nobody has written to yet works for the API, and so for the owner."""
-    return [
-        agent_id
-        for agent_id in agent_ids(household.config)
-        if (household.holder(agent_id) or household.home_of(OWNER)) == person.home
-    ]
-
-
 def _checked_name(text: str) -> str:
     name = text.strip()
     if not 0 < len(name) <= MAX_NAME_CHARS or set(name) & set(":@$") or not name.isprintable():
@@ -249,5 +276,5 @@ def _notes(before: Household, after: Household, person: Person) -> list[str]:
     if accounts := dict.fromkeys(f"{each.channel}/{each.account_id}" for each in new):
         notes.append(f"They can now write to {', '.join(accounts)}.")
     if not after.owner:
-        notes.append("Nobody is the owner yet. Name one with: clawtrio people role NAME owner")
+        notes.append(NO_OWNER)
     return notes

@@ -31,12 +31,12 @@ def mentions_of(draft: Draft, household: Household, ids: Collection[str]) -> lis
     for path, items, channel in _lists(draft.values):
         for position, item in enumerate(items):
             text = substitute(str(item), household.config.environment, "")
-            if not set(meant := _ids_meant(household, text, channel)).isdisjoint(ids):
+            if not set(meant := ids_meant(household, text, channel)).isdisjoint(ids):
                 found.append(Mention(path, position, str(item), meant))
     return found
 
 
-def _ids_meant(household: Household, text: str, list_channel: str | None) -> tuple[str, ...]:
+def ids_meant(household: Household, text: str, list_channel: str | None = None) -> tuple[str, ...]:
     named, rest = split_channel(text)
     meant = []
     for channel in [named.name] if named else [list_channel] if list_channel else CHANNELS:

@@ -1,8 +1,10 @@
 """Adds an agent to a draft of the config, or takes one out."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
@@ -21,6 +23,9 @@ from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.paths import expand_home
 from clawtrio.config.schema.routing import Match
 from clawtrio.errors import UserError
+from clawtrio.people.changes import find_person
+from clawtrio.people.household import Household, sender_id
+from clawtrio.person import Person
 
 # A channel, and an account of it or "*".
 Target = tuple[str, str]
@@ -35,6 +40,8 @@ class Bound(msgspec.Struct, frozen=True):
 class Removed(msgspec.Struct, frozen=True):
     bindings: int
     allow: int
+    # How many bindings and broadcast groups still name the agent.
+    kept: int
 
 
 def new_id(config: Config, name: str) -> str:
@@ -74,6 +81,23 @@ def parse_target(config: Config, text: str) -> Target:
     return channel, known[0] if len(known) == 1 else DEFAULT_ACCOUNT
 
 
+def parse_bind(household: Household, text: str) -> Target | Person:
+    """An account where `text` names one, and otherwise a person."""
+    channel, _, rest = (part.strip().lower() for part in text.partition(":"))
+    if channel not in CHANNELS:
+        if ":" not in text and not household.find(text):
+            raise UserError(
+                f"There is no channel {channel!r}, and no such person. Name one of: "
+                f"{', '.join([*CHANNELS, *(person.name for person in household.people)])}."
+            )
+        with suppress(UserError):
+            return find_person(household, text)
+    elif rest and rest not in map(str.lower, accounts(household.config, channel)):
+        with suppress(UserError):
+            return find_person(household, text)
+    return parse_target(household.config, text)
+
+
 def add_agent(draft: Draft, name: str, settings: dict[str, str | None]) -> str:
     """Returns its id. Keys of `settings` that are None are left out."""
     config = draft.check()
@@ -91,13 +115,19 @@ def holder(config: Config, target: Target) -> str | None:
     return next((normalise_agent_id(binding.agent_id) for binding in whole), None)
 
 
-def bind(draft: Draft, agent_id: str, targets: Sequence[Target]) -> Bound:
+def bind(draft: Draft, agent_id: str, targets: Sequence[Target | Person]) -> Bound:
     bound = Bound([], [], [])
-    for target in targets:
-        name, owner = ":".join(target), holder(draft.check(), target)
+    for name, match in (each for target in targets for each in _matches(target)):
+        config = draft.check()
+        owner = (
+            _agent_of_person(config, name)
+            if "peer" in match
+            else holder(config, (match["channel"], match["accountId"]))
+        )
         if owner is None:
-            binding = {"agentId": agent_id, "match": {"channel": target[0], "accountId": target[1]}}
-            draft.set(("bindings",), [*(draft.get(("bindings",)) or ()), binding])
+            draft.set(
+                ("bindings",), [*(draft.get(("bindings",)) or ()), {"agentId": agent_id, "match": match}]
+            )
             bound.added.append(name)
         elif owner == agent_id:
             bound.skipped.append(name)
@@ -106,7 +136,26 @@ def bind(draft: Draft, agent_id: str, targets: Sequence[Target]) -> Bound:
     return bound
 
 
-def remove_agent(draft: Draft, agent_id: str) -> Removed:
+def _matches(target: Target | Person) -> Iterator[tuple[str, dict[str, Any]]]:
+    """The name and the `match` of each binding that it takes."""
+    if not isinstance(target, Person):
+        yield ":".join(target), {"channel": target[0], "accountId": target[1]}
+        return
+    for person_id in target.ids:
+        channel, _, own_id = person_id.partition(":")
+        yield person_id, {"channel": channel, "accountId": "*", "peer": {"kind": "dm", "id": own_id}}
+
+
+def _agent_of_person(config: Config, person_id: str) -> str | None:
+    for binding in config.bindings:
+        peer, channel = binding.match.peer, binding.match.channel.strip().lower()
+        if peer and peer.kind == "dm" and sender_id(channel, peer.id) == person_id:
+            return normalise_agent_id(binding.agent_id)
+    return None
+
+
+def remove_agent(draft: Draft, agent_id: str, *, with_bindings: bool) -> Removed:
+    """Without `with_bindings`, its chats stay bound to it, so that no other agent gets them."""
     config = draft.check()
     default, *others = agent_ids(config)
     if agent_id == default:
@@ -121,21 +170,28 @@ def remove_agent(draft: Draft, agent_id: str) -> Removed:
             draft.set(path, [item for index, item in enumerate(draft.get(path)) if index not in gone])
         return len(gone)
 
+    bound = [binding.agent_id for binding in config.bindings]
+    bindings = drop(("bindings",), bound) if with_bindings else 0
+    kept = sum(_names(name, agent_id) for name in bound) - bindings
     allowed = config.tools.agent_to_agent.allow
-    removed = Removed(
-        drop(("bindings",), [binding.agent_id for binding in config.bindings]),
-        drop(("tools", "agentToAgent", "allow"), allowed),
-    )
-    if allowed and removed.allow == len(allowed):
+    allow = drop(("tools", "agentToAgent", "allow"), allowed)
+    if allowed and allow == len(allowed):
         # An empty list must not come to mean everyone.
         draft.set(("tools", "agentToAgent", "enabled"), False)
     for peer, group in config.broadcast.peers.items():
-        if group and drop(("broadcast", peer), group) == len(group):
+        if not (group and all(_names(name, agent_id) for name in group)):
+            drop(("broadcast", peer), group)
+        elif with_bindings:
             draft.unset(("broadcast", peer))
+        else:
+            kept += 1
     for index, entry in enumerate(config.agents.list):
         drop(("agents", "list", index, "subagents", "allowAgents"), entry.subagents.allow_agents)
     drop(("agents", "list"), [entry.id for entry in config.agents.list])
-    return removed
+    if kept and not config.agents.list:
+        # With no list, a binding would bring its agent back.
+        draft.set(("agents", "list"), [{"id": each} for each in (default, *others) if each != agent_id])
+    return Removed(bindings, allow, kept)
 
 
 def _names(text: str, agent_id: str) -> bool:

@@ -213,7 +213,7 @@ def test_reasoning_is_sent_ahead_of_the_answer_where_the_session_asks(api, model
     assert bot.wait_for_texts(2003, 3) == ["Reasoning:\npondering first", "first", "last"]
 
 
-def test_compact_reset_and_delete_change_what_the_model_sees_and_lose_no_file(api, model):
+def test_compact_and_reset_keep_their_files_and_delete_takes_them_all(api, model):
     key = fresh()
     for word in ("apple", "pear"):
         turn(api, word, sessionKey=key)
@@ -225,6 +225,7 @@ def test_compact_reset_and_delete_change_what_the_model_sees_and_lose_no_file(ap
     api.call("sessions.reset", {"key": key})
     turn(api, "lime", sessionKey=key)
     assert history(api, key) == ["lime", HELLO]
-    (archived,) = api.call("sessions.delete", {"key": key})["archived"]
-    assert "lime" in Path(archived).read_text()
+    files = api.call("sessions.delete", {"key": key})["files"]
+    assert len(files) == 3
+    assert not any(Path(each).exists() for each in files)
     assert history(api, key) == []

@@ -4,13 +4,16 @@ from typing import TYPE_CHECKING, Literal
 
 import trio
 
-from clawtrio.access import PairingRequest, approve_code, revoke_sender, waiting_requests
+from clawtrio.access import PairingRequest, waiting_requests
 from clawtrio.access.accounts import pairing_stores
 from clawtrio.clock import now_ms
-from clawtrio.errors import UserError
 from clawtrio.gateway.api import ApiCall
+from clawtrio.people.approval import ApprovedSender, approve, list_requester
+from clawtrio.people.leaving import revoke_pairing
+from clawtrio.person import Role
 from clawtrio.protocol import Name, Params, Shape
 from clawtrio.registry import CHANNELS
+from clawtrio.removal.service import RemovedPerson
 
 if TYPE_CHECKING:
     ChannelName = str
@@ -25,6 +28,9 @@ class ChannelParams(Params, frozen=True, kw_only=True):
 
 class ApproveSenderParams(ChannelParams, frozen=True, kw_only=True):
     code: Name
+    # A new name, or that of the person whose id this is.
+    name: Name | None = None
+    role: Role | None = None
 
 
 class RevokeSenderParams(ChannelParams, frozen=True, kw_only=True):
@@ -42,10 +48,6 @@ class SenderList(Shape, frozen=True, kw_only=True):
     paired: list[PairedSender]
 
 
-class RevokedSender(Shape, frozen=True, kw_only=True):
-    account_ids: list[str]
-
-
 async def pairing_list(call: ApiCall, params: Params) -> SenderList:
     def read() -> SenderList:
         stores = pairing_stores(call.config, None, None)
@@ -59,13 +61,16 @@ async def pairing_list(call: ApiCall, params: Params) -> SenderList:
     return await trio.to_thread.run_sync(read)
 
 
-async def pairing_approve(call: ApiCall, params: ApproveSenderParams) -> PairingRequest:
-    stores = await trio.to_thread.run_sync(pairing_stores, call.config, params.channel, params.account_id)
-    return await trio.to_thread.run_sync(approve_code, stores, params.code, now_ms())
+async def pairing_approve(call: ApiCall, params: ApproveSenderParams) -> ApprovedSender:
+    request = (params.channel, params.account_id, params.code)
+    notes = await trio.to_thread.run_sync(list_requester, *request, params.name, params.role)
+    if params.name or params.role:
+        await call.gateway.use_saved_config()
+    return await trio.to_thread.run_sync(approve, call.config, *request, notes)
 
 
-async def pairing_revoke(call: ApiCall, params: RevokeSenderParams) -> RevokedSender:
-    stores = await trio.to_thread.run_sync(pairing_stores, call.config, params.channel, params.account_id)
-    if not (account_ids := await trio.to_thread.run_sync(revoke_sender, stores, params.id)):
-        raise UserError(f"{params.id} is not paired on {params.channel}. pairing.list shows who is.")
-    return RevokedSender(account_ids=account_ids)
+async def pairing_revoke(call: ApiCall, params: RevokeSenderParams) -> RemovedPerson:
+    left = await trio.to_thread.run_sync(
+        revoke_pairing, call.config, params.channel, params.account_id, params.id
+    )
+    return await call.gateway.removal().stop(left)

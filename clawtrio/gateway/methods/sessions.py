@@ -16,7 +16,6 @@ from clawtrio.errors import UserError
 from clawtrio.gateway.api import ApiCall
 from clawtrio.gateway.methods.catalog import ModelDefaults, model_defaults
 from clawtrio.gateway.methods.transcripts import (
-    archive_name,
     newest_first,
     title_from_first_message,
     transcript_path,
@@ -125,7 +124,9 @@ class ChangedSession(ResolvedKey, frozen=True, kw_only=True):
 
 class DeletedSession(ResolvedKey, frozen=True, kw_only=True):
     deleted: bool
-    archived: list[str]
+    files: list[str]
+    # Clawdbot's clients read this. Nothing is archived.
+    archived: tuple[str, ...] = ()
 
 
 async def sessions_list(call: ApiCall, params: SessionListParams) -> SessionList:
@@ -207,18 +208,16 @@ async def sessions_reset(call: ApiCall, params: KeyParams) -> ChangedSession:
 
 async def sessions_delete(call: ApiCall, params: DeleteParams) -> DeletedSession:
     key = resolve_key(call.config, params.key)
-    agent = call.snapshot.agents[key.agent_id]
     if key.text == canonical_key(call.config, "main"):
         raise UserError(f"Cannot delete the main session ({key}).")
+    entry = await call.gateway.queue.transact(Transaction.entry, key.agent_id, key.text, sync=False)
     await call.gateway.queue.stop(key.text)
-    entry = await call.gateway.queue.transact(_delete, key)
-    archived = []
-    if entry and params.delete_transcript:
-        path = transcript_path(agent, key.text, entry)
-        call.gateway.transcripts.forget(path)
-        if await trio.Path(path).exists():
-            archived.append(str(await trio.Path(path).rename(archive_name(path, "deleted"))))
-    return DeletedSession(ok=True, key=key.text, deleted=entry is not None, archived=archived)
+    files = []
+    if params.delete_transcript:
+        files = await call.gateway.removal().delete_session(key.text)
+    else:
+        await call.gateway.queue.transact(Transaction.delete_entry, key.agent_id, key.text)
+    return DeletedSession(ok=True, key=key.text, deleted=entry is not None, files=files)
 
 
 def _agents(call: ApiCall, agent_id: str | None) -> dict[str, Agent]:
@@ -290,10 +289,4 @@ def _reset(tx: Transaction, key: SessionKey) -> SessionEntry:
     kept = {field: getattr(old, field) for field in _KEPT_BY_RESET} if old else {}
     entry = replace(begin_session(old, tx.now), input_tokens=0, output_tokens=0, total_tokens=0, **kept)
     tx.put_entry(key.agent_id, key.text, entry)
-    return entry
-
-
-def _delete(tx: Transaction, key: SessionKey) -> SessionEntry | None:
-    entry = tx.entry(key.agent_id, key.text)
-    tx.delete_entry(key.agent_id, key.text)
     return entry

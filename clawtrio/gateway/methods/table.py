@@ -69,6 +69,15 @@ AREAS: dict[str, dict[str, str]] = {
     "dashboard": {"dashboard.code": ADMIN},
     "routing": {"routing.list": READ, "routing.explain": READ},
     "pairing": {"pairing.list": ADMIN, "pairing.approve": ADMIN, "pairing.revoke": ADMIN},
+    "people": {
+        "people.list": ADMIN,
+        "people.add": ADMIN,
+        "people.link": ADMIN,
+        "people.role": ADMIN,
+        "people.hold": ADMIN,
+        "people.remove": ADMIN,
+        "people.forget": ADMIN,
+    },
     "channel_login": {"web.login.start": ADMIN, "web.login.wait": ADMIN, "channels.logout": ADMIN},
     "automation": {
         "cron.list": READ,

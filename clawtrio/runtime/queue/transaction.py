@@ -28,6 +28,8 @@ A message, or any other `Work`, is in one of these states:
     parked                      queued, urgent            `retry`
     parked                      transcribing              `retry`, if unrouted: it is screened anew
     parked                      finished                  `drop`
+    any but context             finished                  `stop_where`, when a person or a session goes
+    any                         (forgotten)               `erase`, which takes their replies too
     context, parked             (forgotten)               `enqueue` and `park`, past a session's limit
     context, finished           (forgotten)               `forget_before`
 
@@ -47,14 +49,14 @@ lane or the outbox worker of every row that is left.
 """
 
 import logging
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from sqlite3 import Connection
 from typing import Any
 
 from msgspec.structs import replace
 
 from clawtrio.clock import now_ms
-from clawtrio.journal import inbox, outbox, parked, session_index, trace, transcriptions
+from clawtrio.journal import erasure, inbox, outbox, parked, session_index, trace, transcriptions
 from clawtrio.journal.records import CONTEXT, Delivery, Outcome, Pin, Request, Work
 from clawtrio.journal.trace import TraceStep
 from clawtrio.messages import Address, Inbound
@@ -215,6 +217,17 @@ class Transaction:
 
     def drop(self, parked_ids: Sequence[str] | None) -> list[str]:
         return parked.drop(self.db, parked_ids, self.now).ids
+
+    def stop_where(self, is_meant: Callable[[Work], bool]) -> list[Work]:
+        """End all such work, in whichever session, and what was to follow it."""
+        works = list(filter(is_meant, [*transcriptions.everything(self.db), *inbox.unanswered(self.db)]))
+        for work in works:
+            transcriptions.remove(self.db, work.id)
+            self.finish([replace(work, then=None)], Outcome("stopped", ended_at=self.now))
+        return works
+
+    def erase(self, what: erasure.Erasure) -> None:
+        erasure.erase(self.db, what)
 
     def forget_before(self, cutoff_ms: int) -> None:
         inbox.forget_before(self.db, cutoff_ms)

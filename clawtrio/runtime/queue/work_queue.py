@@ -124,9 +124,13 @@ class WorkQueue:
         stopped = await self.transact(_stop, session_key, by, only, active)
         if only is None:
             children = await self.read(_children, self._snapshots.current.agents, session_key)
-            for key in {session_key, *children, *(work.session_key for work in stopped)}:
-                self._on_session_stopped(key)
+            self.end_commands({session_key, *children, *(work.session_key for work in stopped)})
         return stopped
+
+    def end_commands(self, session_keys: Iterable[str]) -> None:
+        """Kill what these sessions have left running in the background."""
+        for key in session_keys:
+            self._on_session_stopped(key)
 
     async def backlog(self, session_key: str) -> Backlog:
         lane = self._lanes.of(session_key)

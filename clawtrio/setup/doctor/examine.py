@@ -6,9 +6,10 @@ from clawtrio.config.checks import advice
 from clawtrio.errors import UserError
 from clawtrio.journal.schema import problem_of
 from clawtrio.net.http import HttpClient
+from clawtrio.people.overview import owner_remark
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.setup.doctor import clawdbot, exposure, host, keys
-from clawtrio.setup.doctor.finding import Finding
+from clawtrio.setup.doctor.finding import Finding, Level
 
 
 async def examine() -> list[Finding]:
@@ -21,6 +22,11 @@ async def examine() -> list[Finding]:
         found.append(Finding("error", "Journal", problem))
     async with HttpClient() as http:
         snapshot = Snapshot(config, http)
+        if remark := owner_remark(snapshot.household):
+            level: Level = (
+                "error" if snapshot.household.problem else "warning" if remark.is_problem else "note"
+            )
+            found.append(Finding(level, "People", remark.text))
         paired = {each: Pairing(config.paths.credentials_dir, *each).paired() for each in snapshot.accounts}
         found += [Finding("warning", "Routing", warning) for warning in advice(config, paired)]
         found += [*await exposure.check_open_access(snapshot), *await keys.check_models(snapshot)]

@@ -4,10 +4,12 @@ from typing import Literal
 
 import msgspec
 
+Level = Literal["error", "warning", "note"]
+
 
 class Finding(msgspec.Struct, frozen=True):
     # An error stops something from working, or leaves the machine open to strangers.
-    level: Literal["error", "warning", "note"]
+    level: Level
     area: str
     # The cause, then how to fix it.
     message: str

@@ -8,7 +8,7 @@ import clawtrio
 from clawtrio.runtime.queue import transaction
 
 PACKAGE = Path(clawtrio.__file__).parent
-TABLES = ("inbox", "outbox", "transcriptions", "parked")
+TABLES = ("inbox", "outbox", "transcriptions", "parked", "erasure")
 
 
 def calls(node):

@@ -19,7 +19,8 @@ export default function pairing(signal) {
 }
 
 function senderRequest({ channel, accountId, id, code, createdAt, meta }) {
-  const approve = () => api.call("pairing.approve", { channel, accountId, code }).then(() => `Approved ${id}.`);
+  const approved = ({ role, notes }) => [`Approved ${id} as ${role}.`, ...notes].join(" ");
+  const approve = () => api.call("pairing.approve", { channel, accountId, code }).then(approved);
   return row(
     [
       h("p.title", h("bdi", meta.name ?? id), pill(code)),
@@ -30,7 +31,8 @@ function senderRequest({ channel, accountId, id, code, createdAt, meta }) {
 }
 
 function sender({ channel, accountId, id }) {
-  const revoke = () => api.call("pairing.revoke", { channel, accountId, id }).then(() => `${id} is shut out.`);
+  const revoked = ({ notes }) => [`${id} is no longer paired.`, ...notes].join(" ");
+  const revoke = () => api.call("pairing.revoke", { channel, accountId, id }).then(revoked);
   const place = `${channel}/${accountId}`;
   const question = `Shut ${id} out of ${place}?`;
   return row([h("p.title", id), facts(place)], action("Revoke", `${place}/${id}`, revoke, { question }));

@@ -1,0 +1,68 @@
+"""Approves a pairing request under a name or with a role. Everything here blocks.
+
+It takes two steps, so that a running gateway can load the role before the pairing admits the sender.
+"""
+
+from msgspec.structs import asdict
+
+from clawtrio.access import PairingRequest, approve_code
+from clawtrio.access.accounts import pairing_stores
+from clawtrio.clock import now_ms
+from clawtrio.config import Config
+from clawtrio.people.changes import NO_OWNER, Edit
+from clawtrio.people.household import sender_id
+from clawtrio.people.overview import owner_remark
+from clawtrio.people.persons import plain_name
+from clawtrio.people.roster import Roster
+from clawtrio.person import Person, Role
+
+
+class ApprovedSender(PairingRequest, frozen=True, rename="camel"):
+    """The request, and who its sender now is."""
+
+    name: str
+    role: Role
+    notes: list[str]
+
+
+def list_requester(
+    channel: str, account_id: str | None, code: str, name: str | None, role: Role | None
+) -> list[str]:
+    """Put the sender in `people`. A name that someone has already links the id to them. Returns notes."""
+    if name is None and role is None:
+        return []
+    edit = Edit()
+    stores = pairing_stores(edit.before.config, channel, account_id)
+    found = [
+        each for store in stores for each in store.requests(now_ms()) if each.code == code.strip().upper()
+    ]
+    if len(found) != 1:
+        # `approve` says what is wrong with the code.
+        return []
+    person_id = sender_id(channel, found[0].id)
+    person = edit.before.person(person_id) if name is None else edit.named(name)
+    if name is not None and not person:
+        edit.add(name, [person_id], role)
+    else:
+        called = plain_name(found[0].meta.get("name", ""))
+        called = called if called and not edit.named(called) else person_id
+        person = person or Person(called, "member", (person_id,))
+        edit.link(person, person_id)
+        if role:
+            edit.set_role(person, role)
+    # The pairing may still make them the owner.
+    return [note for note in edit.save(person_id).notes if note != NO_OWNER]
+
+
+def approve(
+    config: Config, channel: str, account_id: str | None, code: str, notes: list[str]
+) -> ApprovedSender:
+    roster = Roster(config)
+    request = approve_code(pairing_stores(config, channel, account_id), code, now_ms())
+    roster.record_owner()
+    household = roster.refresh()
+    person = household.person(sender_id(channel, request.id))
+    assert person
+    if (remark := owner_remark(household)) and (remark.is_problem or person == household.owner):
+        notes = [*notes, remark.text]
+    return ApprovedSender(**asdict(request), name=person.name, role=person.role, notes=notes)

@@ -1,0 +1,118 @@
+"""Deletes a person's files. It blocks, and follows no link: a link is deleted, and what it names is not."""
+
+import os
+import shutil
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from clawtrio.config import Agent, Config, agent_ids, resolve_agent
+from clawtrio.config.agents import PERSONA_FILES
+from clawtrio.errors import UserError
+from clawtrio.files import sync_directory
+from clawtrio.people.folders import holder_attachments, store_of
+from clawtrio.people.holders import PERSONAL_FILES
+from clawtrio.people.household import Household
+from clawtrio.people.seats import seat_for
+from clawtrio.sandbox.settings import plan_for
+from clawtrio.session_key import SessionKey
+
+MAX_NAMED = 20
+
+
+def stored_agents(config: Config) -> dict[str, Agent]:
+    """Also those that were deleted from the config, since their files stay."""
+    folders = (config.paths.state_dir / "agents").glob("*/")
+    agents = (resolve_agent(config, name) for name in (*agent_ids(config), *(each.name for each in folders)))
+    return {agent.id: agent for agent in agents}
+
+
+def places_of(config: Config, homes: Collection[str], held: Collection[str]) -> Iterator[Path]:
+    """The files and folders of someone with these homes, who holds those agents. They need not exist."""
+    state = config.paths.state_dir
+    for agent_id in stored_agents(config):
+        yield from (store_of(config, agent_id, home) for home in homes)
+    for agent_id in held:
+        yield holder_attachments(config, agent_id)
+        yield from (state / "media" / agent_id / "browser", state / "agents" / agent_id / "memory-index")
+        yield from (state / "browser" / "agents" / name for name in (agent_id, f"{agent_id}.sandboxed"))
+        if workspace := _own_workspace(config, agent_id, held):
+            yield from (workspace / name for name in PERSONAL_FILES)
+
+
+def scratch_folders(household: Household, home: str, keys: Iterable[str]) -> tuple[set[Path], set[Path]]:
+    """Of these sessions' sandboxes: the folders that are this home's alone, and those that are shared."""
+    own: set[Path] = set()
+    shared: set[Path] = set()
+    for key in map(SessionKey.parse, keys):
+        # An agent whose folders cannot be used has started no sandbox.
+        with suppress(UserError):
+            seat = seat_for(household, key.agent_id, "member", home, home)
+            if plan := plan_for(household.config, key.agent_id, key.text, seat):
+                (shared if plan.shares_scratch else own).add(plan.scratch)
+                own.update(plan.former[1:] if plan.former else ())
+    return own, shared
+
+
+def sent_copies(config: Config, still_to_send: Collection[str], older_than: float) -> list[Path]:
+    """The copies that were made of files to send them. Nothing records for whom, so all of them go."""
+    copies = config.paths.state_dir.glob("media/*/outbound/*")
+    return [path for path in copies if str(path) not in still_to_send and path.lstat().st_mtime < older_than]
+
+
+def delete(paths: Iterable[Path]) -> list[str]:
+    """Returns those that existed. Raises UserError, after deleting all that it can."""
+    deleted, failures = [], []
+    for path in filter(os.path.lexists, paths):
+        try:
+            if path.is_dir() and not path.is_symlink():
+                _make_writable(path)
+                shutil.rmtree(path)
+            else:
+                path.unlink()
+            sync_directory(path.parent)
+            deleted.append(str(path))
+        except OSError as error:
+            failures.append(f"{path} ({error.strerror})")
+    if failures:
+        raise UserError(f"Cannot delete {_some(failures)}. Delete it by hand, then run this again.")
+    return deleted
+
+
+def left_behind(config: Config, held: Collection[str]) -> Iterator[str]:
+    """Sentences on the files that may hold something of the person, and stay."""
+    for agent_id in held:
+        if not (workspace := _own_workspace(config, agent_id, held)):
+            yield f"The workspace of {agent_id}: that agent was deleted, or shares it with another."
+        elif names := sorted({path.name for path in workspace.glob("*")} - {*PERSONA_FILES, "skills"}):
+            yield f"In {workspace}, which the next holder of {agent_id} gets: {_some(names)}."
+    if held:
+        yield "The persona files and skills of the agents that they held."
+    state = config.paths.state_dir
+    patterns = ("*.damaged-*", "*/*.damaged-*", "agents/*/sessions/*.damaged-*")
+    if damaged := [str(path) for pattern in patterns for path in state.glob(pattern)]:
+        yield f"Copies of damaged files: {_some(damaged)}."
+    if copies := [str(path) for path in state.parent.glob(f"{state.name}.*")]:
+        yield f"Copies of the state: {_some(copies)}."
+
+
+def _own_workspace(config: Config, agent_id: str, held: Collection[str]) -> Path | None:
+    workspaces = {
+        each: Path(resolve_agent(config, each).workspace_setting).resolve() for each in agent_ids(config)
+    }
+    others = {workspace for each, workspace in workspaces.items() if each not in held}
+    return None if workspaces.get(agent_id) in others else workspaces.get(agent_id)
+
+
+def _make_writable(folder: Path) -> None:
+    """A command can leave a read-only folder, whose files cannot be deleted."""
+    folder.chmod(0o700)
+    for parent, names, _ in os.walk(folder):
+        for inner in (Path(parent, name) for name in names):
+            if not inner.is_symlink():
+                with suppress(OSError):
+                    inner.chmod(0o700)
+
+
+def _some(names: list[str]) -> str:
+    return ", ".join(names[:MAX_NAMED]) + (f" and {len(names) - MAX_NAMED} more" if names[MAX_NAMED:] else "")

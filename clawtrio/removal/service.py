@@ -1,0 +1,309 @@
+"""Removing and forgetting, step by step. The gateway runs this, and so does a command where none is running.
+
+Forgetting shuts the person out, ends their work, and deletes from the outside in: first what can be found
+only by way of something else. Their record in `people.json` goes last, so after a crash or an error the
+same command finishes the job.
+"""
+
+import time
+from collections.abc import Awaitable, Callable, Collection
+from functools import partial
+from pathlib import Path
+
+import msgspec
+import trio
+from trio.to_thread import run_sync
+
+from clawtrio.automation import run_log, turns
+from clawtrio.automation.cron import Cron
+from clawtrio.automation.jobs import Job
+from clawtrio.config import Agent
+from clawtrio.errors import UserError
+from clawtrio.journal import outbox, session_index
+from clawtrio.journal.database import Journal
+from clawtrio.journal.erasure import Erasure
+from clawtrio.journal.records import Work
+from clawtrio.people import leaving
+from clawtrio.people.household import sender_id
+from clawtrio.people.records import Former, RecordsFile
+from clawtrio.removal import files
+from clawtrio.removal.selection import Belongings, with_descendants
+from clawtrio.removal.transcripts import Stored, jobs_run_in, stored_transcripts, written_by
+from clawtrio.runtime.queue.lanes import Lanes
+from clawtrio.runtime.queue.session_mirror import SessionMirror
+from clawtrio.runtime.queue.transaction import Transaction
+from clawtrio.runtime.queue.work_queue import WorkQueue
+from clawtrio.runtime.snapshot import Snapshots
+from clawtrio.sandbox.inventory import remove_homes
+from clawtrio.session_key import SessionKey
+from clawtrio.sessions.entry import SessionEntry, transcript_name
+from clawtrio.sessions.transcript import Transcripts
+from clawtrio.tools.external import ExternalTools
+
+# How long a stopped turn gets to write its last lines.
+SETTLE_SECONDS = 20
+# While turns run, a file that was copied this recently may be about to be sent.
+FRESH_COPY_SECONDS = 600
+_NEVER_DELETED = (
+    "Backups, the config's .bak copies and the gateway's log.",
+    "What the chat service and the model's provider keep.",
+    "What they said in groups or sent to others, and what they put in the shared folder.",
+)
+
+
+class StoppedJob(msgspec.Struct, frozen=True):
+    id: str
+    name: str
+
+
+class StoppedMessage(msgspec.Struct, frozen=True, rename="camel"):
+    """Without its text, which is the person's own."""
+
+    id: str
+    session_key: str
+
+
+class RemovedPerson(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """The result of `people.remove` and `pairing.revoke`."""
+
+    # The ids that are out of the household.
+    ids: tuple[str, ...] = ()
+    name: str | None = None
+    # The accounts that they were paired with.
+    account_ids: list[str]
+    jobs: list[StoppedJob] = []
+    messages: list[StoppedMessage] = []
+    notes: list[str]
+
+
+class ForgottenPerson(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
+    """The result of `people.forget`."""
+
+    removed: RemovedPerson
+    sessions: list[str]
+    jobs: list[StoppedJob]
+    files: list[str]
+    not_deleted: list[str]
+
+
+class _Sessions(msgspec.Struct, frozen=True):
+    """All sessions, in the index and on the disk."""
+
+    agents: dict[str, Agent]
+    indexed: list[tuple[str, str, SessionEntry]]
+    transcripts: list[Stored]
+
+    @property
+    def entries(self) -> dict[str, SessionEntry | None]:
+        named = dict.fromkeys(each.key for each in self.transcripts if each.key)
+        return named | {key: entry for _, key, entry in self.indexed}
+
+
+class Removal:
+    def __init__(
+        self,
+        *,
+        snapshots: Snapshots,
+        journal: Journal,
+        queue: WorkQueue,
+        lanes: Lanes,
+        mirror: SessionMirror,
+        transcripts: Transcripts,
+        external: ExternalTools,
+        cron: Cron,
+        reload: Callable[[], Awaitable[None]],
+    ) -> None:
+        """`reload` puts the config on disk in use, or raises UserError."""
+        self._snapshots = snapshots
+        self._journal = journal
+        self._queue = queue
+        self._lanes = lanes
+        self._mirror = mirror
+        self._transcripts = transcripts
+        self._external = external
+        self._cron = cron
+        self._reload = reload
+
+    async def remove(self, who: str) -> RemovedPerson:
+        return await self.stop(await run_sync(leaving.remove_person, who))
+
+    async def stop(self, left: leaving.Left) -> RemovedPerson:
+        """Switch off the jobs of someone who has left, and end their waiting and running work."""
+        await self._reload()
+        if not (former := left.former):
+            return RemovedPerson(account_ids=left.account_ids, notes=left.notes)
+        theirs, notes, jobs = await self._belongings(former), list(left.notes), []
+        try:
+            for job in await self._cron.jobs():
+                if job.enabled and theirs.has_job(job):
+                    jobs.append(await self._cron.update(job.id, {"enabled": False}))
+        except UserError as error:
+            notes.append(f"Their jobs were not all switched off. {error}")
+        stopped = await self._queue.transact(Transaction.stop_where, theirs.has_work)
+        indexed = await self._queue.read(session_index.everything)
+        self._queue.end_commands(key for _, key, entry in indexed if theirs.has_session(key, entry))
+        return RemovedPerson(
+            ids=former.ids,
+            name=former.name,
+            account_ids=left.account_ids,
+            jobs=_named(jobs),
+            messages=[StoppedMessage(work.id, work.session_key) for work in stopped],
+            notes=notes,
+        )
+
+    async def forget(self, who: str) -> ForgottenPerson:
+        left = await run_sync(partial(leaving.remove_person, who, keeps_data=False))
+        removed, former = await self.stop(left), left.former
+        assert former
+        theirs, snapshot = await self._belongings(former), self._snapshots.current
+        config, household = snapshot.config, snapshot.household
+        all_jobs, known = await self._cron.jobs(), await self._sessions()
+        jobs = list(filter(theirs.has_job, all_jobs))
+        keys = {key for key, entry in known.entries.items() if theirs.has_session(key, entry)}
+        keys = with_descendants(keys | {turns.own_session(config, job) for job in jobs}, known.entries)
+        await self._settle(keys, theirs.has_work, {job.id for job in jobs})
+
+        known = await self._sessions()
+        transcripts, mixed = await run_sync(_transcripts_of, known.transcripts, keys, former.ids)
+        # A job that has been removed leaves its run log, and perhaps a session that names no home.
+        ended = await run_sync(jobs_run_in, transcripts) - {job.id for job in all_jobs}
+        job_ids = ended | {job.id for job in jobs}
+        of_jobs = {f"cron:{each}".lower() for each in job_ids}
+        homeless = (key for key, entry in known.entries.items() if not (entry and entry.home))
+        keys |= {key for key in homeless if SessionKey.parse(key).name in of_jobs}
+        transcripts += [each for each in known.transcripts if each.key in keys and each not in transcripts]
+
+        store = Path((await self._cron.overview()).store_path)
+        held = [each for each in known.agents if household.holder(each) in theirs.ids]
+        places = await run_sync(lambda: list(files.places_of(config, theirs.homes, held)))
+        scratch, shared_scratch = files.scratch_folders(household, former.ids[0], keys)
+        places += scratch
+        not_deleted = [
+            *_NEVER_DELETED,
+            *(f"{each}, which others' sandboxes share." for each in shared_scratch),
+        ]
+        await self._external.close_under(places)
+        try:
+            await remove_homes(config, theirs.homes)
+        except UserError as error:
+            not_deleted.append(f"Their containers. {error} Then run: clawtrio people forget {former.ids[0]}")
+        deleted = await run_sync(files.delete, [*(run_log.path_of(store, each) for each in job_ids), *places])
+        chats = {
+            (chat.channel, chat.account_id, chat.chat_id)
+            for _, key, entry in known.indexed
+            if key in keys and SessionKey.parse(key).kind == "dm" and (chat := entry.last_address)
+        }
+        erasure = Erasure(
+            session_keys=keys,
+            session_ids={each.session_id for each in transcripts},
+            job_ids=job_ids,
+            is_sender=lambda channel, own_id: sender_id(channel, own_id) in theirs.ids,
+            is_chat=lambda to: (to.channel, to.account_id, to.chat_id) in chats or theirs.has_chat(to),
+            person_ids=theirs.ids,
+        )
+        deleted += await self._erase(erasure, transcripts, known)
+        for job in jobs:
+            await self._cron.remove(job.id)
+        deleted += await self._delete_sent_copies()
+        not_deleted += await run_sync(lambda: list(files.left_behind(config, held)))
+        if mixed:
+            not_deleted.append(
+                f"Older transcripts that they shared with others: {', '.join(map(str, mixed))}."
+            )
+        await run_sync(
+            RecordsFile(config.paths).change, lambda records: leaving.without_person(records, former)
+        )
+        await run_sync(self._snapshots.current.roster.refresh)
+        return ForgottenPerson(
+            removed=removed,
+            sessions=sorted(keys & known.entries.keys()),
+            jobs=_named(jobs),
+            files=deleted,
+            not_deleted=not_deleted,
+        )
+
+    async def delete_session(self, key: str) -> list[str]:
+        """With its sub-agents' sessions, and all their transcripts. Returns the files that were deleted."""
+        keys = with_descendants({key}, (await self._sessions()).entries)
+        await self._settle(keys, lambda work: False, ())
+        known = await self._sessions()
+        transcripts = [each for each in known.transcripts if each.key in keys]
+        erasure = Erasure(session_keys=keys, session_ids={each.session_id for each in transcripts})
+        return await self._erase(erasure, transcripts, known)
+
+    async def _belongings(self, former: Former) -> Belongings:
+        return Belongings(await run_sync(self._snapshots.current.roster.refresh), former)
+
+    async def _sessions(self) -> _Sessions:
+        agents = await run_sync(files.stored_agents, self._snapshots.current.config)
+        await self._mirror.import_newer(agents)
+        indexed = await self._queue.read(session_index.everything)
+        current = {
+            agents[agent_id].sessions_dir / transcript_name(key, entry): key
+            for agent_id, key, entry in indexed
+            if agent_id in agents
+        }
+        folders = [agent.sessions_dir for agent in agents.values()]
+        return _Sessions(agents, indexed, await run_sync(stored_transcripts, folders, current))
+
+    async def _settle(
+        self, keys: set[str], is_theirs: Callable[[Work], bool], job_ids: Collection[str]
+    ) -> None:
+        """End the sessions' work, and wait until nothing of it can write again."""
+
+        def is_meant(work: Work) -> bool:
+            return work.session_key in keys or is_theirs(work)
+
+        with trio.move_on_after(SETTLE_SECONDS):
+            while True:
+                await self._queue.transact(Transaction.stop_where, is_meant)
+                self._queue.end_commands(keys)
+                jobs = await self._cron.jobs() if job_ids else []
+                running = [work for lane in self._lanes.active() for work in lane.running]
+                if not any(map(is_meant, running)) and not any(
+                    job.id in job_ids and job.state.running_at_ms for job in jobs
+                ):
+                    return
+                await trio.sleep(0.1)
+        raise UserError("A turn that was stopped has not ended yet, so nothing was deleted. Try again.")
+
+    async def _erase(self, erasure: Erasure, transcripts: list[Stored], known: _Sessions) -> list[str]:
+        # The journal's text is found by the transcripts' ids, and a transcript with no key by its entry.
+        await self._queue.transact(Transaction.erase, erasure)
+        deleted = await run_sync(files.delete, [file for each in transcripts for file in each.files])
+        for each in transcripts:
+            self._transcripts.forget(each.path)
+        entries = [(agent_id, key) for agent_id, key, _ in known.indexed if key in erasure.session_keys]
+        await self._queue.transact(_delete_entries, entries)
+        await self._mirror.flush()
+        await self._journal.scrub()
+        return deleted
+
+    async def _delete_sent_copies(self) -> list[str]:
+        older_than = time.time() - (FRESH_COPY_SECONDS if self._lanes.active() else 0)
+        awaited = await self._queue.read(outbox.file_paths)
+        config = self._snapshots.current.config
+        return await run_sync(lambda: files.delete(files.sent_copies(config, awaited, older_than)))
+
+
+def _delete_entries(tx: Transaction, entries: list[tuple[str, str]]) -> None:
+    for agent_id, key in entries:
+        tx.delete_entry(agent_id, key)
+
+
+def _transcripts_of(
+    stored: list[Stored], keys: set[str], ids: Collection[str]
+) -> tuple[list[Stored], list[Path]]:
+    """Those that are the person's, and those with no key in which they wrote among others."""
+    theirs, mixed = [each for each in stored if each.key in keys], []
+    for each in (each for each in stored if each.key is None):
+        some, only = written_by(each, ids)
+        if only:
+            theirs.append(each)
+        elif some:
+            mixed.append(each.path)
+    return theirs, mixed
+
+
+def _named(jobs: list[Job]) -> list[StoppedJob]:
+    return [StoppedJob(job.id, job.name) for job in jobs]

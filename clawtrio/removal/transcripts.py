@@ -1,0 +1,68 @@
+"""Finds all the files of a session: its current transcript, earlier ones, and their copies. It blocks."""
+
+import re
+from collections.abc import Collection, Iterable, Iterator
+from pathlib import Path
+
+import msgspec
+
+from clawtrio.conversation import UserMessage, text_of
+from clawtrio.sessions.transcript_file import read_header
+from clawtrio.sessions.transcript_lines import decode_line, decode_message
+
+# Clawdbot begins each message with its chat, as in `[<Channel> <name> id:<id> <time>]`.
+_ENVELOPE = re.compile(r"^\[([A-Za-z]+) ([^\]\n]*)\]", re.MULTILINE)
+_JOB_LABEL = re.compile(rb"\[cron:([A-Za-z0-9][A-Za-z0-9._-]*) ")
+
+
+class Stored(msgspec.Struct, frozen=True):
+    """One transcript, with its `.torn`, `.bak.*` and `.deleted.*` files."""
+
+    path: Path
+    files: list[Path]
+    session_id: str
+    # None if Clawdbot wrote it, and it is no session's current one.
+    key: str | None
+
+
+def stored_transcripts(folders: Iterable[Path], current: dict[Path, str]) -> list[Stored]:
+    """`current` has the key of each session by the path of its transcript."""
+    groups: dict[Path, list[Path]] = {}
+    for folder in folders:
+        for file in sorted(folder.glob("*.jsonl*")):
+            # A scratch file of `write_atomic` has a dot before the name.
+            name = file.name.removeprefix(".").partition(".jsonl")[0]
+            groups.setdefault(folder / f"{name}.jsonl", []).append(file)
+    found = []
+    for path, files in groups.items():
+        headers = [header for file in files if (header := read_header(file))]
+        key = current.get(path) or next((each.session_key for each in headers if each.session_key), None)
+        found.append(Stored(path, files, headers[0].id if headers else path.stem, key))
+    return found
+
+
+def written_by(transcript: Stored, ids: Collection[str]) -> tuple[bool, bool]:
+    """Of one with no key: whether any message came from these ids' direct chats, and whether all did."""
+    theirs = set()
+    for raw in _lines(transcript):
+        if (line := decode_line(raw)) and isinstance(message := decode_message(line), UserMessage):
+            for channel, chat in _ENVELOPE.findall(text_of(message))[:1]:
+                words = chat.lower().split()
+                # A name may hold anything, so only the last `id:` counts, or else the first word.
+                named = [word[3:] for word in words if word.startswith("id:")][-1:] or words[:1]
+                theirs.add(any(f"{channel.lower()}:{own}" in map(str.lower, ids) for own in named))
+    return True in theirs, theirs == {True}
+
+
+def jobs_run_in(transcripts: Iterable[Stored]) -> set[str]:
+    """The ids of the jobs that ran there. Nothing else ties a finished reminder's run log to its person."""
+    return {
+        found.decode() for each in transcripts for raw in _lines(each) for found in _JOB_LABEL.findall(raw)
+    }
+
+
+def _lines(transcript: Stored) -> Iterator[bytes]:
+    for file in transcript.files:
+        if file.is_file():
+            with file.open("rb") as lines:
+                yield from lines

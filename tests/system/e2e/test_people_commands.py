@@ -1,0 +1,295 @@
+"""`clawtrio people` and `pairing`, through the installed command, with a gateway and without one."""
+
+import json
+import re
+
+import pytest
+
+from tests.fakes.model import Call, Reply
+from tests.support.gateway import wait_until
+from tests.system.e2e.chats import Chat, do, obey, query, wait_until_nothing_is_owed
+
+FIRST, SECOND, THIRD = (f"telegram:{number}" for number in (1001, 1002, 1003))
+CANARY, OTHERS = "canarybird", "otherword"
+both_ways = pytest.mark.parametrize("running", [True, False], ids=["running", "stopped"])
+
+
+@pytest.fixture(autouse=True)
+def obedient(model):
+    model.respond = obey
+
+
+def files_with(gateway, word):
+    """Every byte under the home, whatever its format."""
+    files = (path for path in gateway.home.rglob("*") if path.is_file() and not path.is_symlink())
+    return sorted(str(path.relative_to(gateway.home)) for path in files if word.encode() in path.read_bytes())
+
+
+def roles(gateway):
+    return {each["ids"][0]: each["role"] for each in gateway.cli_json("people", "list")["people"]}
+
+
+def said_by(gateway, *arguments, status=0, **options):
+    done = gateway.cli(*arguments, **options)
+    assert done.returncode == status, done.stdout + done.stderr
+    assert "Traceback" not in done.stderr
+    return done.stdout + done.stderr
+
+
+def code_for(bot, user):
+    return re.search(r"Pairing code: (\w+)", Chat(bot, user).ask("hello"))[1]
+
+
+def leave_traces(gateway, bot, model, user, word):
+    chat = Chat(bot, user)
+    chat.ask(f"before the reset {word}")
+    chat.ask("/new hello", replies=2)
+    chat.ask(do("write", path="MEMORY.md", content=f"remember {word}"))
+    chat.ask(do("write", path="USER.md", content=f"called {word}"))
+    assert word in chat.ask(do("memory_search", query=word))
+    chat.ask(do("sessions_spawn", task=f"think about {word}"), replies=2)
+    chat.ask(do("cron", action="add", text=f"later {word}", every="2h"))
+    chat.ask(do("cron", action="add", text=f"once {word}", at="1s"), replies=2)
+    chat.ask(do("cron", action="add", text=f"task {word}", at="1s", task=True), replies=2)
+    chat.ask("a file", document=bot.upload(word.encode(), file_name="note.txt", mime_type="text/plain"))
+    wait_until_nothing_is_owed(gateway, bot)
+
+
+@both_ways
+def test_people_are_added_linked_and_given_roles(gateway, bot, running):
+    gateway.start() if running else gateway.configure()
+    assert "first id in allowFrom" in said_by(gateway, "people")
+    said_by(gateway, "people", "add", "Third", THIRD, "--role", "guest", "--timezone", "Asia/Tokyo")
+    said_by(gateway, "people", "link", "third", "whatsapp:+15550100003")
+    said_by(gateway, "people", "link", "third", "--group", "telegram:-100")
+    third = gateway.cli_json("people", "list")["people"][-1]
+    assert third["ids"] == [THIRD, "whatsapp:+15550100003"]
+    assert (third["groups"], third["timezone"]) == (["telegram:group:-100"], "Asia/Tokyo")
+    if running:
+        assert "heard" in Chat(bot, 1003).ask("hello")
+
+    for command in (("role", FIRST, "member"), ("remove", FIRST), ("forget", FIRST, "--yes")):
+        assert "left without one" in said_by(gateway, "people", *command, status=1)
+    assert "Nobody is called" in said_by(gateway, "people", "role", "nobody", "guest", status=1)
+    assert "no time zone" in said_by(
+        gateway, "people", "add", "X", "telegram:7", "--timezone", "Mars", status=1
+    )
+    assert "is Third's" in said_by(gateway, "people", "link", SECOND, THIRD, status=1)
+    assert roles(gateway) == {FIRST: "owner", SECOND: "member", THIRD: "guest"}
+
+    assert f"{FIRST} was an owner, and is now a member" in said_by(gateway, "people", "role", SECOND, "owner")
+    assert roles(gateway) == {FIRST: "member", SECOND: "owner", THIRD: "guest"}
+    assert "as the config says" in said_by(gateway, "people")
+    assert "Nothing is changed" in said_by(gateway, "people", "hold", FIRST, "main", stdin="no\n", status=1)
+    assert "main session" in said_by(gateway, "people", "hold", FIRST, "main", "--yes")
+    assert [each["ids"] for each in gateway.cli_json("people", "list")["people"] if each["holds"]] == [
+        [FIRST]
+    ]
+
+
+def test_adding_an_owner_keeps_the_guessed_one_and_the_files_comments_and_variables(gateway):
+    gateway.configure()
+    gateway.env["ME"] = "1001"
+    main, included = gateway.state / "clawdbot.json", gateway.state / "people.json5"
+    main.write_text(
+        '// mine\n{ people: { $include: "people.json5" }, channels: { telegram: { allowFrom: ["${ME}"] } } }'
+    )
+    included.write_text("{\n  // nobody yet\n}\n")
+    before = main.read_text()
+    assert "stays an owner" in said_by(gateway, "people", "add", "Second", SECOND, "--role", "owner")
+    said_by(gateway, "people", "add", "First", FIRST)
+    listed = gateway.cli_json("people", "list")["people"]
+    assert {each["name"]: (each["role"], each["holds"]) for each in listed} == {
+        "First": ("owner", ["main"]),
+        "Second": ("owner", []),
+    }
+    assert main.read_text() == before
+    assert "nobody yet" in included.read_text()
+    assert "1001" not in included.read_text()
+
+
+def test_with_no_config_the_first_person_gets_one(gateway):
+    said_by(gateway, "people", "add", "First", FIRST, "--role", "owner")
+    assert roles(gateway) == {FIRST: "owner"}
+
+
+@both_ways
+def test_remove_shuts_out_and_stops_jobs_and_messages(gateway, bot, model, running):
+    gateway.start(session={"identityLinks": {"pair": [SECOND]}}, commands={"ownerAllowFrom": [FIRST, SECOND]})
+    first, second = Chat(bot, 1001), Chat(bot, 1002)
+    first.ask(do("cron", action="add", text="mine", every="2h"))
+    second.ask(do("cron", action="add", text="theirs", every="2h"))
+    go_on = second.begin_slow_turn(model)
+    second.write("waiting")
+    wait_until(lambda: len(query(gateway, "SELECT 1 FROM inbox")) == 2)
+    if not running:
+        gateway.kill()
+    removed = gateway.cli_json("people", "remove", "pair")
+    go_on.set()
+
+    assert (len(removed["jobs"]), len(removed["messages"])) == (1, 2)
+    assert not query(gateway, "SELECT 1 FROM inbox")
+    jobs = json.loads((gateway.state / "cron/jobs.json").read_text())["jobs"]
+    assert {job["payload"]["text"]: job["enabled"] for job in jobs} == {"mine": True, "theirs": False}
+    assert "1002" not in (gateway.state / "clawdbot.json").read_text()
+    if running:
+        assert "Pairing code" in second.ask("again")
+        assert "re: slow" not in second.texts
+    said_by(gateway, "people", "forget", "pair", "--yes")
+    assert files_with(gateway, "theirs") == []
+
+
+@both_ways
+@pytest.mark.parametrize("holds", [True, False], ids=["holder", "member"])
+def test_forget_leaves_no_byte_of_the_person_and_all_of_the_others(gateway, bot, model, running, holds):
+    gateway.start()
+    if holds:
+        said_by(gateway, "people", "hold", SECOND, "main", "--yes")
+    leave_traces(gateway, bot, model, 1001, OTHERS)
+    leave_traces(gateway, bot, model, 1002, CANARY)
+    bot.fail("sendMessage", 403, "Forbidden: bot was blocked by the user")
+    bot.dm(1002, f"parked {CANARY}")
+    wait_until(lambda: query(gateway, "SELECT 1 FROM outbox WHERE error IS NOT NULL"))
+
+    sessions = gateway.state / "agents/main/sessions"
+    transcript = gateway.home / next(
+        each for each in files_with(gateway, f"reset {CANARY}") if "sessions/" in each
+    )
+    transcript.with_name(f"{transcript.name}.torn").write_text(CANARY)
+    transcript.rename(transcript.with_name(f"{transcript.name}.deleted.2026"))
+    for name, user, word in (("old", 1002, CANARY), ("older", 1001, OTHERS)):
+        message = {
+            "role": "user",
+            "content": f"[Telegram User id:{user} 2026-01-02 10:00] {word}",
+            "timestamp": 1,
+        }
+        lines = (
+            {"type": "session", "id": name, "cwd": "/"},
+            {"type": "message", "id": "a", "message": message},
+        )
+        (sessions / f"{name}.jsonl").write_text("".join(f"{json.dumps(line)}\n" for line in lines))
+    folder = gateway.home / "clawd" if holds else gateway.state / "agents/main/homes/telegram_1002/files"
+    (outside := gateway.home / "outside").mkdir()
+    (outside / "kept.md").write_text(OTHERS)
+    (folder / "memory").symlink_to(outside)
+    (folder / "list.txt").write_text("milk")
+    if not running:
+        gateway.stop()
+    found = " ".join(files_with(gateway, CANARY))
+    assert all(
+        place in found for place in ("journal", "jobs.json", "runs/", "MEMORY.md", "inbound", "memory-index")
+    )
+    of_others = [each for each in files_with(gateway, OTHERS) if "journal" not in each]
+
+    assert "add --yes" in said_by(gateway, "people", "forget", SECOND, "--json", status=1)
+    assert "Nothing is changed" in said_by(gateway, "people", "forget", SECOND, stdin="\n", status=1)
+    assert SECOND in roles(gateway)
+    report = said_by(gateway, "people", "forget", SECOND, stdin="yes\n")
+
+    assert files_with(gateway, CANARY) == []
+    for trace in (SECOND, "/1002/", '"1002"', "dm:1002"):
+        assert [each for each in files_with(gateway, trace) if not re.search(r"\.bak|\.log$", each)] == []
+    assert [each for each in files_with(gateway, OTHERS) if "journal" not in each] == of_others
+    assert "Backups" in report
+    assert ("list.txt" in report) == holds
+    assert (gateway.home / "clawd/SOUL.md").exists()
+    if running:
+        assert "heard" in Chat(bot, 1001).ask("still there?")
+        gateway.stop()
+        assert files_with(gateway, CANARY) == []
+
+
+def test_deleting_a_session_leaves_no_byte_of_it(gateway, bot, model):
+    gateway.start()
+    chat = Chat(bot, 1002)
+    Chat(bot, 1001).ask(OTHERS)
+    chat.ask(CANARY)
+    chat.ask("/new hello", replies=2)
+    chat.ask(do("sessions_spawn", task=CANARY), replies=2)
+    model.script(Reply(calls=[Call("session_status", "{}")]))
+    chat.ask(CANARY)
+    go_on = chat.begin_slow_turn(model, CANARY)
+    assert any("journal" in each for each in files_with(gateway, CANARY))
+    with gateway.api() as api:
+        assert api.call("sessions.delete", {"key": "agent:main:telegram:dm:1002"})["deleted"]
+    go_on.set()
+    assert files_with(gateway, CANARY) == []
+    assert any("sessions/" in each for each in files_with(gateway, OTHERS))
+    chat.ask("anew")
+    assert CANARY not in model.requests[-1].all_text
+
+
+def test_a_pairing_has_a_role_and_a_revoked_id_is_shut_out(gateway, bot):
+    gateway.start(channels={"telegram": {"allowFrom": []}})
+    assert "is an owner" in said_by(gateway, "pairing", "approve", "telegram", code_for(bot, 1001))
+    assert json.loads((gateway.state / "people.json").read_text())["owner"] == {
+        "id": FIRST,
+        "source": "pairing",
+    }
+    code = code_for(bot, 1002)
+    assert "cannot be a name" in said_by(
+        gateway, "pairing", "approve", "telegram", code, "--as", "a:b", status=1
+    )
+    approved = gateway.cli_json("pairing", "approve", "telegram", code, "--as", "Second", "--role", "guest")
+    assert (approved["name"], approved["role"]) == ("Second", "guest")
+    said_by(gateway, "pairing", "approve", "telegram", code_for(bot, 1003), "--role", "member")
+    assert roles(gateway) == {FIRST: "owner", SECOND: "guest", THIRD: "member"}
+
+    Chat(bot, 1003).ask(do("cron", action="add", text="theirs", every="2h"))
+    assert "Switched off the job" in said_by(gateway, "pairing", "revoke", "telegram", "1003")
+    assert "Pairing code" in Chat(bot, 1003).ask("again")
+
+    said_by(gateway, "config", "set", "channels.telegram.allowFrom", "[1002]")
+    assert "channels.telegram.allowFrom still lists them" in said_by(
+        gateway, "pairing", "revoke", "telegram", "1002"
+    )
+    assert roles(gateway)[SECOND] == "guest"
+
+
+def test_a_guessed_or_lost_owner_is_named_at_the_start_and_by_the_doctor(gateway, bot):
+    gateway.start()
+    gateway.wait_for_log(f"The owner is {FIRST}, guessed")
+    assert "clawtrio people role NAME owner" in gateway.cli("doctor").stdout
+    Chat(bot, 1001).ask("hello")
+    gateway.stop()
+    gateway.start(channels={"telegram": {"allowFrom": [1002]}})
+    gateway.wait_for_log("is no longer admitted")
+    assert "is no longer admitted" in gateway.cli("doctor").stdout
+    assert "First name another" in said_by(gateway, "people", "forget", FIRST, "--yes", status=1)
+    gateway.stop()
+    (gateway.state / "people.json").write_text("{")
+    gateway.start()
+    gateway.wait_for_log("people.json cannot be read")
+    assert "people.json cannot be read" in said_by(gateway, "doctor", status=1)
+
+
+def test_an_agent_is_bound_to_a_person_and_keeps_its_chats_when_deleted(gateway):
+    gateway.configure(people={"Second": {"ids": [SECOND, "whatsapp:+15550100002"]}})
+    added = gateway.cli_json("agents", "add", "own", "--bind", "second")
+    assert added["bindings"]["added"] == [SECOND, "whatsapp:+15550100002"]
+    assert gateway.cli_json("people", "list")["people"][1]["holds"] == ["own"]
+    said_by(gateway, "people", "hold", "second", "own", "--yes")
+    assert "Its bindings stay" in said_by(gateway, "agents", "delete", "own", "--force")
+    assert len(gateway.cli_json("config", "get", "bindings")) == 2
+    assert json.loads((gateway.state / "people.json").read_text())["holders"] == {}
+
+
+def test_an_agent_that_only_a_binding_made_stays_deleted(gateway):
+    gateway.configure(bindings=[{"agentId": "own", "match": {"channel": "telegram"}}])
+    assert gateway.cli_json("agents", "delete", "own", "--force")["keptBindings"] == 1
+    assert [each["id"] for each in gateway.cli_json("agents", "list")] == ["main"]
+
+
+def test_a_backup_carries_the_household(gateway, bot):
+    gateway.start()
+    Chat(bot, 1002).ask(do("write", path="MEMORY.md", content=CANARY))
+    gateway.stop()
+    (gateway.state / "shared").mkdir(exist_ok=True)
+    (gateway.state / "shared/list.md").write_text("milk")
+    names = ("people.json", "shared/list.md", "agents/main/homes/telegram_1002/files/MEMORY.md")
+    before = [(gateway.state / name).read_text() for name in names]
+    said_by(gateway, "backup", archive := str(gateway.home / "all.tar.gz"))
+    for folder in (gateway.state, gateway.home / "clawd"):
+        folder.rename(gateway.home / f"old-{folder.name}")
+    said_by(gateway, "restore", archive)
+    assert [(gateway.state / name).read_text() for name in names] == before
