@@ -28,7 +28,7 @@ from clawtrio.people.household import sender_id
 from clawtrio.people.records import Former, RecordsFile
 from clawtrio.removal import files
 from clawtrio.removal.selection import Belongings, with_descendants
-from clawtrio.removal.transcripts import Stored, jobs_run_in, stored_transcripts, written_by
+from clawtrio.removal.transcripts import Stored, jobs_run_in, spawned_in, stored_transcripts, written_by
 from clawtrio.runtime.queue.lanes import Lanes
 from clawtrio.runtime.queue.session_mirror import SessionMirror
 from clawtrio.runtime.queue.transaction import Transaction
@@ -98,8 +98,13 @@ class _Sessions(msgspec.Struct, frozen=True):
         named = dict.fromkeys(each.key for each in self.transcripts if each.key)
         return named | {key: entry for _, key, entry in self.indexed}
 
+    async def unindexed_children(self, transcripts: list[Stored]) -> set[str]:
+        return await run_sync(spawned_in, transcripts) - {key for _, key, _ in self.indexed}
+
 
 class Removal:
+    """Shuts people out of the running parts, and deletes people's and sessions' data."""
+
     def __init__(
         self,
         *,
@@ -171,6 +176,7 @@ class Removal:
         of_jobs = {f"cron:{each}".lower() for each in job_ids}
         homeless = (key for key, entry in known.entries.items() if not (entry and entry.home))
         keys |= {key for key in homeless if SessionKey.parse(key).name in of_jobs}
+        keys |= await known.unindexed_children(transcripts)
         transcripts += [each for each in known.transcripts if each.key in keys and each not in transcripts]
 
         store = Path((await self._cron.overview()).store_path)
@@ -227,6 +233,7 @@ class Removal:
         keys = with_descendants({key}, (await self._sessions()).entries)
         await self._settle(keys, lambda work: False, ())
         known = await self._sessions()
+        keys |= await known.unindexed_children([each for each in known.transcripts if each.key in keys])
         transcripts = [each for each in known.transcripts if each.key in keys]
         erasure = Erasure(session_keys=keys, session_ids={each.session_id for each in transcripts})
         return await self._erase(erasure, transcripts, known)

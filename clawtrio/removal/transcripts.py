@@ -13,6 +13,7 @@ from clawtrio.sessions.transcript_lines import decode_line, decode_message
 # Clawdbot begins each message with its chat, as in `[<Channel> <name> id:<id> <time>]`.
 _ENVELOPE = re.compile(r"^\[([A-Za-z]+) ([^\]\n]*)\]", re.MULTILINE)
 _JOB_LABEL = re.compile(rb"\[cron:([A-Za-z0-9][A-Za-z0-9._-]*) ")
+_SPAWNED = re.compile(rb"childSessionKey\W+(agent:[a-z0-9_-]+:subagent:[0-9a-f-]{36})")
 
 
 class Stored(msgspec.Struct, frozen=True):
@@ -56,9 +57,16 @@ def written_by(transcript: Stored, ids: Collection[str]) -> tuple[bool, bool]:
 
 def jobs_run_in(transcripts: Iterable[Stored]) -> set[str]:
     """The ids of the jobs that ran there. Nothing else ties a finished reminder's run log to its person."""
-    return {
-        found.decode() for each in transcripts for raw in _lines(each) for found in _JOB_LABEL.findall(raw)
-    }
+    return _search(transcripts, _JOB_LABEL)
+
+
+def spawned_in(transcripts: Iterable[Stored]) -> set[str]:
+    """The keys of the sub-agents that were started there. The index drops those after a while."""
+    return _search(transcripts, _SPAWNED)
+
+
+def _search(transcripts: Iterable[Stored], pattern: re.Pattern[bytes]) -> set[str]:
+    return {found.decode() for each in transcripts for raw in _lines(each) for found in pattern.findall(raw)}
 
 
 def _lines(transcript: Stored) -> Iterator[bytes]:

@@ -62,7 +62,7 @@ def test_people_are_added_linked_and_given_roles(gateway, bot, running):
     said_by(gateway, "people", "add", "Third", THIRD, "--role", "guest", "--timezone", "Asia/Tokyo")
     said_by(gateway, "people", "link", "third", "whatsapp:+15550100003")
     said_by(gateway, "people", "link", "third", "--group", "telegram:-100")
-    third = gateway.cli_json("people", "list")["people"][-1]
+    third = next(each for each in gateway.cli_json("people", "list")["people"] if each["name"] == "Third")
     assert third["ids"] == [THIRD, "whatsapp:+15550100003"]
     assert (third["groups"], third["timezone"]) == (["telegram:group:-100"], "Asia/Tokyo")
     if running:
@@ -175,6 +175,8 @@ def test_forget_leaves_no_byte_of_the_person_and_all_of_the_others(gateway, bot,
     (folder / "list.txt").write_text("milk")
     if not running:
         gateway.stop()
+        # As after 90 days, when only its transcript is left.
+        query(gateway, "DELETE FROM sessions WHERE key LIKE '%:subagent:%'")
     found = " ".join(files_with(gateway, CANARY))
     assert all(
         place in found for place in ("journal", "jobs.json", "runs/", "MEMORY.md", "inbound", "memory-index")
