@@ -162,6 +162,8 @@ class Household:
             return only
         if self.owner and self.owner.home in reach:
             return OWNER
+        if not self.owner and self._lists.out_of_turn:
+            return None
         members = (home for home in (*bound, *reach) if home in reach and self._by_id[home].role != "guest")
         return next(members, None)
 

@@ -25,11 +25,19 @@ class Lists:
     def __init__(self, config: Config, paired: Paired, records: Records) -> None:
         self.sources: dict[Source, list[str]] = {source: [] for source in get_args(Source)}
         self.by_account: dict[tuple[str, str], set[str]] = {}
+        # Ids whose user name is listed after one that has no id yet. Writing first must not make one the owner.
+        self.out_of_turn: set[str] = set()
+        awaits_a_name = False
         for channel, account_id, account in _accounts(config):
             kind = channel_type(channel)
-            entries = map(kind.canonical_id, account.allow_from)
-            pinned = (records.pins.get(user_name_key(channel, each), each) for each in entries)
-            self._add("allowFrom", channel, account_id, filter(kind.person_id.fullmatch, pinned))
+            for entry in map(kind.canonical_id, account.allow_from):
+                own_id = records.pins.get(user_name_key(channel, entry), entry)
+                if kind.person_id.fullmatch(own_id):
+                    self._add("allowFrom", channel, account_id, [own_id])
+                    if awaits_a_name and own_id != entry:
+                        self.out_of_turn.add(f"{channel}:{own_id}")
+                elif kind.has_unique_usernames and entry != "*":
+                    awaits_a_name = True
             if phone := records.phones.get(f"{channel}/{account_id}"):
                 source: Source = "personal account" if kind.is_personal(account) else "linked phone"
                 self._add(source, channel, account_id, [phone])
@@ -81,7 +89,9 @@ def guess_owner(config: Config, lists: Lists, records: Records) -> GuessedOwner 
     for source, ids in lists.sources.items():
         if recorded and recorded.source == source and recorded.id in lists.admitted:
             return recorded
-        if first := next((each for each in ids if each not in has_a_role), None):
+        if first := next(
+            (each for each in ids if each not in has_a_role and each not in lists.out_of_turn), None
+        ):
             return GuessedOwner(first, source)
     return None
 

@@ -87,12 +87,13 @@ def test_files_reach_the_agent_and_come_back(gateway, driver, model):
 
 @pytest.mark.parametrize("section", ["unlisted"], indirect=True)
 def test_a_stranger_is_paired_and_why_tells_of_both_messages(gateway, driver, model):
-    notice = shown_after(driver, driver.dm("let me in"), 1)[0].text
+    notice = shown_after(driver, first := driver.dm("let me in"), 1)[0].text
     (request,) = gateway.cli_json("pairing", "list", driver.channel)["requests"]
     assert request["code"] in notice and not model.requests
 
     assert gateway.cli("pairing", "approve", driver.channel, request["code"]).returncode == 0
-    assert shown_after(driver, driver.dm("hello again"), 2)[1].text == "Noted."
+    assert "approved" in shown_after(driver, first, 2)[1].text
+    assert shown_after(driver, driver.dm("hello again"), 3)[2].text == "Noted."
     why = gateway.cli("why", "--channel", driver.channel).stdout
     assert "the sender is not paired" in why and "the sender is paired" in why
 

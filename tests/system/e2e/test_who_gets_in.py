@@ -56,6 +56,17 @@ def test_a_user_name_stays_with_the_first_id_that_had_it(gateway, bot):
     assert "stands for 2001" in gateway.cli("why").stdout
 
 
+def test_writing_first_does_not_give_the_second_name_the_household(gateway, bot):
+    gateway.start(channels={"telegram": {"allowFrom": ["@first", "@second"]}})
+    bot.dm(user(2002, username="second"), "hi")
+    bot.wait_for_texts(2002)
+    bot.dm(user(2001, username="first"), "hi")
+    bot.wait_for_texts(2001)
+    assert "(owner)" in Chat(bot, 2001).ask("/whoami")
+    assert "(member)" in Chat(bot, 2002).ask("/whoami")
+    assert session_keys(gateway) == {"agent:main:main", "agent:main:telegram:dm:2002"}
+
+
 def test_a_message_whose_name_cannot_be_pinned_waits_and_is_screened_again(gateway, bot, model):
     gateway.start(channels={"telegram": {"dmPolicy": "allowlist", "allowFrom": [1001, "@reader"]}})
     Chat(bot, 1001).ask("hi")
@@ -101,6 +112,16 @@ def test_a_binding_to_a_missing_agent_parks_until_it_is_fixed(gateway, bot, mode
     assert member.wait_for("re: two")[1:] == ["re: one", "re: two"]
     assert session_keys(gateway) == {"agent:main:main", "agent:club:main"}
     assert parked(gateway) == []
+
+
+def test_a_parked_voice_note_is_transcribed_after_its_retry(gateway, bot, model):
+    hears = {"media": {"audio": {"models": [{"command": "echo", "args": ["spoken words"]}]}}}
+    gateway.start(agents=AGENTS, bindings=[bind("clbu", "dm", 1002)], tools=hears)
+    Chat(bot, 1002).ask(None, voice=bot.upload(b"OggS" + bytes(2000), duration=2))
+    reconfigure(gateway, bindings=[bind("club", "dm", 1002)])
+    gateway.cli("queue", "retry", "--all")
+    bot.wait_for_texts(1002, 2)
+    assert "spoken words" in model.requests[0].user_text
 
 
 def test_an_owner_whose_own_chat_has_no_agent_is_told_there(gateway, bot):

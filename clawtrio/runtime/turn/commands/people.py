@@ -67,7 +67,10 @@ async def _approve(
         await reload()
     await trio.to_thread.run_sync(approve_code, stores, request.code, now_ms())
     who = described(person_id, name or request.meta.get("name"))
-    return Done(f"Approved {who} as {changes.AS_ROLE[role or 'member']}.")
+    # With no owner yet, the first to be approved becomes it.
+    household = await trio.to_thread.run_sync(call.session.snapshot.roster.refresh)
+    person = household.person(person_id)
+    return Done(f"Approved {who} as {changes.AS_ROLE[role or (person.role if person else 'member')]}.")
 
 
 def _free_name(call: Call, request: PairingRequest) -> str:
