@@ -29,7 +29,7 @@ def test_each_channel_has_its_own_defaults(load, channel, expected):
     account = accounts(load({"channels": {channel: {}}}), channel)["default"]
     limits = account.text_chunk_limit, account.history_limit, account.media_max_mb, account.retry.min_delay_ms
     assert limits == expected
-    assert (account.dm_policy, account.group_policy) == ("pairing", "allowlist")
+    assert (account.dm_policy, account.group_policy) == ("pairing", None)
 
 
 def test_global_settings_lie_beneath_the_channel(load):

@@ -47,6 +47,7 @@ def test_a_user_name_stays_with_the_first_id_that_had_it(gateway, bot):
     gateway.start(channels={"telegram": {"dmPolicy": "allowlist", "allowFrom": [1001, "@reader"]}})
     bot.dm(user(2001, username="Reader"), "/whoami")
     assert "(member)" in bot.wait_for_texts(2001)[0]
+    wait_until_nothing_is_owed(gateway, bot)
     gateway.kill()
     gateway.start()
     bot.dm(user(2002, username="reader"), "mine now")
