@@ -4,7 +4,7 @@ import os
 import shlex
 import shutil
 from collections.abc import AsyncIterator
-from contextlib import ExitStack, asynccontextmanager, suppress
+from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 
 import trio
@@ -82,7 +82,7 @@ async def launch(settings: Browser, profile: Path, proxy_url: str | None) -> Asy
     fifo = profile / "clawtrio-output"
     words = shlex.join(command(program, settings, profile, proxy_url))
     line = f"exec {words} 3<&0 4>&1 </dev/null >{shlex.quote(str(fifo))} 2>&1"
-    folder, output = await trio.to_thread.run_sync(_open_profile, profile, fifo)
+    output = await trio.to_thread.run_sync(_open_profile, profile, fifo)
     try:
         async with run_on_host(line, "/", harmless_environment(), pty=False) as process:
             pipe = Pipe(process)
@@ -100,7 +100,7 @@ async def launch(settings: Browser, profile: Path, proxy_url: str | None) -> Asy
     finally:
         output.close()
         with trio.CancelScope(shield=True):
-            await trio.to_thread.run_sync(_close_profile, profile, folder, fifo)
+            await trio.Path(fifo).unlink(missing_ok=True)
 
 
 def _program(settings: Browser) -> str:
@@ -115,29 +115,13 @@ def _program(settings: Browser) -> str:
     return program
 
 
-def _open_profile(profile: Path, fifo: Path) -> tuple[int, FdStream]:
-    """A descriptor of the folder, and the reading end of the named pipe."""
+def _open_profile(profile: Path, fifo: Path) -> FdStream:
+    """Makes the folder, and gives the reading end of the named pipe."""
     profile.mkdir(mode=0o700, parents=True, exist_ok=True)
     fifo.unlink(missing_ok=True)
     os.mkfifo(fifo, 0o600)
-    with ExitStack() as on_error:
-        folder = os.open(profile, os.O_RDONLY)
-        on_error.callback(os.close, folder)
-        # Opened for writing too, since a named pipe with no writer yet reads as ended.
-        output = FdStream(os.open(fifo, os.O_RDWR))
-        on_error.pop_all()
-    return folder, output
-
-
-def _close_profile(profile: Path, folder: int, fifo: Path) -> None:
-    """A profile that was deleted while Chromium ran stays deleted, though Chromium writes as it ends."""
-    was_deleted = os.fstat(folder).st_nlink == 0
-    os.close(folder)
-    fifo.unlink(missing_ok=True)
-    if was_deleted:
-        shutil.rmtree(profile, ignore_errors=True)
-        with suppress(OSError):
-            profile.parent.rmdir()
+    # Opened for writing too, since a named pipe with no writer yet reads as ended.
+    return FdStream(os.open(fifo, os.O_RDWR))
 
 
 async def _wait_for_answer(pipe: Pipe, output: FdStream) -> None:

@@ -1,7 +1,5 @@
 """Several people's browsers on one machine."""
 
-import shutil
-
 import pytest
 import trio
 
@@ -49,12 +47,13 @@ async def test_a_browser_in_a_call_is_not_ended_for_another(tmp_path, chromium, 
         assert (await owner.json("status"))["running"] is False
 
 
-async def test_a_profile_that_is_deleted_while_in_use_does_not_come_back(tmp_path, chromium, site):
+async def test_one_homes_browser_is_closed_before_its_profile_is_deleted(tmp_path, chromium, site):
     async with running(tmp_path, {"browser": {"allowHosts": [site.url], "sharedWith": "members"}}) as rig:
-        turn = await rig.turn(**MEMBER)
-        login = site.page("/login", "Welcome", **{"Set-Cookie": "who=member; Max-Age=3600"})
-        await Driver(turn)("open", targetUrl=login)
-        store = turn.context.caller.seat.store
-        shutil.rmtree(store.rename(tmp_path / "deleted"))
-        await Driver(turn)("stop")
-        assert not processes_using(store) and not store.exists()
+        member, owner = await rig.turn(**MEMBER), await rig.turn()
+        for turn in (member, owner):
+            await Driver(turn)("open", targetUrl=site.url)
+        store = member.context.caller.seat.store
+        assert processes_using(store)
+        await rig.external.close_under([store])
+        await eventually(lambda: not processes_using(store))
+        assert (await Driver(owner).json("status"))["running"] is True
