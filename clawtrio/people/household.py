@@ -1,16 +1,19 @@
 """Who is in the household, who holds each agent, and which session is whose. Nothing here does I/O."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from functools import cached_property
+from pathlib import Path
 from typing import NamedTuple
 
-from clawtrio.config import Config, agent_ids, normalise_agent_id
+from clawtrio.config import Config, agent_ids, normalise_agent_id, resolve_agent
 from clawtrio.config.channel_type import channel_type, channel_types
+from clawtrio.errors import UserError
 from clawtrio.messages import Address
 from clawtrio.people.moves import Moves, named_groups
 from clawtrio.people.persons import Lists, Paired, names_an_owner, people_of
 from clawtrio.people.records import GuessedOwner, Records
-from clawtrio.person import OWNER, WEBHOOKS, Person, Role, group_home
+from clawtrio.person import OWNER, ROLES, WEBHOOKS, Person, Role, group_home
 from clawtrio.routing import Route, Router, Rule, build_router, rules_of
 from clawtrio.session_key import SessionKey
 from clawtrio.sessions.entry import SessionEntry
@@ -142,6 +145,22 @@ class Household:
         return self._holders[agent_id]
 
     def holder_role(self, agent_id: str) -> Role:
+        """The lowest role that may write the agent's workspace, which another agent may also have."""
+        return self._holder_roles.get(agent_id) or self._role_of_holder(agent_id)
+
+    @cached_property
+    def _holder_roles(self) -> dict[str, Role]:
+        sharing: dict[Path, list[str]] = {}
+        for agent_id in agent_ids(self.config):
+            # A workspace that cannot be used has no files.
+            with suppress(UserError):
+                sharing.setdefault(resolve_agent(self.config, agent_id).workspace, []).append(agent_id)
+        roles: dict[str, Role] = {}
+        for agents in sharing.values():
+            roles |= dict.fromkeys(agents, min(map(self._role_of_holder, agents), key=ROLES.index))
+        return roles
+
+    def _role_of_holder(self, agent_id: str) -> Role:
         """A group counts as a guest, since anyone in it may write its folder."""
         if (home := self.holder(agent_id)) in (None, OWNER):
             return "owner"
