@@ -21,6 +21,9 @@ import msgspec
 
 Kind = Literal["dm", "group", "channel", "subagent", "cron", "hook", "node", "other"]
 
+# The name of the session in which the wakes of webhooks run.
+HOOK_WAKES = "hook:.wake"
+
 _BY_FIRST_PART = ("subagent", "cron", "hook", "node")
 
 

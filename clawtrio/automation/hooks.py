@@ -134,6 +134,8 @@ def _enqueue(tx: Transaction, task: Task, run_id: str) -> None:
     asked = SessionKey.parse("-".join((task.session_key or "").lower().split()))
     name = asked.name if asked.agent_id == agent_id else asked.text
     key = canonical_key(config, f"hook:{name.removeprefix('hook:') or run_id}")
+    if key == hook_wake_session(agent_id):
+        raise UserError("That sessionKey is kept for wakes. Choose another.")
     if inbox.count_under(tx.db, SessionKey.of(agent_id, "hook").text, "queued") >= MAX_WAITING:
         raise Busy(f"{MAX_WAITING} hooks are waiting for their turn. Try again later.")
     to = target(tx, agent_id, task.channel, str(task.to or "")) if task.deliver else Target()

@@ -14,7 +14,7 @@ from clawtrio.person import WEBHOOKS
 from clawtrio.routing import agent_of_key, canonical_key
 from clawtrio.runtime.queue.transaction import MAX_CONTEXT, Transaction
 from clawtrio.runtime.turn.user_message import MAX_CONTEXT_CHARS
-from clawtrio.session_key import SessionKey
+from clawtrio.session_key import HOOK_WAKES, SessionKey
 
 log = logging.getLogger(__name__)
 
@@ -38,7 +38,7 @@ def new_id() -> str:
 
 def hook_wake_session(agent_id: str) -> str:
     """Where a webhook's wake runs. In the main session it would read the holder's history."""
-    return SessionKey.of(agent_id, "hook:wake").text
+    return SessionKey.of(agent_id, HOOK_WAKES).text
 
 
 def context_work(work_id: str, session_key: str, text: str) -> Work:

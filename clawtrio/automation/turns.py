@@ -24,7 +24,7 @@ from clawtrio.journal.records import Options, Outcome, Request, Work
 from clawtrio.messages import Rights
 from clawtrio.person import OWNER, WEBHOOKS, Person
 from clawtrio.routing import canonical_key
-from clawtrio.runtime.queue.home_chats import chats_of
+from clawtrio.runtime.queue.home_chats import chats_of, person_at
 from clawtrio.runtime.queue.relay import UNNAMED_OWNER, last_chat, may_write_to, relay
 from clawtrio.runtime.queue.replies import as_text
 from clawtrio.runtime.queue.transaction import Transaction
@@ -78,7 +78,9 @@ def base_of(tx: Transaction, job: Job) -> Base:
             key = hook_wake_session(agent_id)
         elif chat and own_id:
             key = household.session_key(agent_id, channel, chat.account_id, "dm", own_id)
-    return Base(key, rights, Target(chat))
+    # A webhook's job answers in someone else's chat, whose session has to learn of it.
+    reader = person_at(tx.db, household, chat) if chat and rights.home == WEBHOOKS else None
+    return Base(key, rights, Target(chat, reader[1].session_key if reader else None))
 
 
 def turn_options(turn: AgentTurn) -> Options:

@@ -123,6 +123,7 @@ def test_bad_hooks_are_refused(gateway):
         ("agent", {"message": " "}, "message required"),
         ("agent", {"message": "x", "channel": "nope"}, "no such nope account"),
         ("agent", {"message": "x", "agentId": "work"}, "only the default agent"),
+        ("agent", {"message": "x", "sessionKey": "Hook:.Wake"}, "kept for wakes"),
         ("agent", {"message": "x", "thinking": "hard"}, "thinking must be"),
     ]:
         status, answer = hook(gateway, path, body)

@@ -6,6 +6,7 @@ import pytest
 import trio
 
 from clawtrio.messages import Rights
+from clawtrio.runtime.queue import notes
 from tests.fakes.model import Error, Reply
 from tests.support.waiting import eventually
 
@@ -154,3 +155,35 @@ async def test_a_slow_check_gives_way_to_a_wake(home):
         with trio.fail_after(20):
             await home.settle()
         assert await home.sent(1001) == ["Answer."]
+
+
+async def test_a_webhooks_wake_does_not_wait_for_a_long_job(home):
+    async with home.running() as automation:
+        job = await automation.cron.add({"schedule": {"at": "1h"}, "payload": {"message": "Long"}})
+        home.model.script(Reply("Slow.", hold=(go_on := threading.Event())))
+        await automation.cron.run_now(job.id, force=True)
+        await home.asked(1)
+        await automation.wake("Fire", now=True, origin="hook")
+        await home.asked(2)
+        go_on.set()
+        await home.settle()
+        assert await home.sent(1001) == ["Answer."]
+
+
+@pytest.mark.limit("Automation: Notes that wait for a person's next turn")
+async def test_results_push_out_no_message_from_a_person(home):
+    def fill(tx):
+        for kind in (notes.MESSAGE, notes.RESULT):
+            for number in range(51):
+                tx.enqueue(notes.note(f"{kind}{number}", "agent:main:main", f"{kind}{number}"))
+
+    async with home.running():
+        await home.core.queue.transact(fill)
+        await home.write(1001)
+    shown = [
+        line[8:] for line in home.model.requests[0].user_text.splitlines() if line.startswith("System: ")
+    ]
+    assert shown == [f"{notes.MESSAGE}{n}" for n in range(1, 51)] + [
+        f"{notes.RESULT}{n}" for n in range(31, 51)
+    ]
+    assert notes.quoted("a" * 4001) == '"' + "a" * 4000 + '"'

@@ -15,7 +15,7 @@ from clawtrio.config import Config
 from clawtrio.journal.records import Work
 from clawtrio.messages import Address
 from clawtrio.runtime.queue.rules import QueueRules
-from clawtrio.session_key import SessionKey
+from clawtrio.session_key import HOOK_WAKES, SessionKey
 from clawtrio.supervise import supervise
 
 # The most lanes at once. Past it, channels stop receiving, and messages wait at the service.
@@ -246,5 +246,7 @@ def _sender(work: Work) -> tuple[str, str] | None:
 
 def _slot_pool(session_key: str) -> str:
     """Which limit on concurrent turns a session counts against."""
-    kind = SessionKey.parse(session_key).kind
-    return {"subagent": "subagent", "cron": "cron", "hook": "cron"}.get(kind, "main")
+    key = SessionKey.parse(session_key)
+    if key.name == HOOK_WAKES:
+        return "main"  # A wake must not wait for a long job.
+    return {"subagent": "subagent", "cron": "cron", "hook": "cron"}.get(key.kind, "main")

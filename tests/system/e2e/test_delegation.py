@@ -55,7 +55,7 @@ def test_a_guest_in_a_group_reaches_neither_the_owners_session_nor_chat(gateway,
     bot.group(-100, 3003, "@home_bot\n" + do("sessions_history", sessionKey="main"))
     assert "forbidden" in bot.wait_for_texts(-100)[0]
     bot.group(-100, 3003, "@home_bot\n" + do("message", target="1001", message="boo"))
-    assert "allowFrom" in bot.wait_for_texts(-100, 2)[1]
+    assert "only to this chat" in bot.wait_for_texts(-100, 2)[1]
     assert len(bot.texts(1001)) == 1
 
 
@@ -151,11 +151,11 @@ def test_the_message_tool_sends_through_its_own_agents_accounts_only(gateway, te
         channels={"telegram": {"accounts": {"office": {"botToken": office.token}}}},
     )
     assert "queued" in ask(bot, 1001, do("message", action="send", target="1002", message="dinner is ready"))
-    assert bot.wait_for_texts(1002) == ["dinner is ready"]
+    assert bot.wait_for_texts(1002) == ["From User1001:\n\ndinner is ready"]
     assert "queued" in ask(bot, 1001, do("message", to="1002", message="come down", dryRun=False))
     for unknown in ({"chatId": "1002"}, {"targets": ["1002"]}, {"target": "1002", "dryRun": True}):
         assert "unknown field" in ask(bot, 1001, do("message", message="a surprise", **unknown))
-    assert bot.wait_for_texts(1002, 2) == ["dinner is ready", "come down"]
+    assert bot.wait_for_texts(1002, 2)[1:] == ["From User1001:\n\ncome down"]
     assert "another agent" in ask(bot, 1001, do("message", accountId="office", target="1002", message="hi"))
     assert office.texts(1002) == []
     assert '"ok"' in ask(bot, 1001, do("message", action="react", emoji="👍"))
