@@ -1,5 +1,6 @@
 """The text of the systemd unit. No I/O."""
 
+import re
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -34,7 +35,10 @@ SyslogIdentifier=clawtrio
 """
 
 # Homes, /srv and /mnt stay writable, so that an agent added later can have its workspace there.
-# The namespaces and calls that stay open are those of Chromium's own sandbox.
+# The namespaces and calls that stay open are those of bubblewrap and of Chromium's own sandbox.
+# ProtectKernelTunables, ProtectKernelLogs and ProtectHostname each cover a part of /proc, and the kernel
+# then refuses a confined command its own. A user with no capability cannot change what they guard.
+# RestrictSUIDSGID blocks openat2, with which newer versions of bubblewrap build their tree.
 _HARDENING = """\
 NoNewPrivileges=yes
 CapabilityBoundingSet=
@@ -42,18 +46,14 @@ ProtectSystem=full
 PrivateDevices=yes
 ProtectClock=yes
 ProtectControlGroups=yes
-ProtectHostname=yes
-ProtectKernelLogs=yes
 ProtectKernelModules=yes
-ProtectKernelTunables=yes
 ProtectProc=invisible
 LockPersonality=yes
 RestrictAddressFamilies=AF_UNIX AF_INET AF_INET6 AF_NETLINK
-RestrictNamespaces=user pid net
+RestrictNamespaces=user pid net mnt ipc
 RestrictRealtime=yes
-RestrictSUIDSGID=yes
 SystemCallArchitectures=native
-SystemCallFilter=@system-service @pkey chroot seccomp
+SystemCallFilter=@system-service @pkey @mount chroot seccomp
 SystemCallFilter=landlock_create_ruleset landlock_add_rule landlock_restrict_self
 SystemCallErrorNumber=EPERM
 """
@@ -89,6 +89,12 @@ def unit_text(config: Config, python: str, environ: Mapping[str, str], user: str
         lines += [f"User={user}", *_HARDENING.splitlines(), *_folder_rules(config, Path(python))]
     lines += ["", "[Install]", f"WantedBy={'multi-user' if user else 'default'}.target"]
     return "\n".join(lines) + "\n"
+
+
+def blocks_bubblewrap(unit: str) -> bool:
+    """Whether an installed unit has a setting under which no command can be confined."""
+    switches = r"(Protect(KernelTunables|KernelLogs|Hostname)|RestrictSUIDSGID)=(yes|true)"
+    return bool(re.search(rf"(?m)^({switches}|RestrictNamespaces=(?!.*\bmnt\b))", unit))
 
 
 def _folder_rules(config: Config, python: Path) -> list[str]:

@@ -67,6 +67,18 @@ def _media_folder(context: Context) -> Path:
     return context.config.paths.state_dir / "media" / context.caller.agent_id
 
 
+def outbound_folder(context: Context) -> Path:
+    """Where the copies wait to be sent. No tool can read them."""
+    return (context.caller.seat.store or _media_folder(context)) / "outbound"
+
+
+def _is_kept_by_gateway(context: Context, path: Path) -> bool:
+    """An attachment or a screenshot, say. Whether it is this seat's is for the executor to decide."""
+    seat = context.caller.seat
+    in_store = seat.store and path.is_relative_to(seat.store) and not path.is_relative_to(seat.folder)
+    return in_store or path.is_relative_to(_media_folder(context))
+
+
 async def _from_url(context: Context, url: str, max_bytes: int, allow_address: AddressFilter) -> OutboundFile:
     settings = context.config.tools.web.fetch
     _require(context, "web_fetch")
@@ -92,7 +104,7 @@ async def _from_path(context: Context, path: str, max_bytes: int) -> OutboundFil
     elif path.startswith("~/") and not place.sandboxed:
         path = f"{context.config.paths.home}{path[1:]}"
     path = posixpath.normpath(posixpath.join(place.workdir, path))
-    if not Path(path).is_relative_to(_media_folder(context)):
+    if not _is_kept_by_gateway(context, Path(path)):
         _require(context, "read", "exec")
     offset = 0
 
@@ -126,7 +138,7 @@ async def _store(
         name, mime_type = _describe(path, declared_type)
         suffix = re.search(r"\.[A-Za-z0-9]{1,10}$|$", name)
         stored_name = os.urandom(16).hex() + (suffix[0] if suffix else "")
-        target = _media_folder(context) / "outbound" / stored_name
+        target = outbound_folder(context) / stored_name
         write_atomic(target, pieces())
         return OutboundFile(str(target), name, mime_type)
 

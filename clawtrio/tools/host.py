@@ -1,21 +1,23 @@
 """The gateway's own machine as an Executor."""
 
-import errno
 import os
-import stat
-from collections.abc import Callable, Container, Iterator, Mapping
-from contextlib import AbstractAsyncContextManager, suppress
-from functools import cache
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from trio.to_thread import run_sync
 
 from clawtrio.config import Config
-from clawtrio.files import write_atomic
+from clawtrio.files import make_directory
+from clawtrio.person import Seat
 from clawtrio.ports import Caller, FileStatus, Process, Workplace
 from clawtrio.tools.host_process import run_on_host
-from clawtrio.tools.private_paths import PrivatePaths
+
+if TYPE_CHECKING:
+    from clawtrio.tools.host_files import HostFiles
+    from clawtrio.tools.private_paths import PrivatePaths
 
 _HARMLESS = frozenset(
     """PATH HOME USER LOGNAME SHELL LANG LANGUAGE TZ TERM TMPDIR DISPLAY WAYLAND_DISPLAY
@@ -36,43 +38,37 @@ def harmless_environment(environ: Mapping[str, str] = os.environ) -> dict[str, s
     }
 
 
-def host_workplace(config: Config, caller: Caller) -> Workplace:
-    executor = HostExecutor(lambda: PrivatePaths(config, caller.agent_id, caller.seat))
-    return Workplace(executor=executor, workdir=str(caller.seat.folder))
+def host_workplace(config: Config, caller: Caller, *, unconfined: bool = False) -> Workplace:
+    """`unconfined` is for a command that the exec gate has let out."""
+    seat = caller.seat
+    executor = SeatExecutor(config, caller.agent_id, seat, confined=not (seat.is_owner or unconfined))
+    return Workplace(executor=executor, workdir=str(seat.folder), note=None if seat.is_owner else _note(seat))
+
+
+def _note(seat: Seat) -> str:
+    shared = f" and {seat.shared}, which the household shares" if seat.shared else ""
+    return (
+        f"Your file tools and commands reach only your workspace{shared}. "
+        "Attachments and skills are read-only. Commands have no network."
+    )
 
 
 class HostExecutor:
-    """Reads and writes files, and runs commands, on the gateway's machine.
-
-    `private` gives the paths that the file methods refuse. It does not restrict commands.
-    """
-
-    def __init__(self, private: Callable[[], Container[Path]] = tuple) -> None:
-        self._private = private
+    """Reads and writes any file, and runs commands, on the gateway's machine."""
 
     async def read(self, path: str, max_bytes: int, offset: int = 0) -> bytes:
-        return await run_sync(lambda: _read(self._resolve(path), max_bytes, offset), abandon_on_cancel=True)
+        return await run_sync(lambda: self._files().read(path, max_bytes, offset), abandon_on_cancel=True)
 
     async def write(self, path: str, content: bytes) -> None:
-        await run_sync(lambda: _write(self._resolve(path), content))
+        await run_sync(lambda: self._files().write(path, content))
 
     async def remove(self, path: str) -> None:
-        await run_sync(lambda: self._resolve(path, follow_last=False).unlink())
+        await run_sync(lambda: self._files().remove(path))
 
     async def files_under(self, path: str, limit: int) -> list[FileStatus]:
-        def listed() -> list[FileStatus]:
-            return list(
-                islice(_walk(Path(path), self._resolve(path, follow_last=False), self._private()), limit)
-            )
-
-        return await run_sync(listed, abandon_on_cancel=True)
-
-    def _resolve(self, path: str, *, follow_last: bool = True) -> Path:
-        folder, name = (path, "") if follow_last else os.path.split(os.path.normpath(path))
-        real = Path(os.path.realpath(folder), name)
-        if real in self._private():
-            raise PermissionError(errno.EACCES, "The gateway's settings, keys and sessions are private", path)
-        return real
+        return await run_sync(
+            lambda: list(islice(self._files().files_under(path), limit)), abandon_on_cancel=True
+        )
 
     def spawn(
         self, command: str, *, cwd: str, env: Mapping[str, str], pty: bool = False
@@ -82,58 +78,49 @@ class HostExecutor:
     async def share(self, host_path: Path) -> str:
         return str(host_path)
 
+    def _private(self) -> "PrivatePaths | None":
+        return None
 
-def _require_regular(status: os.stat_result, path: Path) -> None:
-    if stat.S_ISDIR(status.st_mode):
-        raise IsADirectoryError(errno.EISDIR, "Is a directory", str(path))
-    if not stat.S_ISREG(status.st_mode):
-        raise OSError(errno.EINVAL, "Not a regular file", str(path))
+    def _files(self) -> "HostFiles":
+        from clawtrio.tools.host_files import HostFiles
 
-
-def _read(path: Path, max_bytes: int, offset: int) -> bytes:
-    # Before opening, which alone can set a device going, and after, in case the file was swapped.
-    _require_regular(path.stat(), path)
-    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY), "rb") as file:
-        _require_regular(os.fstat(file.fileno()), path)
-        if offset:
-            file.seek(offset)
-        return file.read(max_bytes) or b""
+        return HostFiles(self._private())
 
 
-@cache
-def _new_file_mode() -> int:
-    # The umask can be read only by setting it.
-    umask = os.umask(0o077)
-    os.umask(umask)
-    return 0o666 & ~umask
+class SeatExecutor(HostExecutor):
+    """The host as one turn's seat may use it. Unless they are `confined`, commands are not restricted."""
 
+    def __init__(self, config: Config, agent_id: str, seat: Seat, *, confined: bool) -> None:
+        self._config = config
+        self._agent_id = agent_id
+        self._seat = seat
+        self._confined = confined
+        self._offered: set[Path] = set()
 
-def _write(target: Path, content: bytes) -> None:
-    try:
-        old = target.stat()
-    except FileNotFoundError:
-        target.parent.mkdir(parents=True, exist_ok=True)
-        write_atomic(target, content, _new_file_mode())
-        return
-    _require_regular(old, target)
-    # Renaming over a read-only file would succeed.
-    if not os.access(target, os.W_OK):
-        raise PermissionError(errno.EACCES, "Permission denied", str(target))
-    write_atomic(target, content, old.st_mode & 0o777)
-    with suppress(PermissionError):
-        os.chown(target, old.st_uid, old.st_gid, follow_symlinks=False)
+    @asynccontextmanager
+    async def spawn(
+        self, command: str, *, cwd: str, env: Mapping[str, str], pty: bool = False
+    ) -> AsyncIterator[Process]:
+        running: AbstractAsyncContextManager[Process]
+        if self._confined:
+            from clawtrio.tools.confine import run_confined
 
+            running = run_confined(self._private, command, cwd, env, pty)
+        else:
+            await run_sync(self._make_folders)
+            running = super().spawn(command, cwd=cwd, env=env, pty=pty)
+        async with running as process:
+            yield process
 
-def _walk(named: Path, real: Path, private: Container[Path]) -> Iterator[FileStatus]:
-    waiting = [real]
-    while waiting:
-        if (path := waiting.pop()) in private:
-            continue
-        try:
-            status = path.lstat()
-            if stat.S_ISDIR(status.st_mode):
-                waiting += sorted(path.iterdir(), reverse=True)
-        except (FileNotFoundError, NotADirectoryError, PermissionError):
-            continue
-        if stat.S_ISREG(status.st_mode):
-            yield FileStatus(str(named / path.relative_to(real)), status.st_size, status.st_mtime_ns)
+    async def share(self, host_path: Path) -> str:
+        self._offered.add(host_path)
+        return str(host_path)
+
+    def _private(self) -> "PrivatePaths":
+        from clawtrio.tools.private_paths import PrivatePaths
+
+        return PrivatePaths(self._config, self._agent_id, self._seat, tuple(self._offered))
+
+    def _make_folders(self) -> None:
+        for folder in filter(None, (self._seat.folder, self._seat.shared)):
+            make_directory(folder)

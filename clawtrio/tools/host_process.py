@@ -11,14 +11,14 @@ import signal
 import struct
 import subprocess
 import termios
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, ExitStack, asynccontextmanager, suppress
 from pathlib import Path
 
 import trio
 from trio.lowlevel import FdStream, open_process
 
-_SHELL = "/bin/bash" if Path("/bin/bash").exists() else "/bin/sh"
+SHELL = "/bin/bash" if Path("/bin/bash").exists() else "/bin/sh"
 _ROWS, _COLUMNS = 30, 120
 _REAP_SECONDS = 5
 
@@ -26,6 +26,8 @@ _REAP_SECONDS = 5
 _LAUNCH = 'echo $$ >&2; exec "$@" 2>&1'
 # A session's leader gets a controlling terminal by opening one.
 _LAUNCH_ON_TERMINAL = f'exec <>"$0"; {_LAUNCH}'
+# bash takes the terminal on its input if it leads a session, so here it is only a child of the leader.
+_LAUNCH_BESIDE_TERMINAL = 'echo $$ >&2; "$@" <&1 2>&1; exit $?'
 # Programs such as `timeout` move to another process group, but stay in the session.
 _WATCH = """
 trap '' HUP INT TERM
@@ -75,8 +77,15 @@ class HostProcess:
 
 @asynccontextmanager
 async def run_on_host(
-    command: str, cwd: str, env: Mapping[str, str], pty: bool
+    command: str,
+    cwd: str,
+    env: Mapping[str, str],
+    pty: bool,
+    *,
+    pass_fds: Sequence[int] = (),
+    takes_terminal: bool = True,
 ) -> AsyncIterator[HostProcess]:
+    """Without `takes_terminal`, the terminal is left for a session that the command starts."""
     async with AsyncExitStack() as cleanup:
         with ExitStack() as childs_ends:
             watched, lifeline = os.pipe()
@@ -96,6 +105,8 @@ async def run_on_host(
             if pty:
                 fcntl.ioctl(our_input, termios.TIOCSWINSZ, struct.pack("4H", _ROWS, _COLUMNS, 0, 0))
                 launch = [_LAUNCH_ON_TERMINAL, os.ttyname(their_input)]
+                if not takes_terminal:
+                    launch = [_LAUNCH_BESIDE_TERMINAL, "sh"]
                 env = {"TERM": "xterm-256color", **env}
 
             watcher = await open_process(
@@ -109,12 +120,13 @@ async def run_on_host(
             )
             cleanup.push_async_callback(_reap, watcher)
             child = await open_process(
-                ["/bin/sh", "-c", *launch, _SHELL, "-c", "--", command],
-                stdin=their_input,
+                ["/bin/sh", "-c", *launch, SHELL, "-c", "--", command],
+                stdin=subprocess.DEVNULL if pty and not takes_terminal else their_input,
                 stdout=their_output,
                 stderr=lifeline,
                 cwd=cwd,
                 env=env,
+                pass_fds=pass_fds,
                 start_new_session=True,
             )
             cleanup.push_async_callback(_end_session, child)

@@ -59,15 +59,9 @@ def test_a_sound_set_up_has_no_finding(doctor):
         ([binding(accountId="+15550100001")], 0, "can never match", "peer.id"),
         ([binding("ghost"), {"agents": {"list": [{"id": "main"}]}}], 0, '"ghost"', "Add the agent"),
         ([{"channels": {"telegram": {"allowFrom": [1, 2]}}}], 0, "share one session", "dmScope"),
-        ([OPEN], 1, "run any command on this machine", "sandbox.mode"),
-        ([OPEN, {"tools": {"exec": {"security": "allowlist"}}}], 0, "approved commands", "deny it exec"),
-        ([{"channels": {"telegram": {"groupPolicy": "open"}}}], 0, "Anyone in a group", "groups' senders"),
-        (
-            [OPEN, SANDBOXED, {"tools": {"elevated": {"allowFrom": {"telegram": ["*"]}}}}],
-            1,
-            "any command",
-            "elevated",
-        ),
+        ([OPEN], 0, "cannot be confined", "apt install bubblewrap"),
+        ([{"channels": {"telegram": {"allowFrom": [1, 2]}}}], 0, "cannot be confined", "apt install"),
+        ([{"hooks": {"enabled": True, "token": "t" * 32}}], 0, "cannot be confined", "apt install"),
         ([{"talk": {"voiceId": "x"}}], 0, "talk: not supported", "Remove it"),
         ([{"agents": {"defaults": {"model": "openai/gpt-5"}}}], 1, "no key for openai", "OPENAI_API_KEY"),
         (
@@ -94,7 +88,7 @@ def test_each_fault_is_named_with_its_cure(doctor, changes, status, cause, cure)
     [({"tools": {"deny": ["exec"]}}, 0), ({"tools": {"exec": {"security": "deny"}}}, 0), (SANDBOXED, 1)],
 )
 def test_open_access_to_a_guarded_agent_is_no_fault(doctor, guard, status):
-    assert "Anyone" not in doctor(OPEN, guard, status=status)
+    assert "confined" not in doctor(OPEN, guard, status=status)
 
 
 NO_EXEC = {"tools": {"deny": ["exec"]}}
@@ -116,12 +110,34 @@ NO_EXEC = {"tools": {"deny": ["exec"]}}
     ],
 )
 def test_a_group_is_judged_by_its_own_senders_and_tools(doctor, channel, account, is_exposed):
-    assert ("Anyone in a group" in doctor({"channels": {channel: account}})) == is_exposed
+    assert ("confined" in doctor({"channels": {channel: account}})) == is_exposed
+
+
+def test_what_keeps_bubblewrap_from_working_is_named(doctor, home, monkeypatch):
+    (home / "bin/bwrap").symlink_to(require(shutil.which("bwrap", path=os.defpath), "bubblewrap"))
+    assert "confined" not in doctor(OPEN)
+
+    agents = {"agents": {"list": [{"id": "main"}, {"id": "kid", "workspace": "~"}]}}
+    member = {"channels": {"telegram": {"allowFrom": [1001, 1002]}}}
+    assert "a workspace of its own" in doctor(
+        agents, member, binding("kid", peer={"kind": "dm", "id": "1002"})
+    )
+
+    (unit := home / "system/clawtrio.service").parent.mkdir()
+    unit.write_text("[Service]\nRestrictNamespaces=user pid net\n")
+    assert "gateway install --system" in doctor(OPEN)
+    assert "confined" not in doctor()
+
+    (home / "bin/bwrap").unlink()
+    (home / "bin/bwrap").symlink_to("/bin/false")
+    (home / "switch").write_text("1\n")
+    monkeypatch.setattr("clawtrio.setup.doctor.exposure.APPARMOR_SWITCH", home / "switch")
+    assert "/etc/apparmor.d/bwrap" in doctor(OPEN)
 
 
 def test_open_access_is_judged_by_the_agent_that_a_stranger_reaches(doctor):
     agents = {"agents": {"list": [{"id": "main"}, {"id": "guest", "tools": {"profile": "minimal"}}]}}
-    assert "Anyone" not in doctor(OPEN, agents, binding("guest"))
+    assert "confined" not in doctor(OPEN, agents, binding("guest"))
 
 
 def test_a_paired_sender_counts_among_those_who_share_a_session(doctor, home):

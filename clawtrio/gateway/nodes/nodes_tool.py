@@ -98,9 +98,10 @@ def _node_command(context: Context, arguments: NodesArguments) -> shell.NodeComm
     if not (verdict := policy_of(context).verdict("exec")).allowed:
         raise ToolError(f"Running a command needs the tool exec, which is {verdict.reason}.")
     settings = exec_settings(context)
-    # A node is outside the sandbox, so a sandboxed session must be one that may be elevated.
+    # A node is outside the sandbox and confines nothing, so only an owner needs no elevation.
+    is_kept_in = context.place.sandboxed or not context.caller.seat.is_owner
     try:
-        target = choose_target(context, settings, True if context.place.sandboxed else None)
+        target = choose_target(context, settings, True if is_kept_in else None)
     except ToolError as error:
         reason = str(error).removesuffix(" Without `elevated` it runs sandboxed.")
         raise ToolError(f"A node is outside the sandbox. {reason}") from None

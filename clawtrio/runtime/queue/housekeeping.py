@@ -49,7 +49,10 @@ def _forget(tx: Transaction) -> None:
 
 def _remove_old_media(state_dir: Path, still_to_send: frozenset[str]) -> None:
     cutoff_ms = _days_ago(MEDIA_DAYS)
-    for path in (*state_dir.glob("media/*/inbound/*"), *state_dir.glob("media/*/outbound/*")):
+    folders = (
+        f"{store}/{kind}" for store in ("media/*", "agents/*/homes/*") for kind in ("inbound", "outbound")
+    )
+    for path in (path for folder in folders for path in state_dir.glob(f"{folder}/*")):
         with suppress(OSError):
             if path.stat().st_mtime * 1000 < cutoff_ms and str(path) not in still_to_send:
                 path.unlink()

@@ -28,4 +28,5 @@ def is_chat_of(chat: Address, message: Inbound) -> bool:
     """Whether the message was written there. `direct_chat` names a chat by its person."""
     here, kind = message.address, channel_type(message.address.channel)
     same_account = (chat.channel, chat.account_id) == (here.channel, here.account_id)
-    return chat == here or (same_account and kind.dm_person(chat) == kind.canonical_id(message.sender.id))
+    is_direct = same_account and message.peer_kind == "dm"
+    return chat == here or (is_direct and kind.dm_person(chat) == kind.canonical_id(message.sender.id))

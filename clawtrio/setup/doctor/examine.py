@@ -29,7 +29,7 @@ async def examine() -> list[Finding]:
             found.append(Finding(level, "People", remark.text))
         paired = {each: Pairing(config.paths.credentials_dir, *each).paired() for each in snapshot.accounts}
         found += [Finding("warning", "Routing", warning) for warning in advice(config, paired)]
-        found += [*await exposure.check_open_access(snapshot), *await keys.check_models(snapshot)]
+        found += [*await exposure.check_confinement(snapshot), *await keys.check_models(snapshot)]
         found += [*keys.check_accounts(snapshot, http), *keys.check_variables(config)]
         try:
             await snapshot.check_budgets()

@@ -1,6 +1,8 @@
-"""Finds chats in which a stranger can have an agent run commands on the host."""
+"""What those who are not owners can run on this machine, and whether their commands can be confined."""
 
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 
@@ -10,46 +12,84 @@ from clawtrio.config.channel_type import channel_type
 from clawtrio.config.schema.tools import ToolLists
 from clawtrio.errors import UserError
 from clawtrio.messages import Address, Inbound, PeerKind, Rights, Sender
+from clawtrio.people.seats import seat_for
+from clawtrio.person import WEBHOOKS, Seat, group_home
 from clawtrio.ports import ModelError
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.sandbox.settings import is_sandboxed
 from clawtrio.setup.doctor.finding import Finding
+from clawtrio.setup.service import Service
+from clawtrio.setup.unit import blocks_bubblewrap
+from clawtrio.tools import confine
 from clawtrio.tools.exec.approvals_file import ApprovalsFile
 from clawtrio.tools.exec.gate import Command, Target, strictness
 from clawtrio.tools.policy import agent_tools, policy_for
+from clawtrio.tools.private_paths import PrivatePaths
 
+APPARMOR_SWITCH = Path("/proc/sys/kernel/apparmor_restrict_unprivileged_userns")
 _STRANGER = "a-stranger"
 
 
-async def check_open_access(snapshot: Snapshot) -> list[Finding]:
-    found = []
+class _Visit(msgspec.Struct, frozen=True):
+    """One way in which someone who is not an owner reaches an agent."""
+
+    agent_id: str
+    session_key: str
+    seat: Seat
+    rights: Rights = Rights()
+
+
+async def check_confinement(snapshot: Snapshot) -> list[Finding]:
+    """Starts no bubblewrap unless someone who is not an owner can have a command run on the host."""
+    try:
+        visits = [visit for visit in _visits(snapshot) if await _runs_on_host(snapshot, visit)]
+    except UserError as error:
+        return [Finding("error", "Access", str(error))]
+    if not visits:
+        return []
+    config = snapshot.config
+    problems = [confine.folder_problem(PrivatePaths(config, each.agent_id, each.seat)) for each in visits]
+    if problem := await confine.system_problem():
+        problems.append(f"{problem}. {_cure(problem)}")
+    if service := Service.find(config.paths):
+        with suppress(OSError):
+            if blocks_bubblewrap(service.file.read_text(errors="replace")):
+                command = f"clawtrio gateway install{' --system' * service.system}"
+                problems.append(f"{service.file} does not allow bubblewrap. Write it again with: {command}")
+    result = "A member's commands need your approval and a guest's are refused, since they cannot be confined"
+    return [Finding("warning", "Commands", f"{result}: {each}") for each in dict.fromkeys(problems) if each]
+
+
+def _cure(problem: str) -> str:
+    if "not installed" in problem or "Unknown option" in problem:
+        return "Install a current one: sudo apt install bubblewrap"
+    with suppress(OSError):
+        if APPARMOR_SWITCH.read_text().strip() == "1":
+            return (
+                "AppArmor restricts user namespaces. Write "
+                "'abi <abi/4.0>, profile bwrap /usr/bin/bwrap flags=(unconfined) { userns, }' "
+                "to /etc/apparmor.d/bwrap, and run: sudo systemctl reload apparmor"
+            )
+    return "It needs user namespaces: check 'sysctl user.max_user_namespaces', or the container's settings."
+
+
+def _visits(snapshot: Snapshot) -> Iterator[_Visit]:
+    household = snapshot.household
+    for person in (each for each in household.people if each.role != "owner"):
+        for chat in household.direct_chats(person):
+            seat = seat_for(household, chat.agent_id, person.role, person.home, person.home)
+            yield _Visit(chat.agent_id, household.direct_session(chat), seat)
     for (channel, account_id), account in snapshot.accounts.items():
-        for is_dm, agent_id, session_key, rights in _open_sessions(snapshot, channel, account_id, account):
-            try:
-                unasked = await _runs_on_host(snapshot, channel, agent_id, session_key, rights)
-            except UserError as error:
-                found.append(Finding("error", "Access", str(error)))
-                continue
-            if unasked is None:
-                continue
-            who, hint = (
-                ("Anyone who writes to", 'take "*" out of allowFrom')
-                if is_dm
-                else ("Anyone in a group of", "list the groups' senders, or deny exec in their tools")
-            )
-            how = "any command" if unasked else "listed or approved commands"
-            message = (
-                f"{who} {channel}/{account_id} can have agent {agent_id} run {how} on this machine. "
-                f'Give it sandbox.mode "all" with no tools.elevated for "*", or deny it exec, or {hint}.'
-            )
-            found.append(Finding("error" if is_dm and unasked else "warning", "Access", message))
-    return found
+        yield from _visits_of_strangers(snapshot, channel, account_id, account)
+    if snapshot.config.hooks.enabled:
+        for agent_id in snapshot.agents:
+            seat = seat_for(household, agent_id, "guest", "", WEBHOOKS)
+            yield _Visit(agent_id, f"agent:{agent_id}:hook:{_STRANGER}", seat)
 
 
-def _open_sessions(
+def _visits_of_strangers(
     snapshot: Snapshot, channel: str, account_id: str, account: Account
-) -> Iterator[tuple[bool, str, str, Rights]]:
-    """Whether it is a DM, the agent, the session and the rights, for each way in that a stranger has."""
+) -> Iterator[_Visit]:
     gate, address = Gate(snapshot.config, channel, account_id), Address(channel, account_id, _STRANGER)
     for kind, peer_id, guild_id, team_id in dict.fromkeys(_chats(snapshot.config, channel, account)):
         message = Inbound(
@@ -60,7 +100,12 @@ def _open_sessions(
             bound_id = peer_id.partition(":topic:")[0]
             route = snapshot.router.resolve(channel, account_id, kind, bound_id, guild_id, team_id)
             rights = Rights(allow_tools=lists.allow, deny_tools=lists.deny or ())
-            yield kind == "dm", route.agent_id, route.session_key, rights
+            asker, household = f"{channel}:{_STRANGER}", snapshot.household
+            home = asker if kind == "dm" else group_home(channel, bound_id)
+            session_key = household.session_key(route.agent_id, channel, account_id, kind, bound_id)
+            yield _Visit(
+                route.agent_id, session_key, seat_for(household, route.agent_id, "guest", asker, home), rights
+            )
 
 
 def _chats(
@@ -80,31 +125,20 @@ def _chats(
             yield from ((service.room_kind, room, guild_id, team_id) for room in (*rooms, *channels))
 
 
-async def _runs_on_host(
-    snapshot: Snapshot, channel: str, agent_id: str, session_key: str, rights: Rights
-) -> bool | None:
-    """Whether any command runs there unasked. None where no command runs there at all."""
-    config, own = snapshot.config, agent_tools(snapshot.config, agent_id)
+async def _runs_on_host(snapshot: Snapshot, visit: _Visit) -> bool:
+    config, agent_id = snapshot.config, visit.agent_id
+    if is_sandboxed(config, agent_id, visit.session_key):
+        return False
     try:
         info = (await snapshot.models.for_agent(agent_id)).info
         provider, model = info.provider, info.id
     except ModelError:
         provider, model = "", ""
-    sandboxed = is_sandboxed(config, agent_id, session_key)
-    policy = policy_for(config, agent_id, session_key, provider, model, sandboxed, "rw", rights)
-    elevations = (config.tools.elevated.allow_from or {}, own.elevated.allow_from or {channel: ("*",)})
-    anyone_elevates = (
-        config.tools.elevated.enabled
-        and own.elevated.enabled
-        and all("*" in senders.get(channel, ()) for senders in elevations)
-    )
-    given = {key: value for key, value in msgspec.structs.asdict(own.exec).items() if value is not None}
-    settings = msgspec.structs.replace(config.tools.exec, **given)
-    if not policy.verdict("exec").allowed or (
-        not anyone_elevates if sandboxed else settings.host == "sandbox"
-    ):
-        return None
+    policy = policy_for(config, agent_id, visit.session_key, provider, model, False, "rw", visit.rights)
+    own = msgspec.structs.asdict(agent_tools(config, agent_id).exec)
+    settings = msgspec.structs.replace(config.tools.exec, **{k: v for k, v in own.items() if v is not None})
+    if not policy.verdict("exec").allowed or settings.host in ("sandbox", "node"):
+        return False
     rules = await ApprovalsFile(config.paths.state_dir / "exec-approvals.json").rules_for(agent_id)
-    target = Target("gateway", "full" if anyone_elevates else None)
-    security, ask = strictness(settings, rules, target, Command(text="", cwd=None, env={}))
-    return None if security == "deny" else security == "full" and ask != "always"
+    security, _ = strictness(settings, rules, Target("gateway"), Command(text="", cwd=None, env={}))
+    return security != "deny"

@@ -1,4 +1,4 @@
-"""Who may have a sandboxed agent run commands on the host."""
+"""Who may have a command leave its sandbox or its confinement, and run on the host."""
 
 from collections.abc import Iterable, Mapping
 
@@ -19,7 +19,9 @@ def elevation_refusal(config: Config, caller: Caller) -> str | None:
     channel = caller.address.channel
     kind = channel_type(channel)
     listed = _for_channel(shared.allow_from or {}, channel)
-    if listed is None and kind.allow_from_elevates:
+    # Only an owner is covered without being named: by `*`, or by the list of who may write.
+    is_owner = caller.seat.is_owner
+    if listed is None and kind.allow_from_elevates and is_owner:
         account = kind.accounts(config).get(caller.address.account_id)
         # An open DM policy needs `*` there, which must not give everyone the host.
         listed = [entry for entry in account.allow_from if entry.strip() != "*"] if account else None
@@ -29,7 +31,8 @@ def elevation_refusal(config: Config, caller: Caller) -> str | None:
     for path, entries in lists.items():
         ids = {kind.canonical_id(entry) for entry in entries or ()} - {""}
         for sender in caller.senders:
-            if "*" not in ids and kind.canonical_id(sender.id) not in ids:
+            anyone = "*" in ids and (is_owner or path == own_path)
+            if not anyone and kind.canonical_id(sender.id) not in ids:
                 return f"The sender id {sender.id} is not in {path}.allowFrom.{channel}."
     return None
 

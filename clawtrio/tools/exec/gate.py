@@ -31,6 +31,10 @@ class Target(msgspec.Struct, frozen=True):
     elevated: Literal["ask", "full"] | None = None
     # The node, as the question names it. Safe in Markdown.
     node: str | None = None
+    # Under bubblewrap, as the commands of everyone but an owner are.
+    confined: bool = False
+    # Why it is not confined, although it should be. It then runs only if an owner approves it.
+    not_confined: str | None = None
 
 
 class Command(msgspec.Struct, frozen=True, kw_only=True):
@@ -61,14 +65,18 @@ def exec_settings(context: Context) -> Exec:
 
 
 def choose_target(context: Context, settings: Exec, elevated: bool | None) -> Target:
-    """A sandboxed session leaves its sandbox only by being elevated, whatever `host` says."""
-    level = context.caller.elevated
+    """A command leaves its sandbox or its confinement only by being elevated, whatever `host` says."""
+    level, is_owner = context.caller.elevated, context.caller.seat.is_owner
+    if settings.host == "node" and not (is_owner or context.place.sandboxed):
+        if refusal := elevation_refusal(context.config, context.caller):
+            raise ToolError(f"Commands go to a node, which needs an owner or an elevated sender. {refusal}")
+        return Target("node")
     granted: Literal["ask", "full"] | None = None
     if elevated or (elevated is None and level in ("on", "ask", "full")):
         refusal = "/elevated is off." if level == "off" else elevation_refusal(context.config, context.caller)
         if refusal is None:
             granted = "full" if level == "full" else "ask"
-        elif elevated and context.place.sandboxed:
+        elif elevated and (context.place.sandboxed or not is_owner):
             raise ToolError(
                 f"This command cannot be elevated. {refusal} Without `elevated` it runs sandboxed."
             )
@@ -79,7 +87,19 @@ def choose_target(context: Context, settings: Exec, elevated: bool | None) -> Ta
             'tools.exec.host is "sandbox", but this session has none. '
             "The owner can switch on sandbox.mode, or remove tools.exec.host to run commands on the host."
         )
+    if not is_owner:
+        return Target("gateway", granted, confined=not granted)
     return Target(settings.host or "gateway", "full" if granted == "full" else None)
+
+
+def without_confinement(context: Context, problem: str) -> Target:
+    """Where a command goes that cannot be confined. Raises ToolError for a guest's."""
+    if context.caller.seat.role == "guest":
+        raise ToolError(
+            "A guest's commands run only confined, and that does not work here. "
+            "The owner can see why with 'clawtrio doctor'."
+        )
+    return Target("gateway", not_confined=problem)
 
 
 def strictness(settings: Exec, rules: Rules, target: Target, command: Command) -> tuple[Security, Ask]:
@@ -114,12 +134,15 @@ async def permit(
             allowlist.review, command.text, command.cwd or "/", search_path
         )
     passes = security == "full" or (review is not None and not review.unlisted)
-    if passes and ask != "always":
+    if passes and ask != "always" and not target.not_confined:
         return Permit(review.command if review else command.text)
-    if ask == "off":
+    if ask == "off" and not passes:
         raise ToolError(_allowlist_miss(review))
 
-    unlisted = review.unlisted if review else ()
+    if not (caller.seat.is_owner or caller.approver):
+        raise ToolError("This command needs an owner's approval, and no owner has a chat to be asked in.")
+    # The allowlist also serves the owner's commands, so nobody else's may add to it.
+    unlisted = review.unlisted if review and caller.seat.is_owner else ()
     request = Request(
         command=" ".join(
             [*(f"{name}={shlex.quote(value)}" for name, value in command.env.items()), command.text]
@@ -135,7 +158,7 @@ async def permit(
     decision = await _ask(context, approvals, request, unlisted, target)
     if decision == "allow-always" and unlisted:
         await approvals.file.allow(caller.agent_id, unlisted)
-    return Permit(command.text, decision)
+    return Permit(command.text, decision if caller.seat.is_owner else "allow-once")
 
 
 async def _ask(
@@ -150,7 +173,9 @@ async def _ask(
     async def announce(approval: Approval) -> None:
         question = _question(approval, unlisted, target)
         if chat != caller.address:
-            question = f"For the session\n\n{fenced(caller.session_key)}\n\n{question}"
+            person = None if caller.seat.is_owner else caller.seat.person
+            whose = f"{person.name}, in {caller.session_key}" if person else caller.session_key
+            question = f"For the session\n\n{fenced(whose)}\n\n{question}"
             if caller.origin == "chat":
                 await context.conversations.say(caller, "That needs my owner's approval, so I have asked.")
         await context.conversations.say(msgspec.structs.replace(caller, address=chat), question)
@@ -176,12 +201,17 @@ def _allowlist_miss(review: Review | None) -> str:
 def _question(approval: Approval, unlisted: tuple[str, ...], target: Target) -> str:
     request = approval.request
     where = f"the node {target.node}" if target.node else "the gateway's machine"
+    where += ", confined" if target.confined else ""
     folder = f"cd {shlex.quote(request.cwd)}\n" if request.cwd else ""
     text = (
         f"May I run this on {where}?\n\n{fenced(folder + request.command)}\n\n"
         f"Within {TIMEOUT_SECONDS} s, answer `/approve {approval.id} allow-once` "
         f"or `/approve {approval.id} deny`."
     )
+    if target.not_confined:
+        text += (
+            f"\n\nIt could do all that you can, since it cannot be confined:\n\n{fenced(target.not_confined)}"
+        )
     if unlisted:
         text += f"\n\n`allow-always` would allow every later use of:\n\n{fenced(' '.join(unlisted))}"
     return text

@@ -1,4 +1,4 @@
-"""The `process` tool: a session's own background commands."""
+"""The `process` tool: the background commands that the same person started in this session."""
 
 import re
 from typing import Annotated, Literal
@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 import trio
 from msgspec import Meta
 
+from clawtrio.person import Seat
 from clawtrio.tools.exec.elevated import elevation_refusal
 from clawtrio.tools.exec.jobs import SHOWN_CHARS, Job, Jobs
 from clawtrio.tools.tool import Arguments, Context, ToolError
@@ -49,7 +50,8 @@ class ProcessArguments(Arguments, frozen=True):
 
 
 async def manage(jobs: Jobs, context: Context, arguments: ProcessArguments) -> str:
-    own = jobs.of_session(context.caller.session_key)
+    in_session = jobs.of_session(context.caller.session_key)
+    own = [job for job in in_session if _is_own(context.caller.seat, job.caller.seat)]
     listing = (
         "\n".join(f"{job.id} [{job.status}] {job.command[:120]}" for job in own) or "No background commands."
     )
@@ -72,6 +74,16 @@ async def manage(jobs: Jobs, context: Context, arguments: ProcessArguments) -> s
             return f"[{job.status}]"
         case _:
             return await _send(context, job, _input(arguments, job.pty), arguments.eof)
+
+
+def _is_own(seat: Seat, started_by: Seat) -> bool:
+    """Several people share a group's session, and may share the main one. Owners count as one."""
+    if seat.is_owner or started_by.is_owner:
+        return seat.role == started_by.role
+    who = [
+        (each.role, each.home, each.person.home if each.person else each.asker) for each in (seat, started_by)
+    ]
+    return who[0] == who[1]
 
 
 async def _poll(job: Job) -> str:
@@ -111,9 +123,9 @@ def _key(name: str) -> str:
 
 
 async def _send(context: Context, job: Job, data: bytes, eof: bool) -> str:
-    # A group's session is shared, and typing into a shell on the host is running commands there.
+    # Typing into a shell on the host is running commands there, which nobody has approved.
     if job.elevated and (refusal := elevation_refusal(context.config, context.caller)):
-        raise ToolError(f"That command is elevated. {refusal}")
+        raise ToolError(f"That command is elevated, so it takes no input from this turn. {refusal}")
     if job.process is None or job.ended.is_set():
         raise ToolError(f"The command has ended: {job.status}.")
     with trio.move_on_after(_INPUT_SECONDS):

@@ -15,7 +15,15 @@ from clawtrio.config.schema.tools import Exec
 from clawtrio.tools.arguments import schema_without
 from clawtrio.tools.exec.approvals import Approvals
 from clawtrio.tools.exec.approvals_file import Ask, Security
-from clawtrio.tools.exec.gate import Command, Host, Target, choose_target, exec_settings, permit
+from clawtrio.tools.exec.gate import (
+    Command,
+    Host,
+    Target,
+    choose_target,
+    exec_settings,
+    permit,
+    without_confinement,
+)
 from clawtrio.tools.exec.jobs import Job, Jobs, Spawn
 from clawtrio.tools.exec.process import ProcessArguments, manage
 from clawtrio.tools.files import resolve_path
@@ -69,6 +77,7 @@ class Shell:
         # Set when the first node connects.
         self.run_on_node: Callable[[Context, NodeCommand], Awaitable[object]] | None = None
         self._jobs = Jobs()
+        self._bubblewrap_works = False
         # The parameters left out of the schemas still work, for skills that name them.
         self.tools: tuple[Tool[Any], ...] = (
             Tool(
@@ -116,10 +125,14 @@ class Shell:
             remote = NodeCommand(node=arguments.node, command=command, target=target, timeout_seconds=timeout)
             return await self.run_on_node(context, remote)
 
-        leaves_sandbox = context.place.sandboxed and target.host == "gateway"
+        if target.confined and (problem := await self._confinement_problem(context)):
+            target = without_confinement(context, problem)
+        is_kept_in = context.place.sandboxed or not context.caller.seat.is_owner
+        leaves = is_kept_in and target.host == "gateway" and not target.confined
         there = context
-        if leaves_sandbox:
-            there = msgspec.structs.replace(context, place=host_workplace(context.config, context.caller))
+        if leaves:
+            place = host_workplace(context.config, context.caller, unconfined=True)
+            there = msgspec.structs.replace(context, place=place)
         cwd = resolve_path(there, arguments.workdir.strip() or ".")
         command = checked_command(arguments, cwd)
         env = {**(await self._skill_env(there) if self._skill_env else {}), **command.env}
@@ -135,12 +148,25 @@ class Shell:
             command.text,
             timeout=timeout,
             keep_for=keep_for,
-            elevated=leaves_sandbox,
+            elevated=leaves,
             pty=arguments.pty,
         )
         spawn = partial(there.place.executor.spawn, text, cwd=cwd, env=env, pty=arguments.pty)
         return await self._run_in_foreground(
             context, job, spawn, _yield_seconds(context, settings, arguments), settings
+        )
+
+    async def _confinement_problem(self, context: Context) -> str | None:
+        from clawtrio.tools import confine
+        from clawtrio.tools.private_paths import PrivatePaths
+
+        # A failure is not remembered, so that installing bubblewrap needs no restart.
+        if not self._bubblewrap_works and (problem := await confine.system_problem()):
+            return problem
+        self._bubblewrap_works = True
+        caller = context.caller
+        return await trio.to_thread.run_sync(
+            lambda: confine.folder_problem(PrivatePaths(context.config, caller.agent_id, caller.seat))
         )
 
     async def _run_in_foreground(

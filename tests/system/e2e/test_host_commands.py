@@ -44,8 +44,8 @@ def test_a_command_waits_for_its_own_owners_approval(gateway, bot, chat):
     )
     workspace = gateway.home / "clawd"
     waiting = asked_id(chat, "touch first")
-    assert "Only a sender named" in Chat(bot, 666).ask(f"/approve {waiting} allow-once")
-    assert "No command with that id" in Chat(bot, 1002).ask(f"/approve {waiting} allow-once")
+    Chat(bot, 666).write(f"/approve {waiting} allow-once")
+    assert "Only an owner" in Chat(bot, 1002).ask(f"/approve {waiting} allow-once")
     assert "touch first" in chat.ask("/approve")
     chat.ask(f"/approve {waiting} deny", replies=2)
     assert any("denied the command" in text for text in chat.texts[-2:])
@@ -67,18 +67,18 @@ def test_the_owner_is_asked_for_a_sub_agent_a_job_and_a_guest(gateway, bot, chat
     )
     answered = set()
 
-    def allow(name):
+    def allow(pattern):
         def asked():
             return set(re.findall(r"/approve (\w+) allow-once", " ".join(chat.texts))) - answered
 
         (waiting,) = wait_until(asked)
         answered.add(waiting)
-        assert "No command with that id" in Chat(bot, 1002).ask(f"/approve {waiting} allow-once")
+        assert "Only an owner" in Chat(bot, 1002).ask(f"/approve {waiting} allow-once")
         chat.write(f"/approve {waiting} allow-once")
-        wait_until((gateway.home / "clawd" / name).exists)
+        wait_until(lambda: list(gateway.home.glob(pattern)))
 
     chat.write(do("sessions_spawn", task=do("exec", command="touch by-child")))
-    allow("by-child")
+    allow("clawd/by-child")
 
     task = "\n" + do("exec", command="touch by-job")
     payload = {"kind": "agentTurn", "message": f"now{task}", "channel": "telegram", "to": "1001"}
@@ -88,11 +88,11 @@ def test_the_owner_is_asked_for_a_sub_agent_a_job_and_a_guest(gateway, bot, chat
         job = api.call("cron.add", fields)
     with ThreadPoolExecutor() as pool:
         pool.submit(gateway.cli, "cron", "run", job["id"], "--force")
-        allow("by-job")
+        allow("clawd/by-job")
 
     guest = Chat(bot, 666)
     assert "my owner's approval" in guest.ask(do("exec", command="touch by-guest"))
-    allow("by-guest")
+    allow(".clawdbot/agents/main/homes/*/files/by-guest")
     assert not any("/approve" in text for text in guest.texts)
 
 
@@ -114,7 +114,8 @@ def test_a_model_that_stands_in_has_its_own_tool_policy(gateway, model, chat):
 
 def test_only_a_listed_sender_is_elevated_even_in_a_shared_session(gateway, bot, chat):
     elevated = {"allowFrom": {"telegram": ["1001"]}}
-    gateway.start(tools={"exec": {"security": "allowlist", "ask": "off"}, "elevated": elevated})
+    tools = {"exec": {"security": "allowlist", "ask": "off"}, "elevated": elevated}
+    gateway.start(tools=tools, session={"dmScope": "main"})
     other, order = Chat(bot, 1002), do("exec", command="uname")
     assert "Not on the allowlist" in chat.ask(order)
     assert "1002 is not in tools.elevated.allowFrom.telegram" in other.ask("/elevated full")

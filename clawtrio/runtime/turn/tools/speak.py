@@ -19,6 +19,7 @@ from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.runtime.turn.tools.message import request_of
+from clawtrio.tools.attachments import outbound_folder
 from clawtrio.tools.tool import Context, ToolError
 from clawtrio.voice import formats, programs
 
@@ -44,8 +45,7 @@ async def say_aloud(
     )
     if has_voice_notes and not formats.is_ogg_opus(audio) and (converted := await _as_opus(audio)):
         audio, name, mime_type = converted, "voice.ogg", "audio/ogg"
-    folder = context.config.paths.state_dir / "media" / caller.agent_id / "outbound"
-    path = folder / f"{os.urandom(16).hex()}{Path(name).suffix}"
+    path = outbound_folder(context) / f"{os.urandom(16).hex()}{Path(name).suffix}"
     await trio.to_thread.run_sync(write_atomic, path, audio)
     file = OutboundFile(str(path), name, mime_type, as_voice=True)
     (delivery,) = deliveries(context.config, to, "", files=[file])
