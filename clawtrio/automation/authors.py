@@ -24,6 +24,11 @@ def role_of_job(household: Household, job: Job) -> Role:
     return role_of(household, _as_work(job.creator)) if job.creator else "owner"
 
 
+def cause_for(role: Role, cause: str | None) -> str | None:
+    """A failure's cause may name paths, settings and where keys are kept, which only an owner is shown."""
+    return cause if role == "owner" or not cause else "My owner can see why with `clawtrio cron runs`."
+
+
 def outranks(role: Role, other: Role) -> bool:
     return ROLES.index(role) > ROLES.index(other)
 

@@ -299,7 +299,7 @@ class Cron:
                 ended = before.enabled and not job.enabled
                 if ended and (is_last or job.state.failures >= MAX_FAILURES):
                     log.error("Cron job %s is switched off: %s", job.id, entry.error)
-                    await self._queue.transact(turns.announce_stop, job, str(entry.run_id))
+                    await self._queue.transact(turns.announce_stop, job, str(entry.run_id), is_last)
                 if (
                     ended
                     and entry.status != "error"

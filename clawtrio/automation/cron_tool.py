@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from clawtrio.automation.authors import outranks, rights_of, role_of_job
+from clawtrio.automation.authors import cause_for, outranks, rights_of, role_of_job
 from clawtrio.automation.cron import Cron
 from clawtrio.automation.cron_tool_schema import Request
 from clawtrio.automation.jobs import AgentTurn, At, Creator, Every, Expression, Job
@@ -33,7 +33,8 @@ async def answer(cron: Cron, household: Household, context: Context, asked: Requ
     zone = zone_of(asked.tz or own_zone or context.config.agents.defaults.user_timezone)
 
     def shown(job: Job, *, is_own: bool = True) -> dict[str, object]:
-        error = {"lastError": job.state.last_error} if is_own and job.state.last_error else {}
+        cause = cause_for(seat.role, job.state.last_error) if is_own else None
+        error = {"lastError": cause} if cause else {}
         return _shown(job, zone) | error | _people(household, job, is_own)
 
     if asked.action == "list":
@@ -77,7 +78,7 @@ async def answer(cron: Cron, household: Household, context: Context, asked: Requ
                 {
                     "at": format_moment(run.run_at_ms or 0, zone),
                     "status": run.status,
-                    "result": (run.error or run.summary or "")[:SHOWN_CHARS],
+                    "result": (cause_for(seat.role, run.error) or run.summary or "")[:SHOWN_CHARS],
                 }
                 for run in await cron.runs(job.id, SHOWN_RUNS)
             ]

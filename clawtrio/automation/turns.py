@@ -5,7 +5,7 @@ from typing import NamedTuple, get_args
 from msgspec.structs import replace
 
 from clawtrio.automation import system_events
-from clawtrio.automation.authors import has_left, rights_of, role_of_job
+from clawtrio.automation.authors import cause_for, has_left, rights_of, role_of_job
 from clawtrio.automation.jobs import AgentTurn, Isolation, Job
 from clawtrio.automation.schedule import MAX_FAILURES
 from clawtrio.automation.system_events import (
@@ -157,13 +157,16 @@ def conclude(tx: Transaction, job: Job, run_id: str, outcome: Outcome) -> Outcom
     return outcome
 
 
-def announce_stop(tx: Transaction, job: Job, run_id: str) -> None:
+def announce_stop(tx: Transaction, job: Job, run_id: str, is_refusal: bool) -> None:
     """Say that the job is switched off, and why. Someone who has left is told nothing."""
     if job.creator and has_left(tx.snapshot.household, job.creator):
         return
     base = base_of(tx, job)
-    fault = f"failed {MAX_FAILURES} times in a row" if job.state.failures >= MAX_FAILURES else "cannot run"
-    text = f'The job "{job.name}" {fault}, so I have switched it off. The cause: {job.state.last_error}'
+    fault = "cannot run" if is_refusal else f"failed {MAX_FAILURES} times in a row"
+    cause = job.state.last_error
+    if not is_refusal:
+        cause = cause_for(role_of_job(tx.snapshot.household, job), cause)
+    text = f'The job "{job.name}" {fault}, so I have switched it off. {cause}'
     try:
         to = base.chat or heartbeat_target(tx, agent_of(tx.snapshot.config, job))
     except UserError:
@@ -203,7 +206,8 @@ def _report(tx: Transaction, job: Job, base: Base, work_id: str, outcome: Outcom
     limit = FULL_CHARS if how.post_to_main_max_chars is None else how.post_to_main_max_chars
     if not (result := outcome.text[: limit if how.post_to_main_mode == "full" else SUMMARY_CHARS]):
         return
-    failed = outcome.status == "error"
+    if (failed := outcome.status == "error") and not outcome.over_budget:
+        result = cause_for(role_of_job(tx.snapshot.household, job), result) or ""
     text = f"{how.post_to_main_prefix or 'Cron'}{' (error)' if failed else ''}: {result}"
     if job.wake_mode == "now" and not (failed or _delivers(job)):
         _start_turn(tx, base, work_id, f"System: {text}\n{SYSTEM_TURN_PROMPT}")

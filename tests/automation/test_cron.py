@@ -258,3 +258,31 @@ async def test_an_unreadable_file_is_reported_and_not_overwritten(home, caplog):
         assert home.jobs_file.read_text() == "{oops"
         home.jobs_file.unlink()
         assert await automation.cron.add(HOURLY)
+
+
+@pytest.mark.parametrize(("chat", "is_told"), [(1001, True), (1002, False)], ids=["owner", "member"])
+async def test_only_an_owner_learns_why_a_job_fails(home, chat, is_told):
+    async with home.running():
+        job = await home.tool(chat, action="add", every="1m", text="Report", task=True)
+        home.model.respond = lambda asked: Error(401, "Bad key.")
+        for _ in range(6):
+            await home.pass_time(86_400)
+        notice = (await home.sent(chat))[-1]
+        runs = await home.tool(chat, action="runs", id=job["id"])
+        listed = await home.tool(chat, action="list")
+        assert "switched it off" in notice
+        for shown in (notice, runs, listed, home.model.requests[-1].all_text):
+            assert ("Bad key" in str(shown)) == is_told
+
+
+async def test_a_job_that_is_running_when_its_author_is_removed_sends_nothing(home):
+    async with home.running() as automation:
+        job = await home.tool(1002, action="add", every="1h", text="Report", task=True)
+        home.model.script(Reply("Late.", hold=(go_on := threading.Event())))
+        run = await automation.cron.run_now(job["id"], force=True)
+        await home.asked(3)
+        await home.reload(channels={"telegram": {"allowFrom": [1001]}})
+        go_on.set()
+        await run.ended.wait()
+        assert await home.sent(1002) == ["Done."]
+        assert not (await automation.cron.jobs())[0].enabled

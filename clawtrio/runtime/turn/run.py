@@ -21,7 +21,7 @@ from clawtrio.errors import UserError
 from clawtrio.journal import inbox
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.messages import Address, OutboundFile
-from clawtrio.people.seats import role_of
+from clawtrio.people.seats import is_from_someone_removed, role_of
 from clawtrio.ports import ModelError
 from clawtrio.runtime.queue.claim import Claim, claim_steering
 from clawtrio.runtime.queue.events import Events, Started
@@ -192,6 +192,8 @@ class TurnRun:
         if claim.rules.mode == "steer" and status == "ok":
             answered += self._steered
         chat_is_told = status == "ok" or (status == "error" and not work.options.unattended)
+        if work.options.unattended and is_from_someone_removed(tx.snapshot.roster.refresh(), work):
+            chat_is_told = False
         parks, outcome = work.options.parks_answer, answer.outcome
         if parks and chat_is_told and self._to and (answer.reply.text or answer.files):
             outcome = replace(outcome, parked=True)
