@@ -31,7 +31,7 @@ class Verdict(msgspec.Struct, frozen=True, rename="camel"):
     reason: str
 
 
-class Explanation(msgspec.Struct, frozen=True, rename="camel"):
+class Explanation(msgspec.Struct, frozen=True, rename="camel", omit_defaults=True):
     agent_id: str
     session_key: str
     main_session_key: str

@@ -20,7 +20,7 @@ def test_a_misspelt_channel_is_pointed_out(tmp_path):
 def test_it_works_with_no_config_and_writes_nothing(tmp_path):
     assert cli_json(tmp_path, "route", "--channel", "telegram", "--peer", "dm:1") == {
         "agentId": "main",
-        "sessionKey": "agent:main:main",
+        "sessionKey": "agent:main:telegram:dm:1",
         "mainSessionKey": "agent:main:main",
         "matchedBy": "default",
         "binding": None,
@@ -92,7 +92,7 @@ def test_a_forum_topic_inherits_the_binding_of_its_group(tmp_path):
 def test_a_binding_to_an_agent_that_is_not_listed_says_so(tmp_path):
     write_config(tmp_path, {"agents": {"list": [{"id": "home"}]}, "bindings": [bind("ghost", "slack")]})
     done = run_cli(tmp_path, "route", "--channel", "slack", "--json")
-    assert json.loads(done.stdout)["agentId"] == "home"
+    assert "'ghost', which is not in agents.list" in json.loads(done.stdout)["parked"]
     assert "ghost" in done.stderr
 
 

@@ -35,11 +35,11 @@ def test_saving_adds_and_removes_agents_and_accounts_beside_a_running_turn(gatew
     assert "soul of work" in model.requests[-1].system
 
     reloaded(gateway, lambda: gateway.cli("agents", "delete", "work", "--force"))
-    Chat(office, 1002).write("and now?")
+    assert "Your messages are kept" in Chat(office, 1002).ask("and now?")
+    assert "'work'" in bot.wait_for_texts(1001)[0]
     slow.set()
-    assert "take your time" in bot.wait_for_texts(1001)[0]
-    office.wait_for_texts(1002, 2)
-    assert "soul of work" not in model.requests[-1].system
+    assert "take your time" in bot.wait_for_texts(1001, 2)[1]
+    assert len(model.requests) == 2
     assert len(bot.calls_to("getMe")) == 1
 
 
