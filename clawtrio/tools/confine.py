@@ -16,7 +16,7 @@ from clawtrio.errors import UserError
 from clawtrio.ports import Process
 from clawtrio.tools.host_files import open_folder
 from clawtrio.tools.host_process import SHELL, run_on_host
-from clawtrio.tools.private_paths import PrivatePaths, is_backup
+from clawtrio.tools.private_paths import BACKUP_NAME, PrivatePaths, is_backup
 
 TMP_BYTES = 128 * 2**20
 MAX_PROCESSES = 512
@@ -42,7 +42,7 @@ def folder_problem(private: PrivatePaths) -> str | None:
     Covering a secret inside one is not enough: a command could rename the folder around it.
     """
     writable = [path for path, access in private.rules.items() if access == "write"]
-    hidden = [private.home, *(path for path, access in private.rules.items() if access == "none")]
+    hidden = _hidden(private)
     for folder in dict.fromkeys([private.folder, *writable]):
         if inside := next((path for path in hidden if path.is_relative_to(folder)), None):
             return f"the workspace {folder} holds {inside}. Give the agent a workspace of its own"
@@ -149,18 +149,18 @@ class _Mounts:
             shown |= dict.fromkeys([*files, *received], "read")
         bound = [path for path, access in shown.items() if self._bind(path, writable=access == "write")]
 
-        hidden = [private.home, *(path for path, access in private.rules.items() if access == "none")]
-        for top in bound:
-            hidden += (path for path, status in _entries(top) if _is_backup(private, path, status))
+        # A backup is not covered as other secrets are: a command could move it meanwhile, or leave a link
+        # in its place for bubblewrap to follow.
+        for entry in (entry for top in bound for entry in _entries(top)):
+            if entry.is_file() and is_backup(Path(entry.path)):
+                raise UserError(
+                    f"No command runs while the backup {entry.path} is in reach. The owner can move it."
+                )
+
+        hidden = _hidden(private)
         # The distribution fills /usr, so what someone has put there is near its top or in /usr/local.
         for top in (*self._system, Path("/usr/local")):
-            for path, status in _entries(top):
-                if (
-                    not status.st_mode & stat.S_IROTH
-                    or private.is_copy_of_state(path)
-                    or (path.name.endswith((".tar", ".tgz", ".tar.gz")) and is_backup(path))
-                ):
-                    hidden.append(path)
+            hidden += (Path(entry.path) for entry in _entries(top) if _is_closed(entry))
         visible = {*bound, *self._system}
         for path in sorted(set(hidden) - visible):
             around = next((each for each in path.parents if each in self._options), None)
@@ -195,18 +195,28 @@ class _Mounts:
             self._options[path] = ["--ro-bind", os.devnull]
 
 
-def _is_backup(private: PrivatePaths, path: Path, status: os.stat_result) -> bool:
-    return private.is_copy_of_state(path) or (stat.S_ISREG(status.st_mode) and is_backup(path))
+def _hidden(private: PrivatePaths) -> list[Path]:
+    return [private.home, *(path for path, access in private.rules.items() if access == "none")]
 
 
-def _entries(top: Path) -> Iterator[tuple[Path, os.stat_result]]:
-    waiting, room = [top], MAX_SEARCHED
+def _is_closed(entry: os.DirEntry[str]) -> bool:
+    """Whether a file among the system's is a backup, or is not for every user to read."""
+    try:
+        if BACKUP_NAME.match(entry.name) or not entry.stat().st_mode & stat.S_IROTH:
+            return True
+    except OSError:
+        return False
+    return entry.name.endswith((".tar", ".tgz", ".tar.gz")) and is_backup(Path(entry.path))
+
+
+def _entries(top: Path) -> Iterator[os.DirEntry[str]]:
+    """What is below `top`, less links, the shallowest first."""
+    waiting, room = [str(top)], MAX_SEARCHED
     for folder in waiting:
         with suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
                 if (room := room - 1) < 0:
                     return
                 if not entry.is_symlink():
-                    path, status = folder / entry.name, entry.stat(follow_symlinks=False)
-                    waiting += [path] if stat.S_ISDIR(status.st_mode) else []
-                    yield path, status
+                    waiting += [entry.path] if entry.is_dir() else []
+                    yield entry

@@ -27,7 +27,7 @@ _HEAD_BYTES = 4096
 _OF_A_PROCESS = re.compile(r"/proc/\d")
 _EARLIER_VERSION = re.compile(r"\.bak(\.\d+)?$")
 # An archive's default name, and the folders that making or restoring one leaves.
-_OF_A_BACKUP = re.compile(r"clawtrio-\d{8}-\d{6}\.tar|\.(backing-up|restoring|before-restore)-")
+BACKUP_NAME = re.compile(r"clawtrio-\d{8}-\d{6}\.tar|\.(backing-up|restoring|before-restore)-")
 _ANY_PROFILE = re.compile(r"\.clawdbot($|[.-])")
 
 
@@ -68,13 +68,15 @@ class PrivatePaths:
         self._list("none", *secrets)
         # A secret may be a link, which must not be replaced either.
         self.rules |= {real(each.parent) / each.name: "none" for each in secrets}
-        self.offered = list(self._unsteered([*persona, *offered]))
+        self.offered = sorted(self._unsteered([*persona, *offered]))
         for path in self.offered:
             if self.access(path) == "none":
                 self.rules.setdefault(path, "read")
 
     def __contains__(self, path: object) -> bool:
-        return not isinstance(path, Path) or self.access(path) == "none" or is_backup(path)
+        if not isinstance(path, Path) or path == self.unlisted:
+            return True
+        return self.access(path) == "none" or is_backup(path)
 
     def access(self, path: Path) -> Access:
         """By the path alone, whose links are resolved."""
@@ -87,15 +89,15 @@ class PrivatePaths:
                 return self.rules[place]
             # The home's dot files hold the keys and start-up scripts of the gateway's user.
             is_dot_file = place.name.startswith(".") and place.parent == self.home
-            if self.is_copy_of_state(place) or (is_dot_file and not self._seat.is_owner):
+            if self._is_copy_of_state(place) or (is_dot_file and not self._seat.is_owner):
                 return "none"
         return "write" if self._seat.is_owner else "none"
 
-    def is_copy_of_state(self, path: Path) -> bool:
+    def _is_copy_of_state(self, path: Path) -> bool:
         """Whether its name is that of a backup, a copy beside the state directory, or another profile's."""
         name, beside = path.name, [state for state in self._states if state.parent == path.parent]
         return bool(
-            _OF_A_BACKUP.match(name)
+            BACKUP_NAME.match(name)
             or any(name.startswith(f"{state.name}.") for state in beside)
             or (_ANY_PROFILE.match(name) and (beside or path.parent == self.home))
         )
@@ -183,7 +185,7 @@ class PrivatePaths:
         # Listed as well as known by name, since one may be a link to another disk.
         for folder in {self.home, *(state.parent for state in self._states)}:
             with suppress(OSError):
-                copies = filter(self.is_copy_of_state, folder.iterdir())
+                copies = filter(self._is_copy_of_state, folder.iterdir())
                 yield from (each for each in copies if real(each) not in self.rules)
 
 

@@ -10,10 +10,12 @@ import msgspec
 import pytest
 import trio
 
+from clawtrio.backup.create import create
 from clawtrio.messages import Address, Sender
 from clawtrio.tools import confine, files
 from clawtrio.tools.exec.approvals import Approvals
 from clawtrio.tools.exec.shell import Shell
+from clawtrio.tools.private_paths import PrivatePaths
 from tests.support.gateway import merged
 from tests.support.services import require
 from tests.tools.kit import Turn
@@ -54,6 +56,7 @@ async def turn_of(tmp_path, approvals, nursery):
     return turn_of
 
 
+@pytest.mark.limit("Tools: A confined command")
 async def test_a_confined_command_has_nothing_of_the_machine(turn_of, tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_RUNTIME_DIR", "canary")
     turn = turn_of("member")
@@ -68,6 +71,9 @@ async def test_a_confined_command_has_nothing_of_the_machine(turn_of, tmp_path, 
     assert "0000000000000000" in await turn.ok("exec", command="grep CapEff /proc/self/status")
     assert "unshare failed" in await turn.error("exec", command="unshare -U true")
     assert "No space" in await turn.error("exec", command=f"fallocate -l {confine.TMP_BYTES + 1} /tmp/x")
+    assert await turn.ok(
+        "exec", command="ulimit -Hu; findmnt -bno SIZE /tmp; findmnt -bno SIZE /dev/shm"
+    ) == (f"512\n{128 * 2**20}\n{128 * 2**20}")
     with socket.create_server(("127.0.0.1", 0)) as server:
         connect = f"echo >/dev/tcp/127.0.0.1/{server.getsockname()[1]}"
         await turn_of("owner").ok("exec", command=connect)
@@ -114,6 +120,22 @@ async def test_secrets_among_the_systems_files_are_covered(turn_of, tmp_path, mo
         "member", config | {"agents": {"list": [{"id": "main", "agentDir": str(system / "agent")}]}}
     )
     assert await turn.ok("exec", command=f"cat {system}/* {system}/*/* 2>/dev/null; true") == "open"
+
+
+@pytest.mark.limit("Tools: The search for backups before a confined command")
+async def test_a_renamed_backup_in_the_shared_folder_is_kept_from_everyone(turn_of, tmp_path):
+    turn = turn_of("member")
+    (folder := turn.context.caller.seat.shared / "photos").mkdir(parents=True)
+    create(turn.context.config, tmp_path / "archive")
+    backup = (tmp_path / "archive").rename(folder / "a.jpg")
+    for each in (turn, turn_of("owner")):
+        assert "private" in await each.error("read", path=str(backup))
+        assert "private" in await each.error("write", path=str(backup), content="")
+    for number in range(9_998):
+        (folder.parent / str(number)).touch()
+    assert f"backup {backup} is in reach" in await turn.error("exec", command="true")
+    (folder.parent / "one more").touch()
+    await turn.ok("exec", command="true")
 
 
 async def test_copies_of_the_state_and_other_peoples_folders_are_private_to_an_owner(turn_of, tmp_path):
@@ -184,6 +206,8 @@ async def test_a_member_who_holds_an_agent_cannot_list_earlier_attachments(turn_
     assert await turn.ok("read", path=str(own)) == "mine"
     assert await turn.ok("exec", command=f"cat {own}; cat {inbound}/*") == "minemine"
     assert await turn.context.place.executor.files_under(str(inbound), 9) == []
+    private = PrivatePaths(turn.context.config, "kid", turn.context.caller.seat)
+    assert (inbound in private, own in private) == (True, False)
     assert "read-only" in await turn.error("write", path=str(own), content="")
 
 
