@@ -28,10 +28,10 @@ async def approve(approvals: Approvals, call: Call) -> Done:
     work = call.work
     if not call.by_owner:
         return Done("Only an owner may approve a command.")
-    # An owner sees and decides what was asked in this session or this chat. Where all direct chats are
-    # one session, that is all of the agent's commands, but a group is never shown those.
+    # An owner sees and decides what was asked in this session or this chat. In the agent's main session
+    # that is all of the agent's commands, but a group is never shown those.
     is_direct = bool(work.message and work.message.peer_kind == "dm")
-    shared = (is_direct and call.session.snapshot.config.session.dm_scope == "main") or work.origin == "api"
+    shared = (is_direct and call.session.key.peer is None) or work.origin == "api"
     waiting = {
         approval.id.lower(): approval.request
         for approval in approvals.pending()
