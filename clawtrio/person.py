@@ -62,6 +62,8 @@ class Seat(msgspec.Struct, frozen=True, kw_only=True):
     shared: Path | None = None
     # In a group, an owner's own folder and attachments: they may still name a file.
     own_folders: tuple[Path, ...] = ()
+    # Where a person's folders would be from before an id was linked, or an agent handed to them.
+    earlier_folders: tuple[Path, ...] = ()
     # The workspaces that someone else holds. That of the turn's own agent may be among them.
     foreign_workspaces: tuple[Path, ...] = ()
 

@@ -190,7 +190,8 @@ def unpark(db: Connection, work_id: str) -> Work | None:
 
 
 def rewrite(db: Connection, work: Work) -> None:
-    db.execute("UPDATE inbox SET work = ? WHERE id = ?", (jsonio.encode(work), work.id))
+    values = (jsonio.encode(work), work.session_key, work.id)
+    db.execute("UPDATE inbox SET work = ?, session_key = ? WHERE id = ?", values)
 
 
 def take_back(db: Connection, work_id: str) -> None:

@@ -85,7 +85,9 @@ def hand_over(who: str, agent: str, *, environ: Mapping[str, str] = os.environ) 
         was = before.person(home)
         notes.append(f"That includes all that it has from {was.name if was else home}.")
     if (store := store_of(before.config, agent_id, person.home)).is_dir():
-        notes.append(f"Their earlier notes and files stay in {store}, and are no longer read.")
+        notes.append(
+            f"Their earlier notes and files stay in {store}, where they can still be read and searched."
+        )
     return Changed(person, notes)
 
 

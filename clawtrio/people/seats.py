@@ -95,6 +95,8 @@ def seat_for(household: Household, agent_id: str, role: Role, asker: str, home: 
         own = seat_for(household, agent_id, role, asker, speaker)
         own_folders = (own.folder, own.attachments)
     folder = store / "files" if store else resolve_agent(config, agent_id).workspace
+    ids = person.ids if person and person.home == home else ()
+    earlier = [store_of(config, agent_id, each) for each in ids if holds or each != home]
     return Seat(
         role=role,
         asker=asker,
@@ -108,6 +110,7 @@ def seat_for(household: Household, agent_id: str, role: Role, asker: str, home: 
         store=store,
         shared=None if role == "guest" else shared_folder(config),
         own_folders=own_folders,
+        earlier_folders=tuple(each / name for each in earlier for name in ("files", "inbound")),
         foreign_workspaces=_foreign_workspaces(
             household, {home, speaker} if role == "owner" else {home}, folder
         ),

@@ -52,7 +52,7 @@ class PrivatePaths:
         # The listed paths that are links, or behind one, and where each leads.
         self.links: dict[Path, Path] = {}
         self.rules: dict[Path, Access] = dict.fromkeys(map(real, seat.foreign_workspaces), "none")
-        self._list("read", seat.attachments)
+        self._list("read", seat.attachments, *seat.earlier_folders)
         self._list("write", seat.folder, seat.shared, *seat.own_folders)
         persona = [self._workspace / name for name in PERSONA_FILES]
         if seat.is_owner:

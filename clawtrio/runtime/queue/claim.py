@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from clawtrio.journal import inbox
 from clawtrio.journal.records import CONTEXT, Pin, Work
 from clawtrio.messages import Address
+from clawtrio.people.household import Household
 from clawtrio.people.seats import home_of_work, is_from_someone_removed
 from clawtrio.runtime.queue.notes import is_shown_to
 from clawtrio.runtime.queue.rules import QueueRules, joins, next_batch, rules_for_work, sender_of
@@ -55,6 +56,9 @@ def claim_next(tx: Transaction, session_key: str, state: str) -> Claim | Work | 
             works = [row.work for row in queued if row.work.agent_id == agent_id]
             tx.park_unrouted(works, f"the agent '{agent_id}' is no longer in the config")
             _tell_parked(tx, works, "The agent that was to answer has been removed")
+        elif moves := _misplaced(household, queued):
+            for work, key in moves:
+                tx.move(work, key)
         elif first.work.command:
             tx.claim([first.work], None)
             tx.step([first.work.id], "command", f"/{first.work.command.name}")
@@ -64,6 +68,17 @@ def claim_next(tx: Transaction, session_key: str, state: str) -> Claim | Work | 
         else:
             return _begin(tx, queued)
     return None
+
+
+def _misplaced(household: Household, queued: list[inbox.Row]) -> list[tuple[Work, str]]:
+    """Direct messages whose sender got another session while they waited, each with its key."""
+    found = []
+    for work in (row.work for row in queued if not row.pin):
+        if (said := work.message) and said.peer_kind == "dm":
+            chat = (said.address.channel, said.address.account_id, "dm", said.peer_id, said.session_thread_id)
+            if (key := household.session_key(work.agent_id, *chat)) != work.session_key:
+                found.append((work, key))
+    return found
 
 
 def claim_steering(tx: Transaction, claim: Claim, seen: frozenset[str]) -> list[tuple[str, Work]]:

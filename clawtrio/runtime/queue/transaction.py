@@ -19,6 +19,7 @@ A message, or any other `Work`, is in one of these states:
     transcribing                finished                  `stop_transcriptions`
     (new)                       queued, urgent, context   `enqueue`
     (new)                       finished                  `record_outcome`, for a send that needs no turn
+    queued, urgent              queued, urgent            `move`, to the session that its sender has now
     queued, context             running                   `claim`, which counts an attempt
     urgent                      running                   `claim`
     running                     running                   `claim` after a crash; `set_draft`; `undo_attempt`
@@ -157,6 +158,11 @@ class Transaction:
         if len(waiting) > rules.cap:
             reason = f"the queue was full (messages.queue.cap is {rules.cap}, drop is '{rules.drop}')"
             self.park([waiting[0] if rules.drop == "old" else work], reason)
+
+    def move(self, work: Work, session_key: str) -> None:
+        inbox.rewrite(self.db, moved := replace(work, session_key=session_key))
+        self.step([work.id], "queued", f"in {session_key}, which is now its sender's session")
+        self.enqueued.append((moved, rules_for_work(self.snapshot, moved, None)))
 
     def claim(self, works: Sequence[Work], pin: Pin | None) -> None:
         inbox.set_pin(self.db, _ids(works), pin, attempts=1)

@@ -109,7 +109,8 @@ def _folders(context: Context) -> list[Notes]:
     seat, place = context.caller.seat, context.place
     # A sandbox's commands write their notes to its scratch folder.
     scratch = Notes(place.scratch, posixpath.join(place.workdir, "")) if place.scratch else None
-    return list(filter(None, (Notes(seat.folder), shared_notes(seat, place), scratch)))
+    earlier = (Notes(folder, f"{folder}/") for folder in seat.earlier_folders)
+    return list(filter(None, (Notes(seat.folder), shared_notes(seat, place), scratch, *earlier)))
 
 
 def _index_file(context: Context, notes: Notes) -> Path:

@@ -1,0 +1,78 @@
+"""State in which two people shared one session and one workspace, as they did before there were roles."""
+
+import json
+
+from tests.system.e2e.chats import Chat, do, obey, query, wait_until_nothing_is_owed
+
+TWO_OWNERS = {name: {"role": "owner", "ids": [f"telegram:{name}"]} for name in ("1001", "1002")}
+
+
+def forget_the_household(gateway):
+    """Leave only what a version without roles stored."""
+    gateway.kill()
+    (gateway.state / "people.json").unlink()
+    query(gateway, "DELETE FROM marks WHERE name LIKE 'people/%'")
+    jobs = gateway.state / "cron/jobs.json"
+    if jobs.exists():
+        stored = json.loads(jobs.read_bytes())
+        for job in stored["jobs"]:
+            del job["creator"]["rights"]["home"]
+        jobs.write_text(json.dumps(stored))
+    gateway.config.pop("people", None)
+    gateway.config["session"].pop("dmScope", None)
+
+
+def test_the_holder_keeps_what_was_shared_and_the_other_gets_their_job_and_message(gateway, bot, model):
+    holder, other = Chat(bot, 1001), Chat(bot, 1002)
+    model.respond = obey
+    gateway.start(people=TWO_OWNERS, session={"dmScope": "main"})
+    holder.ask(do("write", path="MEMORY.md", content="the code is 4711"))
+    other.ask(do("cron", action="add", at="10h", text="water the plants"))
+    holder.begin_slow_turn(model)
+    other.write("waiting")
+    assert "1 waiting" in other.ask("/status")
+    forget_the_household(gateway)
+
+    for _ in range(2):
+        gateway.start()
+        wait_until_nothing_is_owed(gateway, bot)
+        gateway.stop()
+    gateway.start()
+    assert [sum("Other people wrote there" in text for text in c.texts) for c in (holder, other)] == [1, 0]
+    (waiting,) = (asked for asked in model.requests if "waiting" in asked.user_text)
+    assert "4711" not in waiting.all_text and "heard: waiting" in other.texts[-1]
+    assert "4711" in holder.ask(do("read", path="MEMORY.md"))
+    assert "4711" not in other.ask(do("read", path=str(gateway.home / "clawd/MEMORY.md")))
+    assert "plants" not in holder.ask(do("cron", action="list"))
+    assert "plants" in other.ask(do("cron", action="list"))
+    with gateway.api() as api:
+        count = len(other.texts)
+        api.call("cron.run", {"id": api.call("cron.list")["jobs"][0]["id"], "mode": "force"})
+    assert "plants" in bot.wait_for_texts(other.id, count + 1)[-1]
+    assert "4711" not in model.requests[-1].all_text
+
+
+def test_a_person_alone_notices_nothing(gateway, bot, model):
+    chat = Chat(bot, 1001)
+    model.respond = obey
+    gateway.start(channels={"telegram": {"allowFrom": [1001]}})
+    chat.ask(do("write", path="MEMORY.md", content="the code is 4711"))
+    wait_until_nothing_is_owed(gateway, bot)
+    forget_the_household(gateway)
+
+    gateway.start()
+    assert "4711" in chat.ask(do("exec", command="cat MEMORY.md ~/.clawdbot/clawdbot.json"))
+    assert "botToken" in chat.texts[-1] and len(chat.texts) == 2
+    assert "MEMORY.md" in model.requests[-1].messages[0].text
+
+
+def test_notes_from_before_two_ids_were_linked_are_still_found(gateway, bot, model):
+    model.respond = obey
+    gateway.start()
+    Chat(bot, 1001).ask("hello")
+    Chat(bot, 1002).ask(do("write", path="MEMORY.md", content="the code is 4711"))
+    gateway.stop()
+    assert gateway.cli("people", "link", "telegram:1001", "telegram:1002").returncode == 0
+    gateway.start()
+    found = json.loads(Chat(bot, 1001).ask(do("memory_search", query="code")))
+    assert "4711" in Chat(bot, 1002).ask(do("read", path=found["results"][0]["path"]))
