@@ -10,6 +10,7 @@ from clawtrio.cli.output import load, print_json, print_table, print_text
 from clawtrio.cli.remote import here_or_in_gateway
 from clawtrio.clock import now_ms
 from clawtrio.config import CHANNELS, Config, load_config
+from clawtrio.errors import UserError
 from clawtrio.person import ROLES
 
 
@@ -98,15 +99,27 @@ def _approve(config: Config, args: argparse.Namespace) -> None:
 def _revoke(config: Config, args: argparse.Namespace) -> None:
     from clawtrio.app import with_removal
     from clawtrio.cli.people import print_stopped
-    from clawtrio.people.leaving import revoke_pairing
+    from clawtrio.gateway.client.json_socket import NotRunning
+    from clawtrio.people.leaving import Left, revoke_pairing
     from clawtrio.removal.service import RemovedPerson
+
+    def with_work_left(left: Left, error: UserError) -> RemovedPerson:
+        notes = [*left.notes, f"Their jobs and waiting messages were not stopped. {error}"]
+        return RemovedPerson(account_ids=left.account_ids, notes=notes)
 
     def here() -> RemovedPerson:
         left = revoke_pairing(config, args.channel, args.account, args.id)
-        return with_removal(config, lambda removal: removal.stop(left))
+        try:
+            return with_removal(config, lambda removal: removal.stop(left))
+        except UserError as error:
+            return with_work_left(left, error)
 
     params = {"channel": args.channel, "accountId": args.account, "id": args.id}
-    revoked = here_or_in_gateway(config, here, "pairing.revoke", params, RemovedPerson)
+    try:
+        revoked = here_or_in_gateway(config, here, "pairing.revoke", params, RemovedPerson)
+    except NotRunning as error:
+        # Whatever owns the state has no API, and shutting someone out must not wait for it.
+        revoked = with_work_left(revoke_pairing(config, args.channel, args.account, args.id), error)
     if args.json:
         print_json({"channel": args.channel, "id": args.id, **msgspec.to_builtins(revoked)})
         return

@@ -81,6 +81,9 @@ def plan_removal(who: str) -> tuple[Edit, Former]:
 def remove_person(who: str, *, keeps_data: bool = True) -> Left:
     edit, former = plan_removal(who)
     before, config = edit.before, edit.before.config
+    was_removed = any(former.ids[0] in each.ids for each in before.records.former)
+    if keeps_data and not (was_removed or before.person(former.ids[0])):
+        raise UserError(f"{former.name} is not in the household. 'clawtrio people list' shows who is.")
     _remember(edit.roster, former)
     RecordsFile(config.paths).change(lambda records: _without_phones(records, former.ids))
     edit.draft.save()
@@ -91,6 +94,10 @@ def remove_person(who: str, *, keeps_data: bool = True) -> Left:
     ]
     after = Edit()
     notes = [*_still_admitted(after, former.ids), *(_still_held(after.before, former) if keeps_data else ())]
+    for index, binding in enumerate(config.bindings):
+        peer, channel = binding.match.peer, binding.match.channel.strip().lower()
+        if peer and peer.kind == "dm" and sender_id(channel, peer.id) in former.ids:
+            notes.append(f"bindings[{index}] still names them. It admits nobody.")
     if before.owner and after.before.owner and after.before.owner.home != before.owner.home:
         notes.append(f"The API and the terminal now act as {after.before.owner.name}.")
     return Left(former, paired, notes)

@@ -47,7 +47,8 @@ FRESH_COPY_SECONDS = 600
 _NEVER_DELETED = (
     "Backups, the config's .bak copies and the gateway's log.",
     "What the chat service and the model's provider keep.",
-    "What they said in groups or sent to others, and what they put in the shared folder.",
+    "What they said in groups, in a session that someone else holds, or in a message to someone else.",
+    "What they put in the shared folder.",
 )
 
 

@@ -89,10 +89,10 @@ def test_guessing_locks_out_only_the_guesser(gateway):
         headers = {"Authorization": f"Bearer {secret}", "X-Forwarded-For": f"192.0.2.{number}"}
         return gateway.http("GET", "/metrics", None, headers).status
 
-    assert [status(4, "guess") for _ in range(11)] == [401] * 10 + [429]
+    assert [status(4, "hunch") for _ in range(11)] == [401] * 10 + [429]
     assert (status(4, TOKEN), status(5, TOKEN)) == (429, 200)
     assert refused(remote(gateway, 4), identity=gateway.home / "guesser").retry_after_ms > 0
-    assert "guess" not in gateway.log
+    assert "hunch" not in gateway.log
 
 
 def test_scopes_gate_methods_and_events(gateway, api, tmp_path):

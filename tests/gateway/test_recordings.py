@@ -101,6 +101,8 @@ def test_the_recorded_conversation(gateway, api):
         "chat.payload.message.usage",
         "sessions.list.payload.sessions[].displayName",
         "system-presence.payload[].ip",
+        # Clawdbot keeps a copy of a deleted transcript.
+        "sessions.delete.payload.archived",
         # Clawdbot streams the start of NO_REPLY before it knows to keep silent.
         ("agent", "run-3", None, "assistant"),
         ("chat", "run-3", "delta", None),

@@ -114,10 +114,11 @@ def test_deleting_removes_every_mention_and_no_file(cli, home):
 }""",
     )
     (home / "clawd-work").mkdir()
-    assert "Its chats go to home" in cli("agents", "delete", "work", answers=[""], status=1).out
+    delete = ("agents", "delete", "work", "--remove-bindings")
+    assert "Its chats go to home" in cli(*delete, answers=[""], status=1).out
     assert agent_ids(load_config()) == ("home", "work")
 
-    assert str(home / "clawd-work") in cli("agents", "delete", "work", answers=["y"]).out
+    assert str(home / "clawd-work") in cli(*delete, answers=["y"]).out
     assert "work" not in path.read_text().lower()
     assert (
         '[\n    // keep me\n    { agentId: "home", match: { channel: "discord" } },\n  ]' in path.read_text()

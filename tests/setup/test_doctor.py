@@ -50,7 +50,7 @@ def binding(agent_id="main", **match):
 
 
 def test_a_sound_set_up_has_no_finding(doctor):
-    assert doctor() == "Nothing is wrong.\n"
+    assert doctor({"commands": {"ownerAllowFrom": ["telegram:1001"]}}) == "Nothing is wrong.\n"
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,12 @@ def test_a_sound_set_up_has_no_finding(doctor):
     [
         ([binding(accountId="+15550100001")], 0, "can never match", "peer.id"),
         ([binding("ghost"), {"agents": {"list": [{"id": "main"}]}}], 0, '"ghost"', "Add the agent"),
-        ([{"channels": {"telegram": {"allowFrom": [1, 2]}}}], 0, "share one session", "dmScope"),
+        (
+            [{"channels": {"telegram": {"allowFrom": [1, 2]}}}, {"session": {"dmScope": "main"}}],
+            0,
+            "share one session",
+            "dmScope",
+        ),
         ([OPEN], 0, "cannot be confined", "apt install bubblewrap"),
         ([{"channels": {"telegram": {"allowFrom": [1, 2]}}}], 0, "cannot be confined", "apt install"),
         ([{"hooks": {"enabled": True, "token": "t" * 32}}], 0, "cannot be confined", "apt install"),
@@ -143,7 +148,8 @@ def test_open_access_is_judged_by_the_agent_that_a_stranger_reaches(doctor):
 def test_a_paired_sender_counts_among_those_who_share_a_session(doctor, home):
     (credentials := home / ".clawdbot/credentials").mkdir(0o700, parents=True)
     (credentials / "telegram-allowFrom.json").write_text('{"allowFrom": ["1002"]}')
-    assert "share one session" in doctor()
+    assert "share one session" not in doctor()
+    assert "share one session" in doctor({"session": {"dmScope": "main"}})
 
 
 def test_a_file_that_others_can_read(doctor, home):

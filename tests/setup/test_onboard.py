@@ -50,7 +50,7 @@ def test_a_key_from_the_shell_is_checked_and_stored_for_the_service(
     config = load_config()
     assert [request.key for request in model.requests] == [config.environment["ANTHROPIC_API_KEY"]]
     assert config.agents.defaults.model.primary == written
-    assert config.session.dm_scope == "per-channel-peer"
+    assert config.session.dm_scope is None
 
 
 def test_finished_steps_outlast_an_interruption(cli, model):
@@ -66,6 +66,15 @@ def test_discord(cli, home):
         cli("onboard", answers=["skip", "discord", "wrong", "y", token, "<@900000000000000123>", "no"])
     account = accounts(load_config(), "discord")["default"]
     assert (account.token, account.allow_from) == (token, ("900000000000000123",))
+
+
+def test_whoever_is_given_becomes_the_owner_and_a_second_run_keeps_them(cli, home):
+    write_config(home, {"channels": {"telegram": {"allowFrom": [1002]}}})
+    cli("onboard", answers=["skip", "whatsapp", "no", "+15550100001", "no", "no"])
+    assert "The owner is whatsapp:+15550100001, as given to onboard" in cli("people").out
+    again = cli("onboard", answers=["skip", "whatsapp", "second", "no", "+15550100002", "no", "no"]).out
+    assert "clawtrio people link whatsapp:+15550100001 whatsapp:+15550100002" in again
+    assert "The owner is whatsapp:+15550100001" in cli("people").out
 
 
 def test_a_new_channel_brings_its_own_questions(cli, monkeypatch):

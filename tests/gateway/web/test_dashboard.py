@@ -386,8 +386,9 @@ def test_a_stranger_is_explained_approved_and_revoked(page, house):
     expect(page.get_by_role("link", name="Pairing")).to_have_text("Pairing1")
     press(row(page, code), "Approve")
     expect(row(page, code)).to_have_count(0)
+    assert "approved" in house.bot.wait_for_texts(4242, 2)[1]
     house.bot.dm(4242, "thanks")
-    assert house.bot.wait_for_texts(4242, 2)[1] == "Noted."
+    assert house.bot.wait_for_texts(4242, 3)[2] == "Noted."
 
     press(row(page, "4242"), "Revoke")
     expect(row(page, "4242")).to_have_count(0)

@@ -1,10 +1,12 @@
 """`clawtrio people` and `pairing`, through the installed command, with a gateway and without one."""
 
+import hashlib
 import json
 import re
 
 import pytest
 
+from clawtrio.state_lock import own_state
 from tests.fakes.model import Call, Reply
 from tests.support.gateway import wait_until
 from tests.system.e2e.chats import Chat, do, obey, query, wait_until_nothing_is_owed
@@ -70,6 +72,7 @@ def test_people_are_added_linked_and_given_roles(gateway, bot, running):
 
     for command in (("role", FIRST, "member"), ("remove", FIRST), ("forget", FIRST, "--yes")):
         assert "left without one" in said_by(gateway, "people", *command, status=1)
+    assert "not in the household" in said_by(gateway, "people", "remove", "telegram:9", status=1)
     assert "Nobody is called" in said_by(gateway, "people", "role", "nobody", "guest", status=1)
     assert "no time zone" in said_by(
         gateway, "people", "add", "X", "telegram:7", "--timezone", "Mars", status=1
@@ -246,6 +249,41 @@ def test_a_pairing_has_a_role_and_a_revoked_id_is_shut_out(gateway, bot):
         gateway, "pairing", "revoke", "telegram", "1002"
     )
     assert roles(gateway)[SECOND] == "guest"
+
+
+def test_revoking_does_not_wait_for_a_process_that_has_no_api(gateway):
+    gateway.configure()
+    (gateway.state / "credentials").mkdir()
+    (gateway.state / "credentials/telegram-allowFrom.json").write_text('{"allowFrom": ["1003"]}')
+    assert THIRD in roles(gateway)
+    with own_state(gateway.state):
+        assert "were not stopped" in said_by(gateway, "pairing", "revoke", "telegram", "1003")
+    assert THIRD not in roles(gateway)
+
+
+def test_forgetting_a_holder_takes_their_sandbox_folder_and_browser_profile(gateway, bot):
+    gateway.start()
+    said_by(gateway, "people", "hold", SECOND, "main", "--yes")
+    Chat(bot, 1002).ask("hello")
+    gateway.stop()
+    gateway.configure(agents={"defaults": {"sandbox": {"mode": "all"}}})
+    scratch = f"sandboxes/agent-main-{hashlib.sha1(b'agent:main').hexdigest()[:8]}"
+    for name in (scratch, "browser/agents/main/Default"):
+        (folder := gateway.state / name).mkdir(parents=True)
+        (folder / "kept").write_text(CANARY)
+        folder.chmod(0o500)
+    said_by(gateway, "people", "forget", SECOND, "--yes")
+    assert files_with(gateway, CANARY) == []
+
+
+def test_a_folder_follows_its_person_when_a_link_changes_their_home(gateway, bot):
+    gateway.start(channels={"telegram": {"allowFrom": [1001, 1002, 1003]}})
+    Chat(bot, 1002).ask("hello")
+    Chat(bot, 1003).ask(do("write", path="MEMORY.md", content=CANARY))
+    said_by(gateway, "people", "link", THIRD, SECOND)
+    assert CANARY in Chat(bot, 1002).ask(do("read", path="MEMORY.md"))
+    said_by(gateway, "people", "forget", SECOND, "--yes")
+    assert files_with(gateway, CANARY) == []
 
 
 def test_a_guessed_or_lost_owner_is_named_at_the_start_and_by_the_doctor(gateway, bot):
