@@ -1,11 +1,12 @@
 """Commands that let an agent do more on the host."""
 
-from clawtrio.people.seats import seat_of
+from clawtrio.messages import Address
+from clawtrio.people.seats import asker_of, seat_of
 from clawtrio.runtime.turn.commands.call import Call, Done
 from clawtrio.runtime.turn.commands.parse import LEVELS
 from clawtrio.runtime.turn.owner import is_chat_of
 from clawtrio.runtime.turn.tool_context import caller_of
-from clawtrio.tools.exec.approvals import Approvals, Decision
+from clawtrio.tools.exec.approvals import Approvals, Decision, Request
 from clawtrio.tools.exec.elevated import elevation_refusal
 from clawtrio.tools.exec.gate import fenced
 
@@ -28,16 +29,10 @@ async def approve(approvals: Approvals, call: Call) -> Done:
     work = call.work
     if not call.by_owner:
         return Done("Only an owner may approve a command.")
-    # An owner sees and decides what was asked in this session or this chat. In the agent's main session
-    # that is all of the agent's commands, but a group is never shown those.
-    is_direct = bool(work.message and work.message.peer_kind == "dm")
-    shared = (is_direct and call.session.key.peer is None) or work.origin == "api"
     waiting = {
         approval.id.lower(): approval.request
         for approval in approvals.pending()
-        if approval.request.session_key == work.session_key
-        or (shared and approval.request.agent_id in (None, work.agent_id))
-        or (work.message and (chat := approvals.chat_asked(approval)) and is_chat_of(chat, work.message))
+        if _may_decide(call, approval.request, approvals.chat_asked(approval))
     }
     words = call.argument.lower().split()
     if len(words) != 2 or words[1] not in _DECISIONS:
@@ -47,3 +42,22 @@ async def approve(approvals: Approvals, call: Call) -> Done:
     if words[0] not in waiting or not approvals.resolve(words[0], _DECISIONS[words[1]], by):
         return Done("No command with that id waits for your approval. It may have expired.")
     return Done("Denied." if words[1] == "deny" else "Allowed.")
+
+
+def _may_decide(call: Call, request: Request, asked_in: Address | None) -> bool:
+    """Whether this owner sees and decides it here. A group is shown only its own commands."""
+    work, household = call.work, call.session.snapshot.household
+    if request.session_key == work.session_key:
+        return True
+    of_this_agent = request.agent_id in (None, work.agent_id)
+    if not (message := work.message):
+        return of_this_agent and work.origin == "api"
+    if asked_in and is_chat_of(asked_in, message):
+        return True
+    # The API acts as the first owner, who therefore also decides what was asked only there.
+    is_theirs = asked_in is None and household.person(asker_of(work)) == household.owner
+    return (
+        of_this_agent
+        and message.peer_kind == "dm"
+        and (is_theirs or household.config.session.dm_scope == "main")
+    )
