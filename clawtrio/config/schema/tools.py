@@ -118,7 +118,7 @@ class MessageTool(Section, frozen=True, kw_only=True):
 
 
 class SessionTools(Section, frozen=True, kw_only=True):
-    visibility: Annotated[Literal["tree", "agent"], Aliases({"self": "tree", "all": "agent"})] | None = None
+    visibility: Annotated[Literal["self", "tree", "agent"], Aliases({"all": "agent"})] | None = None
 
 
 class Tools(AgentTools, frozen=True, kw_only=True):

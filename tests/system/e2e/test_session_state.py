@@ -24,7 +24,9 @@ def index(gateway, model):
         shutil.copytree(
             CLAWDBOT_STATE / "agents" / agent / "sessions", gateway.state / "agents" / agent / "sessions"
         )
-    return gateway.state / "agents/main/sessions/sessions.json"
+    index = gateway.state / "agents/main/sessions/sessions.json"
+    index.write_text(index.read_text().replace("telegram:4242", "telegram:1001"))
+    return index
 
 
 def change(index, key, **fields):

@@ -71,8 +71,8 @@ def test_notes_from_before_two_ids_were_linked_are_still_found(gateway, bot, mod
     gateway.start()
     Chat(bot, 1001).ask("hello")
     Chat(bot, 1002).ask(do("write", path="MEMORY.md", content="the code is 4711"))
+    wait_until_nothing_is_owed(gateway, bot)
     gateway.stop()
-    assert gateway.cli("people", "link", "telegram:1001", "telegram:1002").returncode == 0
-    gateway.start()
+    gateway.start(people={"both": {"ids": ["telegram:1001", "telegram:1002"]}})
     found = json.loads(Chat(bot, 1001).ask(do("memory_search", query="code")))
     assert "4711" in Chat(bot, 1002).ask(do("read", path=found["results"][0]["path"]))

@@ -28,8 +28,9 @@ def sees_all_sessions(config: Config, caller: Caller, sandboxed: bool) -> bool:
     return caller.seat.is_owner and (shares_main or caller.origin == "api")
 
 
-def in_own_tree(caller: Caller, key: str, entry: SessionEntry | None) -> bool:
-    return key == caller.session_key or bool(entry and entry.spawned_by == caller.session_key)
+def in_own_tree(config: Config, caller: Caller, key: str, entry: SessionEntry | None) -> bool:
+    started = entry is not None and entry.spawned_by == caller.session_key
+    return key == caller.session_key or (started and config.tools.sessions.visibility != "self")
 
 
 def is_own_session(

@@ -80,7 +80,7 @@ class Directory:
             reachable = may_reach_agent(config, caller, agent_id)
             if reachable or may_spawn_as(config, caller, agent_id):
                 for key, entry in await self._queue.read(session_index.newest, agent_id, MAX_SEARCHED):
-                    if (reachable and self.may_see(context, key, entry)) or in_own_tree(caller, key, entry):
+                    if (reachable and self.may_see(context, key, entry)) or in_own_tree(config, caller, key, entry):
                         found.append((agent_id, key, entry))
         return sorted(found, key=lambda each: -each[2].updated_at)
 
@@ -97,7 +97,7 @@ class Directory:
             for owner, other, known in await self.visible(context):
                 if name in (known.session_id, known.label) and agent_id in (None, owner):
                     return other, known
-        if not in_own_tree(caller, key, entry):
+        if not in_own_tree(config, caller, key, entry):
             if not may_reach_agent(config, caller, agent_of_key(key)):
                 raise ToolError(NOT_THIS_AGENT)
             if not self.may_see(context, key, entry):
