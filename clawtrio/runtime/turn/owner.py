@@ -1,6 +1,7 @@
 """The chat in which the owner is told what concerns them alone."""
 
 from clawtrio.config.channel_type import channel_type
+from clawtrio.journal.records import Work
 from clawtrio.messages import Address, Inbound
 from clawtrio.people.household import Household
 from clawtrio.person import Person, Seat
@@ -17,11 +18,16 @@ def owner_chat(household: Household, near: Address | None = None) -> Address | N
     return direct_chat(household, household.owner, near)
 
 
-def approver_chat(household: Household, seat: Seat, here: Address | None) -> Address | None:
-    """Where to ask for a command's approval: the chat that an owner asked in, or else the owner's own."""
+def approver_chat(household: Household, seat: Seat, work: Work) -> Address | None:
+    """Where to ask for a command's approval: the chat that an owner wrote in, or else an owner's own.
+
+    Other work may deliver to someone else, who must not see the question. API clients get an event.
+    """
     if not seat.is_owner:
-        return owner_chat(household, here)
-    return here or (direct_chat(household, seat.person) if seat.asker else None)
+        return owner_chat(household, work.reply_to)
+    if work.message:
+        return work.reply_to
+    return direct_chat(household, seat.person, work.reply_to) if seat.asker or work.reply_to else None
 
 
 def is_chat_of(chat: Address, message: Inbound) -> bool:

@@ -36,7 +36,7 @@ def caller_of(session: Session, works: Sequence[Work], seat: Seat, model: ModelI
         senders=tuple(dict.fromkeys(message.sender for message in messages)),
         seat=seat,
         rights=handed_on(work.rights, seat),
-        approver=approver_chat(session.snapshot.household, seat, work.reply_to),
+        approver=approver_chat(session.snapshot.household, seat, work),
         elevated=session.elevated,
     )
 

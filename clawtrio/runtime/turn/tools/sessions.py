@@ -80,7 +80,9 @@ class Directory:
             reachable = may_reach_agent(config, caller, agent_id)
             if reachable or may_spawn_as(config, caller, agent_id):
                 for key, entry in await self._queue.read(session_index.newest, agent_id, MAX_SEARCHED):
-                    if (reachable and self.may_see(context, key, entry)) or in_own_tree(config, caller, key, entry):
+                    if (reachable and self.may_see(context, key, entry)) or in_own_tree(
+                        config, caller, key, entry
+                    ):
                         found.append((agent_id, key, entry))
         return sorted(found, key=lambda each: -each[2].updated_at)
 
