@@ -47,6 +47,6 @@ def follow_homes(before: Household, after: Household) -> Iterator[str]:
             if not old.is_dir():
                 continue
             if new.exists() or after.holder(agent_id) == now.home:
-                yield f"What {agent_id} kept for {was.home} stays in {old}, and is no longer read."
+                yield f"What {agent_id} kept for {was.home} stays in {old}, and can still be searched."
             else:
                 old.rename(new)

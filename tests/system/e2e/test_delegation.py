@@ -176,3 +176,10 @@ def test_session_status_switches_the_model_for_later_turns(gateway, bot, model):
     assert "fake/large" in ask(bot, 1001, do("session_status", sessionKey="current", model="fake/large"))
     ask(bot, 1001, "hello")
     assert model.requests[-1].model == "large"
+
+
+def test_visibility_self_hides_even_a_turns_own_sub_agents(gateway, bot):
+    gateway.start(tools={"sessions": {"visibility": "self"}})
+    bot.dm(1001, do("sessions_spawn", task="hi"))
+    assert "subagent:" in bot.wait_for_texts(1001, 2)[0]
+    assert '"count":1' in ask(bot, 1001, do("sessions_list"))
