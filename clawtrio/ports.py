@@ -222,12 +222,6 @@ class Process(Protocol):
         """The exit status; for a death by signal, 128 plus its number."""
 
 
-class FileStatus(msgspec.Struct, frozen=True):
-    path: str
-    size: int
-    modified_ns: int
-
-
 class Executor(Protocol):
     """One tree of files and the commands that run in it: the host, or a container.
 

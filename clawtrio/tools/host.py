@@ -3,7 +3,6 @@
 import os
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
-from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +11,7 @@ from trio.to_thread import run_sync
 from clawtrio.config import Config
 from clawtrio.files import make_directory
 from clawtrio.person import Seat
-from clawtrio.ports import Caller, FileStatus, Process, Workplace
+from clawtrio.ports import Caller, Process, Workplace
 from clawtrio.tools.host_process import run_on_host
 
 if TYPE_CHECKING:
@@ -64,11 +63,6 @@ class HostExecutor:
 
     async def remove(self, path: str) -> None:
         await run_sync(lambda: self._files().remove(path))
-
-    async def files_under(self, path: str, limit: int) -> list[FileStatus]:
-        return await run_sync(
-            lambda: list(islice(self._files().files_under(path), limit)), abandon_on_cancel=True
-        )
 
     def spawn(
         self, command: str, *, cwd: str, env: Mapping[str, str], pty: bool = False

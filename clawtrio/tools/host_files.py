@@ -12,7 +12,6 @@ from contextlib import contextmanager, suppress
 from functools import cache
 from pathlib import Path
 
-from clawtrio.ports import FileStatus
 from clawtrio.tools.private_paths import Access, PrivatePaths, holds_backup, real
 
 _FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW
@@ -57,25 +56,6 @@ class HostFiles:
         with _named(path), open_folder(found.parent) as folder:
             self._keep_backup(folder, found.name)
             os.unlink(found.name, dir_fd=folder)
-
-    def files_under(self, path: str) -> Iterator[FileStatus]:
-        top, private = self._resolve(path, "read", follow_last=False), self._private
-        waiting = [top]
-        while waiting:
-            found = waiting.pop()
-            if private and (found == private.unlisted or private.access(found) == "none"):
-                continue
-            try:
-                with open_folder(found.parent) as folder:
-                    status = os.stat(found.name or ".", dir_fd=folder, follow_symlinks=False)
-                    if stat.S_ISDIR(status.st_mode):
-                        with _opened(found.name or ".", os.O_RDONLY | _FOLDER, folder) as listed:
-                            names = sorted((entry.name for entry in os.scandir(listed)), reverse=True)
-                        waiting += (found / name for name in names)
-            except (FileNotFoundError, NotADirectoryError, PermissionError):
-                continue
-            if stat.S_ISREG(status.st_mode):
-                yield FileStatus(str(path / found.relative_to(top)), status.st_size, status.st_mtime_ns)
 
     def _resolve(self, path: str, wanted: Access, *, follow_last: bool = True) -> Path:
         if self._private:

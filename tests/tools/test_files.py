@@ -10,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from clawtrio.tools import files
-from clawtrio.tools.host import HostExecutor
 from clawtrio.tools.patch import apply_hunks, parse_patch
 from tests.tools.kit import Turn
 
@@ -185,7 +184,6 @@ async def test_the_gateways_own_files_are_private(tmp_path):
     for name in public:
         assert await turn.ok("read", path=f".clawdbot/{name}") == "text"
     executor = turn.context.place.executor
-    assert [file.path for file in await executor.files_under(str(tmp_path), 99)] == [str(tmp_path / "note")]
     with pytest.raises(PermissionError):
         await executor.remove(str(tmp_path / "link/clawdbot.json"))
 
@@ -194,16 +192,6 @@ async def test_a_workspace_inside_the_state_directory_is_usable(tmp_path):
     turn = Turn(tmp_path, files.TOOLS, {"agents": {"defaults": {"workspace": "~/.clawdbot/workspace"}}})
     await turn.ok("write", path="a", content="text")
     assert (tmp_path / ".clawdbot/workspace/a").read_text() == "text"
-
-
-async def test_a_listing_follows_no_link_and_stops_at_its_limit(tmp_path):
-    for name in "abc":
-        (tmp_path / name).write_text(name)
-    (tmp_path / "0").symlink_to("c")
-    (tmp_path / "1").symlink_to(".")
-    listed = await HostExecutor().files_under(str(tmp_path), 2)
-    assert [(file.path, file.size) for file in listed] == [(str(tmp_path / name), 1) for name in "ab"]
-    assert await HostExecutor().files_under(str(tmp_path / "absent"), 2) == []
 
 
 @pytest.mark.limit("Tools: One `read`")

@@ -205,7 +205,6 @@ async def test_a_member_who_holds_an_agent_cannot_list_earlier_attachments(turn_
     own, _ = plant(inbound / "0a1b-own.txt", "mine"), plant(inbound / "2c3d-other.txt")
     assert await turn.ok("read", path=str(own)) == "mine"
     assert await turn.ok("exec", command=f"cat {own}; cat {inbound}/*") == "minemine"
-    assert await turn.context.place.executor.files_under(str(inbound), 9) == []
     private = PrivatePaths(turn.context.config, "kid", turn.context.caller.seat)
     assert (inbound in private, own in private) == (True, False)
     assert "read-only" in await turn.error("write", path=str(own), content="")

@@ -13,9 +13,8 @@ import msgspec
 import trio
 
 from clawtrio.files import make_directory
-from clawtrio.ports import FileStatus
 from clawtrio.tools.memory import text
-from clawtrio.tools.memory.notes import Notes
+from clawtrio.tools.memory.notes import FileStatus, Notes
 from clawtrio.tools.tool import ToolError
 
 log = logging.getLogger(__name__)

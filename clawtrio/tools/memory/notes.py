@@ -17,7 +17,7 @@ import msgspec
 
 from clawtrio.files import make_directory
 from clawtrio.person import Seat
-from clawtrio.ports import FileStatus, Workplace
+from clawtrio.ports import Workplace
 
 MAX_FILES = 10_000
 MAX_NOTE_BYTES = 2 * 1024 * 1024
@@ -26,6 +26,12 @@ _MAX_DEPTH = 32
 _TOPS = ("MEMORY.md", "memory.md", "memory")
 _UNDECODABLE = re.compile(r"[\ud800-\udfff]")
 _FOLDER = os.O_RDONLY | os.O_DIRECTORY
+
+
+class FileStatus(msgspec.Struct, frozen=True):
+    path: str
+    size: int
+    modified_ns: int
 
 
 class Notes(msgspec.Struct, frozen=True):
