@@ -14,8 +14,8 @@ import trio
 
 from clawtrio.errors import UserError
 from clawtrio.ports import Process
-from clawtrio.tools.host_files import open_folder
 from clawtrio.tools.host_process import SHELL, run_on_host
+from clawtrio.tools.no_follow import open_folder
 from clawtrio.tools.private_paths import BACKUP_NAME, PrivatePaths, is_backup
 
 TMP_BYTES = 128 * 2**20

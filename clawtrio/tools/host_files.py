@@ -8,13 +8,13 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
 
+from clawtrio.tools.no_follow import open_folder, opened, replace_file
 from clawtrio.tools.private_paths import Access, PrivatePaths, holds_backup, real
 
-_FOLDER = os.O_DIRECTORY | os.O_NOFOLLOW
 _FILE = os.O_RDONLY | os.O_NONBLOCK | os.O_NOCTTY | os.O_NOFOLLOW
 
 
@@ -48,13 +48,15 @@ class HostFiles:
                 # Renaming over a read-only file would succeed.
                 if not os.access(found.name, os.W_OK, dir_fd=folder):
                     raise PermissionError(errno.EACCES, "Permission denied")
-                self._keep_backup(folder, found.name)
-            _replace(folder, found.name, content, old)
+                self._refuse_to_change_backup(folder, found.name)
+                replace_file(folder, found.name, content, old.st_mode & 0o777, (old.st_uid, old.st_gid))
+            else:
+                replace_file(folder, found.name, content, _new_file_mode())
 
     def remove(self, path: str) -> None:
         found = self._resolve(path, "write", follow_last=False)
         with _named(path), open_folder(found.parent) as folder:
-            self._keep_backup(folder, found.name)
+            self._refuse_to_change_backup(folder, found.name)
             os.unlink(found.name, dir_fd=folder)
 
     def _resolve(self, path: str, wanted: Access, *, follow_last: bool = True) -> Path:
@@ -68,10 +70,10 @@ class HostFiles:
         if self._private and os.fstat(descriptor).st_size and holds_backup(descriptor):
             raise FileIsPrivate(errno.EACCES, self._private.refusal)
 
-    def _keep_backup(self, folder: int, name: str) -> None:
+    def _refuse_to_change_backup(self, folder: int, name: str) -> None:
         try:
             if stat.S_ISREG(os.stat(name, dir_fd=folder, follow_symlinks=False).st_mode):
-                with _opened(name, _FILE, folder) as descriptor:
+                with opened(name, _FILE, folder) as descriptor:
                     self._refuse_backup(descriptor)
         except FileIsPrivate:
             raise
@@ -82,37 +84,6 @@ class HostFiles:
 
 class FileIsPrivate(PermissionError):
     """Refused for what it holds, and not by the system."""
-
-
-@contextmanager
-def open_folder(path: Path, *, create: bool = False) -> Iterator[int]:
-    """A descriptor for `dir_fd`. It fails if any part of `path` is a link."""
-    descriptor = os.open("/", os.O_PATH | _FOLDER)
-    try:
-        for name in path.parts[1:]:
-            try:
-                inner = os.open(name, os.O_PATH | _FOLDER, dir_fd=descriptor)
-            except FileNotFoundError:
-                if not create:
-                    raise
-                with suppress(FileExistsError):
-                    os.mkdir(name, dir_fd=descriptor)
-                _sync(descriptor)
-                inner = os.open(name, os.O_PATH | _FOLDER, dir_fd=descriptor)
-            os.close(descriptor)
-            descriptor = inner
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
-@contextmanager
-def _opened(name: str, flags: int, folder: int) -> Iterator[int]:
-    descriptor = os.open(name, flags, dir_fd=folder)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
 
 
 @contextmanager
@@ -129,31 +100,6 @@ def _require_regular(status: os.stat_result) -> None:
         raise IsADirectoryError(errno.EISDIR, "Is a directory")
     if not stat.S_ISREG(status.st_mode):
         raise OSError(errno.EINVAL, "Not a regular file")
-
-
-def _replace(folder: int, name: str, content: bytes, old: os.stat_result | None) -> None:
-    """A crash leaves either the old file or the new one, whole."""
-    scratch = f".{name[:50]}.{os.urandom(4).hex()}.tmp"
-    descriptor = os.open(scratch, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600, dir_fd=folder)
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            file.write(content)
-            file.flush()
-            os.fchmod(descriptor, old.st_mode & 0o777 if old else _new_file_mode())
-            if old:
-                with suppress(PermissionError):
-                    os.fchown(descriptor, old.st_uid, old.st_gid)
-            os.fsync(descriptor)
-        os.replace(scratch, name, src_dir_fd=folder, dst_dir_fd=folder)
-    finally:
-        with suppress(FileNotFoundError):
-            os.unlink(scratch, dir_fd=folder)
-    _sync(folder)
-
-
-def _sync(folder: int) -> None:
-    with _opened(".", os.O_RDONLY | _FOLDER, folder) as descriptor:
-        os.fsync(descriptor)
 
 
 @cache

@@ -18,6 +18,7 @@ import msgspec
 from clawtrio.files import make_directory
 from clawtrio.person import Seat
 from clawtrio.ports import Workplace
+from clawtrio.tools.no_follow import opened, replace_file
 
 MAX_FILES = 10_000
 MAX_NOTE_BYTES = 2 * 1024 * 1024
@@ -82,7 +83,7 @@ class Notes(msgspec.Struct, frozen=True):
         # Without O_NONBLOCK, opening a named pipe waits for a writer.
         with (
             self._inside(folders, name) as parent,
-            _opened(last, os.O_RDONLY | os.O_NONBLOCK, parent) as note,
+            opened(last, os.O_RDONLY | os.O_NONBLOCK, parent) as note,
         ):
             if not stat.S_ISREG(os.fstat(note).st_mode):
                 raise OSError(errno.EINVAL, "Not a regular file")
@@ -99,20 +100,7 @@ class Notes(msgspec.Struct, frozen=True):
                 if not stat.S_ISREG(old.st_mode):
                     raise OSError(errno.EINVAL, "Not a regular file")
                 mode = old.st_mode & 0o777
-            draft = f".{os.urandom(4).hex()}.tmp"
-            try:
-                with os.fdopen(
-                    os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, dir_fd=parent), "wb"
-                ) as file:
-                    os.fchmod(file.fileno(), mode)
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-                os.replace(draft, last, src_dir_fd=parent, dst_dir_fd=parent)
-            finally:
-                with suppress(FileNotFoundError):
-                    os.unlink(draft, dir_fd=parent)
-            os.fsync(parent)
+            replace_file(parent, last, content, mode)
 
     def remove(self, name: str) -> None:
         *folders, last = name.split("/")
@@ -140,7 +128,7 @@ class Notes(msgspec.Struct, frozen=True):
                         with suppress(FileExistsError):
                             os.mkdir(folder, dir_fd=here)
                             os.fsync(here)
-                    here = stack.enter_context(_opened(folder, _FOLDER, here))
+                    here = stack.enter_context(opened(folder, _FOLDER, here))
                 yield here
         except OSError as error:
             reason = "A link is not a note" if error.errno == errno.ELOOP else error.strerror
@@ -154,15 +142,6 @@ def shared_notes(seat: Seat, place: Workplace) -> Notes | None:
     return Notes(seat.shared, f"{place.household or seat.shared}/", is_shared=True)
 
 
-@contextmanager
-def _opened(name: str, flags: int, parent: int) -> Iterator[int]:
-    descriptor = os.open(name, flags | os.O_NOFOLLOW, dir_fd=parent)
-    try:
-        yield descriptor
-    finally:
-        os.close(descriptor)
-
-
 def _walk(parent: int, name: str, path: str, depth: int) -> Iterator[FileStatus]:
     # A file that vanishes, is swapped for a link or may not be read is left out.
     with suppress(OSError):
@@ -170,6 +149,6 @@ def _walk(parent: int, name: str, path: str, depth: int) -> Iterator[FileStatus]
         if stat.S_ISREG(status.st_mode):
             yield FileStatus(path.removeprefix("./"), status.st_size, status.st_mtime_ns)
         elif stat.S_ISDIR(status.st_mode) and depth < _MAX_DEPTH:
-            with _opened(name, _FOLDER, parent) as folder:
+            with opened(name, _FOLDER, parent) as folder:
                 for inner in sorted(os.listdir(folder)):  # noqa: PTH208 (it takes a descriptor)
                     yield from _walk(folder, inner, f"{path}/{inner}", depth + 1)
