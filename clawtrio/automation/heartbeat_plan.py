@@ -10,7 +10,6 @@ from clawtrio.config import Config, default_agent_id, normalise_agent_id
 from clawtrio.config.schema.automation import ActiveHours, Heartbeat
 from clawtrio.errors import UserError
 from clawtrio.people.household import Household
-from clawtrio.person import OWNER
 
 DEFAULT_PROMPT = (
     "Heartbeat check. Go through HEARTBEAT.md and do what it asks now; take up nothing from earlier "
@@ -50,7 +49,7 @@ def for_others(settings: Heartbeat) -> Heartbeat:
 
 def homes_of(household: Household, agent_id: str) -> list[str]:
     """Whose HEARTBEAT.md the agent goes through: its holder's first, then each owner's and member's."""
-    holder = household.holder(agent_id) or household.home_of(OWNER)
+    holder = household.workspace_home(agent_id)
     others = (
         person.home
         for person in household.people

@@ -59,7 +59,7 @@ def seats_of_session(config: Config, agent_id: str, session_key: str) -> list[Se
     """One for each role that writes there: all three in a group, the guest's first."""
     household, key = Roster(config).household, SessionKey.parse(session_key)
     home = household.home_of_session(key, stored_entries(config, agent_id).get(session_key))
-    home = home or household.holder(agent_id) or household.home_of(OWNER)
+    home = home or household.workspace_home(agent_id)
     if is_group_home(home):
         return [seat_for(household, agent_id, role, "", home) for role in ROLES]
     if home == OWNER:

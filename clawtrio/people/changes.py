@@ -10,7 +10,7 @@ from collections.abc import Collection, Mapping, Sequence
 import msgspec
 from msgspec.structs import replace
 
-from clawtrio.config import Config, agent_ids, existing_agent_id
+from clawtrio.config import Config, existing_agent_id
 from clawtrio.config.editing.edit import Draft
 from clawtrio.config.people import parse_group, parse_person_id, split_channel
 from clawtrio.config.variables import variables_in
@@ -193,8 +193,7 @@ class Edit:
         former, now = self.before.owner, self.check().owner
         if former and now and former.home not in now.ids and not self._replaces_guess:
             # An agent that is held as "the owner" would pass to the next one, with its notes.
-            held = [each for each in agent_ids(self.before.config) if self.before.holder(each) == former.home]
-            record_holder(self.before.config, held, former.home)
+            record_holder(self.before.config, self.before.agents_held_by([former.home]), former.home)
         roster = Roster(self.draft.save())
         moved = list(follow_homes(self.before, roster.household))
         after = roster.refresh()

@@ -1,6 +1,6 @@
 """Who is in the household, who holds each agent, and which session is whose. Nothing here does I/O."""
 
-from collections.abc import Iterator
+from collections.abc import Container, Iterator
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -144,6 +144,13 @@ class Household:
             self._holders[agent_id] = self.home_of(chosen) if chosen else None
         return self._holders[agent_id]
 
+    def workspace_home(self, agent_id: str) -> str:
+        """The home that works in the agent's workspace: the holder, or the owner while there is none."""
+        return self.holder(agent_id) or self.home_of(OWNER)
+
+    def agents_held_by(self, homes: Container[str]) -> list[str]:
+        return [each for each in agent_ids(self.config) if self.holder(each) in homes]
+
     def holder_role(self, agent_id: str) -> Role:
         """The lowest role that may write the agent's workspace, which another agent may also have."""
         return self._holder_roles.get(agent_id) or self._role_of_holder(agent_id)
@@ -254,7 +261,7 @@ class Household:
         if key.kind == "hook":
             return WEBHOOKS
         is_main = key.text.partition(":thread:")[0] == self._router.main_session_key(key.agent_id)
-        return (self.holder(key.agent_id) if is_main else None) or self.home_of(OWNER)
+        return self.workspace_home(key.agent_id) if is_main else self.home_of(OWNER)
 
     def _home_of_peer(self, channel: str | None, peer: str) -> str:
         """In a direct session's key, the peer is an id or the name of an identity link."""

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from clawtrio.access import revoke_sender
 from clawtrio.access.accounts import pairing_stores
-from clawtrio.config import Config, agent_ids
+from clawtrio.config import Config
 from clawtrio.config.channel_type import channel_type
 from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.people import parse_person_id
@@ -186,8 +186,7 @@ def _as_former(household: Household, person: Person) -> Former:
 def _remember(roster: Roster, former: Former, household: Household | None = None) -> None:
     """Their agents stay theirs, or the next holder would be handed their notes."""
     household = household or roster.household
-    held = [each for each in agent_ids(household.config) if household.holder(each) in former.ids]
-    record_holder(household.config, held, former.ids[0])
+    record_holder(household.config, household.agents_held_by(former.ids), former.ids[0])
     roster.change(
         lambda records: replace(
             records, former=(*(each for each in records.former if set(each.ids) - set(former.ids)), former)
@@ -236,6 +235,5 @@ def _still_admitted(edit: Edit, ids: Collection[str]) -> Iterator[str]:
 
 
 def _still_held(household: Household, former: Former) -> Iterator[str]:
-    for agent_id in agent_ids(household.config):
-        if household.holder(agent_id) in former.ids:
-            yield f"The agent {agent_id} keeps their notes. Hand it on: clawtrio people hold NAME {agent_id}"
+    for agent_id in household.agents_held_by(former.ids):
+        yield f"The agent {agent_id} keeps their notes. Hand it on: clawtrio people hold NAME {agent_id}"

@@ -9,7 +9,7 @@ from clawtrio.config import agent_ids, resolve_agent
 from clawtrio.people.folders import store_of
 from clawtrio.people.household import Household
 from clawtrio.people.records import Former, Source
-from clawtrio.person import OWNER, Person, Role
+from clawtrio.person import Person, Role
 
 _CHANGE_OWNER = "clawtrio people role NAME owner"
 _REASONS: Mapping[Source, str] = {
@@ -85,11 +85,11 @@ def owner_remark(household: Household) -> Remark | None:
 
 
 def agents_held(household: Household, person: Person) -> list[str]:
-    """An agent that nobody has written to yet works for the API, and so for the owner."""
+    """With, for the owner, those that have no holder yet: they work for the API."""
     return [
         agent_id
         for agent_id in agent_ids(household.config)
-        if (household.holder(agent_id) or household.home_of(OWNER)) == person.home
+        if household.workspace_home(agent_id) == person.home
     ]
 
 

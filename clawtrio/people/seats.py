@@ -57,7 +57,7 @@ def home_of_work(household: Household, work: Work) -> str:
         return household.home_of(asker or WEBHOOKS)
     # The API works in the folder of the chat that it joins, and in any other session in the workspace.
     of_chat = household.home_of_session(key, None) if key.peer else None
-    return of_chat or household.holder(work.agent_id) or household.home_of(OWNER)
+    return of_chat or household.workspace_home(work.agent_id)
 
 
 def _home_of_message(household: Household, agent_id: str, message: Inbound, asker: str) -> str:
@@ -85,7 +85,7 @@ def seat_for(household: Household, agent_id: str, role: Role, asker: str, home: 
     config = household.config
     person = household.person(asker or (OWNER if role == "owner" else ""))
     speaker = household.home_of(asker or OWNER)
-    holder = household.holder(agent_id) or household.home_of(OWNER)
+    holder = household.workspace_home(agent_id)
     # Owners who were told to share one session also share its notes.
     shares_main = config.session.dm_scope == "main" and role == "owner" and home == speaker
     holds = home == holder or shares_main
@@ -123,7 +123,7 @@ def _foreign_workspaces(household: Household, own_homes: set[str], folder: Path)
         # A workspace that cannot be used has no files.
         with suppress(UserError):
             workspace = resolve_agent(household.config, agent_id).workspace
-            if (household.holder(agent_id) or household.home_of(OWNER)) in own_homes:
+            if household.workspace_home(agent_id) in own_homes:
                 own.add(workspace)
             else:
                 foreign.append(workspace)
