@@ -1,6 +1,6 @@
 """Who is in the household, who holds each agent, and which session is whose. Nothing here does I/O."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Container, Iterator, Mapping
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -156,12 +156,19 @@ class Household:
         return self._holder_roles.get(agent_id) or self._role_of_holder(agent_id)
 
     @cached_property
+    def workspaces(self) -> Mapping[str, Path]:
+        """By agent. A workspace that cannot be used has no files, and is left out."""
+        found = {}
+        for agent_id in agent_ids(self.config):
+            with suppress(UserError):
+                found[agent_id] = resolve_agent(self.config, agent_id).workspace
+        return found
+
+    @cached_property
     def _holder_roles(self) -> dict[str, Role]:
         sharing: dict[Path, list[str]] = {}
-        for agent_id in agent_ids(self.config):
-            # A workspace that cannot be used has no files.
-            with suppress(UserError):
-                sharing.setdefault(resolve_agent(self.config, agent_id).workspace, []).append(agent_id)
+        for agent_id, workspace in self.workspaces.items():
+            sharing.setdefault(workspace, []).append(agent_id)
         roles: dict[str, Role] = {}
         for agents in sharing.values():
             roles |= dict.fromkeys(agents, min(map(self._role_of_holder, agents), key=ROLES.index))

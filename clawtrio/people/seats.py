@@ -1,13 +1,11 @@
 """For whom a piece of work runs. Work stores who asked, and the role is looked up here each time."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from msgspec.structs import replace
 
-from clawtrio.config import agent_ids, resolve_agent
-from clawtrio.errors import UserError
+from clawtrio.config import resolve_agent
 from clawtrio.journal.records import Work
 from clawtrio.messages import Inbound, Rights
 from clawtrio.people.folders import holder_attachments, shared_folder, store_of
@@ -119,14 +117,11 @@ def seat_for(household: Household, agent_id: str, role: Role, asker: str, home: 
 
 def _foreign_workspaces(household: Household, own_homes: set[str], folder: Path) -> tuple[Path, ...]:
     own, foreign = {folder}, []
-    for agent_id in agent_ids(household.config):
-        # A workspace that cannot be used has no files.
-        with suppress(UserError):
-            workspace = resolve_agent(household.config, agent_id).workspace
-            if household.workspace_home(agent_id) in own_homes:
-                own.add(workspace)
-            else:
-                foreign.append(workspace)
+    for agent_id, workspace in household.workspaces.items():
+        if household.workspace_home(agent_id) in own_homes:
+            own.add(workspace)
+        else:
+            foreign.append(workspace)
     return tuple(each for each in foreign if each not in own)
 
 
