@@ -9,7 +9,7 @@ from typing import NamedTuple
 from clawtrio.config import Config, agent_ids, normalise_agent_id, resolve_agent
 from clawtrio.config.channel_type import channel_type, channel_types
 from clawtrio.errors import UserError
-from clawtrio.messages import Address
+from clawtrio.messages import Address, Inbound
 from clawtrio.people.moves import Moves, named_groups
 from clawtrio.people.persons import Lists, Paired, names_an_owner, people_of
 from clawtrio.people.records import GuessedOwner, Records
@@ -245,6 +245,12 @@ class Household:
             elif scope and self.person(home) and home != sender_id(channel, peer):
                 channel, _, peer = home.partition(":")
         return router.session_key_for(agent_id, channel, account_id, kind, peer, thread)
+
+    def session_of(self, agent_id: str, message: Inbound) -> str:
+        chat, thread = message.address, message.session_thread_id
+        return self.session_key(
+            agent_id, chat.channel, chat.account_id, message.peer_kind, message.peer_id, thread
+        )
 
     def direct_session(self, chat: DirectChat) -> str:
         to = chat.address

@@ -9,7 +9,7 @@ from clawtrio.config.channel_type import channel_type
 from clawtrio.journal.records import CONTEXT, Work
 from clawtrio.journal.trace import TraceStep
 from clawtrio.messages import Inbound, Rights
-from clawtrio.people.household import sender_id
+from clawtrio.people.household import Household, sender_id
 from clawtrio.runtime.inbound.notices import tell_unrouted
 from clawtrio.runtime.queue.transaction import Transaction, source_of
 from clawtrio.runtime.snapshot import Snapshot
@@ -77,28 +77,15 @@ def work_id_of(message: Inbound, agent_id: str = "") -> str:
 
 def admit(snapshot: Snapshot, message: Inbound, verdict: Admit, routed: Routed) -> Admitted:
     """Make the work for each agent that gets an admitted message."""
-    tools, to, household = verdict.tools, message.address, snapshot.household
-    chat = (to.channel, to.account_id, message.peer_kind, message.peer_id, message.session_thread_id)
+    tools, household = verdict.tools, snapshot.household
     rights = Rights(
-        trusted=household.person(sender_id(to.channel, message.sender.id)) is not None,
+        trusted=_is_from_household(household, message),
         allow_tools=tools.allow if tools else None,
         deny_tools=(tools.deny if tools else None) or (),
         skills=verdict.skills,
         system_prompt=verdict.system_prompt,
     )
-    works = [
-        Work(
-            work_id_of(message, agent_id),
-            agent_id,
-            household.session_key(agent_id, *chat),
-            "chat",
-            message.text,
-            message=message,
-            reply_to=message.address,
-            rights=rights,
-        )
-        for agent_id in routed.agent_ids
-    ]
+    works = [_work_for(household, agent_id, message, rights) for agent_id in routed.agent_ids]
     addressed = (
         message.peer_kind == "dm"
         or message.mentions_bot
@@ -121,21 +108,27 @@ def admit(snapshot: Snapshot, message: Inbound, verdict: Admit, routed: Routed) 
 
 def unrouted(snapshot: Snapshot, message: Inbound, verdict: Admit, routed: Routed, reason: str) -> Admitted:
     """Make work that is parked at once. Even an unaddressed message is, as it may name its agent."""
-    to, household, agent_id = message.address, snapshot.household, routed.agent_ids[0]
-    chat = (to.channel, to.account_id, message.peer_kind, message.peer_id, message.session_thread_id)
-    work = Work(
+    rights = Rights(trusted=_is_from_household(snapshot.household, message))
+    work = replace(_work_for(snapshot.household, routed.agent_ids[0], message, rights), unrouted=True)
+    addressed = message.peer_kind == "dm" or message.mentions_bot or not verdict.require_mention
+    return Admitted((work,), addressed, verdict, (_admitted_step(verdict), routed.step), reason)
+
+
+def _work_for(household: Household, agent_id: str, message: Inbound, rights: Rights) -> Work:
+    return Work(
         work_id_of(message, agent_id),
         agent_id,
-        household.session_key(agent_id, *chat),
+        household.session_of(agent_id, message),
         "chat",
         message.text,
         message=message,
-        reply_to=to,
-        rights=Rights(trusted=household.person(sender_id(to.channel, message.sender.id)) is not None),
-        unrouted=True,
+        reply_to=message.address,
+        rights=rights,
     )
-    addressed = message.peer_kind == "dm" or message.mentions_bot or not verdict.require_mention
-    return Admitted((work,), addressed, verdict, (_admitted_step(verdict), routed.step), reason)
+
+
+def _is_from_household(household: Household, message: Inbound) -> bool:
+    return household.person(sender_id(message.address.channel, message.sender.id)) is not None
 
 
 def _admitted_step(verdict: Admit) -> TraceStep:

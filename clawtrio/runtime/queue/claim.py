@@ -74,9 +74,9 @@ def _misplaced(household: Household, queued: list[inbox.Row]) -> list[tuple[Work
     """Direct messages whose sender got another session while they waited, each with its key."""
     found = []
     for work in (row.work for row in queued if not row.pin):
-        if (said := work.message) and said.peer_kind == "dm":
-            chat = (said.address.channel, said.address.account_id, "dm", said.peer_id, said.session_thread_id)
-            if (key := household.session_key(work.agent_id, *chat)) != work.session_key:
+        if work.message and work.message.peer_kind == "dm":
+            key = household.session_of(work.agent_id, work.message)
+            if key != work.session_key:
                 found.append((work, key))
     return found
 
