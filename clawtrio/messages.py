@@ -22,6 +22,9 @@ class Address(Record, frozen=True):
     chat_id: str
     thread_id: str | None = None
 
+    def shares_account(self, other: "Address") -> bool:
+        return (self.channel, self.account_id) == (other.channel, other.account_id)
+
 
 class Sender(Record, frozen=True):
     """The person, or bot, who wrote a message."""

@@ -72,6 +72,10 @@ class Seat(msgspec.Struct, frozen=True, kw_only=True):
         return self.role == "owner"
 
 
+def outranks(role: Role, other: Role) -> bool:
+    return ROLES.index(role) > ROLES.index(other)
+
+
 def group_home(channel: str, peer_id: str) -> str:
     return f"{channel}:group:{peer_id}".lower()
 

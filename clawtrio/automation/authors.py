@@ -10,7 +10,7 @@ from clawtrio.journal.records import Work
 from clawtrio.messages import Rights
 from clawtrio.people.household import Household
 from clawtrio.people.seats import asker_of, home_of_work, is_from_someone_removed, role_of
-from clawtrio.person import ROLES, Role, is_group_home
+from clawtrio.person import Role, is_group_home, outranks
 from clawtrio.session_key import SessionKey
 
 
@@ -27,10 +27,6 @@ def role_of_job(household: Household, job: Job) -> Role:
 def cause_for(role: Role, cause: str | None) -> str | None:
     """A failure's cause may name paths, settings and where keys are kept, which only an owner is shown."""
     return cause if role == "owner" or not cause else "My owner can see why with `clawtrio cron runs`."
-
-
-def outranks(role: Role, other: Role) -> bool:
-    return ROLES.index(role) > ROLES.index(other)
 
 
 def has_left(household: Household, creator: Creator) -> bool:

@@ -5,7 +5,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from clawtrio.automation.authors import cause_for, outranks, rights_of, role_of_job
+from clawtrio.automation.authors import cause_for, rights_of, role_of_job
 from clawtrio.automation.cron import Cron
 from clawtrio.automation.cron_tool_schema import Request
 from clawtrio.automation.jobs import AgentTurn, At, Creator, Every, Expression, Job
@@ -13,7 +13,7 @@ from clawtrio.automation.times import format_duration, format_moment, interval_m
 from clawtrio.automation.turns import agent_of, own_session
 from clawtrio.clock import now_ms
 from clawtrio.people.household import Household
-from clawtrio.person import OWNER
+from clawtrio.person import OWNER, outranks
 from clawtrio.runtime.queue.relay import UNNAMED_OWNER, recipient_named
 from clawtrio.runtime.turn.tools.reach import sees_all_sessions
 from clawtrio.tools.tool import Context, ToolError

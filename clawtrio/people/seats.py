@@ -10,7 +10,7 @@ from clawtrio.journal.records import Work
 from clawtrio.messages import Inbound, Rights
 from clawtrio.people.folders import holder_attachments, shared_folder, store_of
 from clawtrio.people.household import Household, sender_id
-from clawtrio.person import OWNER, ROLES, WEBHOOKS, Role, Seat, group_home, is_group_home
+from clawtrio.person import OWNER, ROLES, WEBHOOKS, Role, Seat, group_home, is_group_home, outranks
 from clawtrio.session_key import SessionKey
 
 
@@ -18,7 +18,12 @@ def asker_of(work: Work) -> str:
     """The id of the person whose message caused this work, also by way of jobs and other sessions."""
     if said := work.message:
         return sender_id(said.address.channel, said.sender.id)
-    channel, _, own_id = work.rights.asker.partition(":")
+    return asker_in(work.rights)
+
+
+def asker_in(rights: Rights) -> str:
+    """The canonical form of the id that `rights` stores. Empty if no person asked."""
+    channel, _, own_id = rights.asker.partition(":")
     return sender_id(channel, own_id) if own_id else ""
 
 
@@ -41,7 +46,7 @@ def is_from_someone_removed(household: Household, work: Work) -> bool:
 
 def has_role(household: Household, work: Work, least: Role) -> bool:
     removed = is_from_someone_removed(household, work)
-    return not removed and ROLES.index(role_of(household, work)) >= ROLES.index(least)
+    return not removed and not outranks(least, role_of(household, work))
 
 
 def home_of_work(household: Household, work: Work) -> str:

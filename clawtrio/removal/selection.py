@@ -5,10 +5,10 @@ from collections.abc import Mapping
 from clawtrio.automation.jobs import Job
 from clawtrio.config.channel_type import channel_type
 from clawtrio.journal.records import Work
-from clawtrio.messages import Address, Rights
+from clawtrio.messages import Address
 from clawtrio.people.household import Household, sender_id
 from clawtrio.people.records import Former
-from clawtrio.people.seats import asker_of
+from clawtrio.people.seats import asker_in, asker_of
 from clawtrio.session_key import SessionKey
 from clawtrio.sessions.entry import SessionEntry
 
@@ -49,7 +49,7 @@ class Belongings:
             return True
         if not (creator := job.creator):
             return False
-        if asker := _asker(creator.rights):
+        if asker := asker_in(creator.rights):
             return asker in self.ids
         return creator.rights.home in self.homes or self.has_session(creator.session_key, None)
 
@@ -72,8 +72,3 @@ def _parent(text: str, entry: SessionEntry | None) -> str | None:
     if name.startswith("for:"):
         return f"agent:{name.removeprefix('for:')}"
     return entry.spawned_by if entry else None
-
-
-def _asker(rights: Rights) -> str:
-    channel, _, own_id = rights.asker.partition(":")
-    return sender_id(channel, own_id) if own_id else ""

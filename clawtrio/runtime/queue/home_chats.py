@@ -35,7 +35,7 @@ def chats_of(db: Connection, household: Household, person: Person) -> list[HomeC
         key, address, used_at = household.direct_session(chat), chat.address, 0
         entry = session_index.get(db, chat.agent_id, key)
         last = entry.last_address if entry else None
-        if entry and last and _same_account(last, address):
+        if entry and last and last.shares_account(address):
             own_id = channel_type(address.channel).dm_person(address)
             if entry.last_sender is None:
                 used_at = entry.updated_at
@@ -51,7 +51,7 @@ def person_at(db: Connection, household: Household, to: Address) -> tuple[Person
     named = household.person(sender_id(to.channel, kind.dm_person(to)))
     for person in [named] if named else household.people:
         chats = chats_of(db, household, person)
-        near = [chat for chat in chats if _same_account(chat.address, to)]
+        near = [chat for chat in chats if chat.address.shares_account(to)]
         fitting = near + chats if named else [chat for chat in near if chat.address.chat_id == to.chat_id]
         if fitting:
             return person, fitting[0]._replace(address=to)
@@ -85,7 +85,3 @@ def _bound_groups(household: Household, agent_id: str, homes: tuple[str, ...]) -
             if rule.account_id in ("*", account_id):
                 key = household.session_key(agent_id, rule.channel, account_id, rule.peer_kind, peer)
                 yield HomeChat(kind.parse_target(peer, account_id, None), agent_id, key)
-
-
-def _same_account(one: Address, other: Address) -> bool:
-    return (one.channel, one.account_id) == (other.channel, other.account_id)

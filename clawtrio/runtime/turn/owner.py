@@ -1,4 +1,8 @@
-"""The chat in which the owner is told what concerns them alone."""
+"""The chat in which the owner is told what concerns them alone.
+
+It is chosen from the household alone, on the account where the matter came up. `queue/home_chats.py`
+reads the journal instead, to find the chat that a person last wrote in.
+"""
 
 from clawtrio.config.channel_type import channel_type
 from clawtrio.journal.records import Work
@@ -10,7 +14,7 @@ from clawtrio.person import Person, Seat
 def direct_chat(household: Household, person: Person | None, near: Address | None = None) -> Address | None:
     """Where to write to a person: on the account of `near`, if that admits them."""
     chats = [chat.address for chat in household.direct_chats(person)] if person else []
-    same_account = (c for c in chats if near and (c.channel, c.account_id) == (near.channel, near.account_id))
+    same_account = (chat for chat in chats if near and chat.shares_account(near))
     return next(same_account, chats[0] if chats else None)
 
 
@@ -33,6 +37,5 @@ def approver_chat(household: Household, seat: Seat, work: Work) -> Address | Non
 def is_chat_of(chat: Address, message: Inbound) -> bool:
     """Whether the message was written there. `direct_chat` names a chat by its person."""
     here, kind = message.address, channel_type(message.address.channel)
-    same_account = (chat.channel, chat.account_id) == (here.channel, here.account_id)
-    is_direct = same_account and message.peer_kind == "dm"
+    is_direct = chat.shares_account(here) and message.peer_kind == "dm"
     return chat == here or (is_direct and kind.dm_person(chat) == kind.canonical_id(message.sender.id))

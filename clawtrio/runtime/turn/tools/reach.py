@@ -91,7 +91,7 @@ def send_refusal(
             return "Sending to another chat is off (tools.message.crossContext.allowWithinProvider)."
         if not same_channel and not settings.cross_context.allow_across_providers:
             return "Sending on another channel is off (tools.message.crossContext.allowAcrossProviders)."
-    if follows_person or (here and (here.channel, here.account_id) == (to.channel, to.account_id)):
+    if follows_person or (here and here.shares_account(to)):
         return None
     peer_id = channel_type(to.channel).dm_person(to)
     routes = (router.resolve(to.channel, to.account_id, kind, peer_id) for kind in ("dm", "group", "channel"))
