@@ -11,8 +11,8 @@ from clawtrio.clock import now_ms
 from clawtrio.config import Config
 from clawtrio.people.changes import NO_OWNER, Edit
 from clawtrio.people.household import sender_id
+from clawtrio.people.names import plain_name
 from clawtrio.people.overview import owner_remark
-from clawtrio.people.persons import plain_name
 from clawtrio.people.roster import Roster
 from clawtrio.person import Person, Role
 

@@ -19,8 +19,8 @@ from clawtrio.people.folders import store_of
 from clawtrio.people.holders import follow_homes, record_holder
 from clawtrio.people.household import Household
 from clawtrio.people.mentions import mentions_of
+from clawtrio.people.names import MAX_NAME_CHARS
 from clawtrio.people.overview import agents_held
-from clawtrio.people.persons import MAX_NAME_CHARS
 from clawtrio.people.records import GuessedOwner
 from clawtrio.people.roster import Roster
 from clawtrio.person import OWNER, Person, Role

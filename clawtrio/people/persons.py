@@ -1,6 +1,5 @@
 """Makes the household's people from the config, the pairings and the records."""
 
-import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from typing import get_args
 
@@ -15,8 +14,6 @@ from clawtrio.person import Person, Role
 
 # The canonical ids that each channel and account has approved, oldest first.
 Paired = Mapping[tuple[str, str], Collection[str]]
-
-MAX_NAME_CHARS = 40
 
 
 class Lists:
@@ -126,11 +123,6 @@ def people_of(config: Config, lists: Lists, records: Records) -> list[Person]:
         people.append(Person(name, role, tuple(ids), entry.timezone, groups))
     ranks = {each: place for place, each in reversed(list(enumerate([*owners, *known])))}
     return sorted(people, key=lambda p: (p.role != "owner", min(ranks.get(i, len(ranks)) for i in p.ids)))
-
-
-def plain_name(display_name: str) -> str:
-    """People choose their display names, which reach prompts and chats, so only words are kept."""
-    return " ".join(re.findall(r"[^\W_]+(?:['-][^\W_]+)*", display_name))[:MAX_NAME_CHARS].strip()
 
 
 def _unused(name: str, names: Collection[str]) -> str:

@@ -13,7 +13,8 @@ from clawtrio.errors import UserError
 from clawtrio.files import file_stamp
 from clawtrio.messages import Inbound
 from clawtrio.people.household import Household, sender_id
-from clawtrio.people.persons import Lists, Paired, guess_owner, plain_name
+from clawtrio.people.names import plain_name
+from clawtrio.people.persons import Lists, Paired, guess_owner
 from clawtrio.people.records import Heard, Records, RecordsFile
 from clawtrio.routing import Router, build_router
 

@@ -8,9 +8,9 @@ from clawtrio.journal import inbox, marks
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.messages import Address, Inbound
 from clawtrio.people.household import sender_id
+from clawtrio.people.names import described
 from clawtrio.people.seats import role_of
 from clawtrio.runtime.queue.transaction import Transaction
-from clawtrio.runtime.turn.commands.people import described
 from clawtrio.runtime.turn.owner import is_chat_of, owner_chat
 from clawtrio.tools.exec.gate import fenced
 

@@ -1,6 +1,8 @@
-"""Commands with which the owner lets people in, and says which ids are their own."""
+"""Commands with which the owner lets people in, and says which ids are their own.
 
-import re
+What edits the config is imported on first use, since a gateway seldom needs it.
+"""
+
 from collections.abc import Awaitable, Callable
 
 import trio
@@ -10,8 +12,7 @@ from clawtrio.access.accounts import pairing_stores
 from clawtrio.clock import now_ms
 from clawtrio.config.people import parse_person_id
 from clawtrio.errors import UserError
-from clawtrio.people import changes
-from clawtrio.people.persons import plain_name
+from clawtrio.people.names import described, plain_name
 from clawtrio.people.seats import asker_of
 from clawtrio.person import OWNER, ROLES, Role
 from clawtrio.runtime.turn.commands.call import Call, Done
@@ -20,13 +21,6 @@ from clawtrio.runtime.turn.commands.call import Call, Done
 Reload = Callable[[], Awaitable[None]]
 
 _PAIR_USAGE = "Write `/pair approve <code> [name] [guest|member|owner]`, or `/pair reject <code>`."
-
-
-def described(person_id: str, name: str | None, username: str | None = None) -> str:
-    """People choose their names, so only words are kept, and as Markdown code, which links nothing."""
-    handle = re.sub(r"[^\w.]", "", username or "")[:40]
-    called = " ".join(filter(None, (plain_name(name or ""), handle and f"@{handle}")))
-    return f"`{called}` (`{person_id}`)" if called else f"`{person_id}`"
 
 
 async def pair(reload: Reload, call: Call) -> Done:
@@ -55,6 +49,8 @@ async def pair(reload: Reload, call: Call) -> Done:
 async def _approve(
     reload: Reload, call: Call, stores: list[Pairing], request: PairingRequest, words: list[str]
 ) -> Done:
+    from clawtrio.people import changes
+
     person_id = f"{request.channel}:{request.id}"
     role: Role | None = next((each for each in ROLES if words and words[-1].lower() == each), None)
     name = " ".join(words[:-1] if role else words)
@@ -82,6 +78,8 @@ def _free_name(call: Call, request: PairingRequest) -> str:
 
 
 async def link(reload: Reload, call: Call) -> Done:
+    from clawtrio.people import changes
+
     if refusal := _refusal(call, "link"):
         return refusal
     household = call.session.snapshot.household
