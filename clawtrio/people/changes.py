@@ -18,10 +18,10 @@ from clawtrio.errors import UserError
 from clawtrio.people.folders import store_of
 from clawtrio.people.holders import follow_homes, record_holder
 from clawtrio.people.household import Household
-from clawtrio.people.mentions import mentions_of
 from clawtrio.people.names import MAX_NAME_CHARS
 from clawtrio.people.overview import agents_held
 from clawtrio.people.records import GuessedOwner
+from clawtrio.people.references import references_to
 from clawtrio.people.roster import Roster
 from clawtrio.person import OWNER, Person, Role
 
@@ -235,11 +235,11 @@ class Edit:
 
     def _as_written(self, person_id: str) -> str:
         """An id that the config keeps in a variable stays in it."""
-        for mention in mentions_of(self.draft, self.before, [person_id]):
-            if mention.list_path[0] == "channels" and variables_in(mention.written):
+        for reference in references_to(self.draft, self.before, [person_id]):
+            if reference.list_path[0] == "channels" and variables_in(reference.written):
                 channel, _, own_id = person_id.partition(":")
                 if own_id not in self.before.records.pins.values():
-                    return f"{channel}:{mention.written}"
+                    return f"{channel}:{reference.written}"
         return person_id
 
 

@@ -12,6 +12,10 @@ from urllib.parse import quote
 
 from clawtrio.config import Config
 
+# The two folders in a home's store.
+FILES = "files"
+INBOUND = "inbound"
+
 
 def shared_folder(config: Config) -> Path:
     return config.paths.state_dir / "shared"

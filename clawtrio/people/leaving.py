@@ -20,9 +20,9 @@ from clawtrio.errors import UserError
 from clawtrio.people.changes import Edit, find_person
 from clawtrio.people.holders import follow_homes, record_holder
 from clawtrio.people.household import Household, sender_id
-from clawtrio.people.mentions import Mention, ids_meant, mentions_of
 from clawtrio.people.overview import owner_remark
 from clawtrio.people.records import Former, Records, RecordsFile
+from clawtrio.people.references import Reference, ids_meant, references_to
 from clawtrio.people.roster import Roster
 from clawtrio.person import Person
 
@@ -73,7 +73,7 @@ def plan_removal(who: str) -> tuple[Edit, Former]:
     if guess and guess.id in former.ids and edit.before.people and not edit.before.owner:
         # Without that record, the next person would be guessed to be the owner.
         raise UserError(f"{former.name} was the owner. First name another: clawtrio people role NAME owner")
-    _drop(edit, mentions_of(edit.draft, edit.before, former.ids))
+    _drop(edit, references_to(edit.draft, edit.before, former.ids))
     edit.check(leaving=former.ids)
     return edit, former
 
@@ -119,10 +119,10 @@ def revoke_pairing(config: Config, channel: str, account_id: str | None, own_id:
     notes: list[str] = []
     try:
         edit = Edit()
-        mentions = mentions_of(edit.draft, before, [person_id])
-        listings = [each for each in mentions if each.list_path[0] in ("people", "session")]
+        references = references_to(edit.draft, before, [person_id])
+        listings = [each for each in references if each.list_path[0] in ("people", "session")]
         # While something else admits the id, its entry stays: without it, a guest would become a member.
-        if not (_paired_with(edit.before, person_id) or any(map(_admits_directly, mentions))):
+        if not (_paired_with(edit.before, person_id) or any(map(_admits_directly, references))):
             _drop(edit, listings)
             if listings and person.ids == (person_id,) and not before.guessed_owner:
                 # With no owner left in the config, the next person would be guessed to be one.
@@ -194,18 +194,18 @@ def _remember(roster: Roster, former: Former, household: Household | None = None
     )
 
 
-def _admits_directly(mention: Mention) -> bool:
+def _admits_directly(reference: Reference) -> bool:
     """Whether the list is an account's `allowFrom`, which admits nobody once it is empty."""
-    match mention.list_path:
+    match reference.list_path:
         case ("channels", _, "accounts", _, *rest) | ("channels", _, *rest):
             return rest in (["allowFrom"], ["dm", "allowFrom"])
     return False
 
 
-def _drop(edit: Edit, mentions: Collection[Mention]) -> None:
-    by_list: dict[KeyPath, list[Mention]] = {}
-    for mention in mentions:
-        by_list.setdefault(mention.list_path, []).append(mention)
+def _drop(edit: Edit, references: Collection[Reference]) -> None:
+    by_list: dict[KeyPath, list[Reference]] = {}
+    for reference in references:
+        by_list.setdefault(reference.list_path, []).append(reference)
     for path, found in by_list.items():
         gone = {each.position for each in found}
         rest = [item for position, item in enumerate(edit.draft.get(path)) if position not in gone]
@@ -223,7 +223,7 @@ def _paired_with(household: Household, person_id: str) -> list[str]:
 
 def _still_admitted(edit: Edit, ids: Collection[str]) -> Iterator[str]:
     household = edit.before
-    for path in dict.fromkeys(each.list_path for each in mentions_of(edit.draft, household, ids)):
+    for path in dict.fromkeys(each.list_path for each in references_to(edit.draft, household, ids)):
         yield f"{format_path(path)} still lists them."
     for person_id in ids:
         channel = person_id.partition(":")[0]

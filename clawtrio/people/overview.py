@@ -6,7 +6,7 @@ from typing import NamedTuple
 import msgspec
 
 from clawtrio.config import agent_ids, resolve_agent
-from clawtrio.people.folders import store_of
+from clawtrio.people.folders import FILES, store_of
 from clawtrio.people.household import Household
 from clawtrio.people.records import Former, Source
 from clawtrio.person import Person, Role
@@ -96,7 +96,7 @@ def agents_held(household: Household, person: Person) -> list[str]:
 def _listed(household: Household, person: Person) -> ListedPerson:
     config, holds = household.config, agents_held(household, person)
     reached = (chat.agent_id for chat in household.direct_chats(person))
-    folders = {each: str(store_of(config, each, person.home) / "files") for each in reached}
+    folders = {each: str(store_of(config, each, person.home) / FILES) for each in reached}
     return ListedPerson(
         name=person.name,
         role=person.role,

@@ -22,7 +22,8 @@ class Lists:
     def __init__(self, config: Config, paired: Paired, records: Records) -> None:
         self.sources: dict[Source, list[str]] = {source: [] for source in get_args(Source)}
         self.by_account: dict[tuple[str, str], set[str]] = {}
-        # Ids whose user name is listed after one that has no id yet. Writing first makes nobody the owner.
+        # Ids whose user name is listed after one that has no id yet. They are not guessed to be the
+        # owner, since that would go to whoever wrote first and not to whoever is listed first.
         self.out_of_turn: set[str] = set()
         awaits_a_name = False
         for channel, account_id, account in _accounts(config):

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from clawtrio.config import resolve_agent
 from clawtrio.journal.records import Work
 from clawtrio.messages import Inbound, Rights
-from clawtrio.people.folders import holder_attachments, shared_folder, store_of
+from clawtrio.people.folders import FILES, INBOUND, holder_attachments, shared_folder, store_of
 from clawtrio.people.household import Household, sender_id
 from clawtrio.person import OWNER, ROLES, WEBHOOKS, Role, Seat, group_home, is_group_home, outranks
 from clawtrio.session_key import SessionKey
@@ -97,7 +97,7 @@ def seat_for(household: Household, agent_id: str, role: Role, asker: str, home: 
     if role == "owner" and is_group_home(home):
         own = seat_for(household, agent_id, role, asker, speaker)
         own_folders = (own.folder, own.attachments)
-    folder = store / "files" if store else resolve_agent(config, agent_id).workspace
+    folder = store / FILES if store else resolve_agent(config, agent_id).workspace
     ids = person.ids if person and person.home == home else ()
     earlier = [store_of(config, agent_id, each) for each in ids if holds or each != home]
     return Seat(
@@ -109,11 +109,11 @@ def seat_for(household: Household, agent_id: str, role: Role, asker: str, home: 
         holds=holds,
         holder_role=household.holder_role(agent_id),
         folder=folder,
-        attachments=store / "inbound" if store else holder_attachments(config, agent_id),
+        attachments=store / INBOUND if store else holder_attachments(config, agent_id),
         store=store,
         shared=None if role == "guest" else shared_folder(config),
         own_folders=own_folders,
-        earlier_folders=tuple(each / name for each in earlier for name in ("files", "inbound")),
+        earlier_folders=tuple(each / name for each in earlier for name in (FILES, INBOUND)),
         foreign_workspaces=_foreign_workspaces(
             household, {home, speaker} if role == "owner" else {home}, folder
         ),

@@ -46,7 +46,8 @@ class PrivatePaths:
         common += (each for each in seat.foreign_workspaces if each != self._workspace)
         common.append(None if seat.holder_role == "owner" else self._workspace)
         self._common = {real(each) for each in common if each}
-        # It also holds what others sent before each had a folder, under names that cannot be guessed.
+        # A folder whose files can be read by name, but which cannot be listed. A holder's attachments
+        # include what others sent before each had a folder, under names that cannot be guessed.
         self.unlisted = real(seat.attachments) if seat.holds and not seat.is_owner else None
 
         # The listed paths that are links, or behind one, and where each leads.
@@ -59,7 +60,9 @@ class PrivatePaths:
             media = state / "media" / agent_id
             self._list("write", state / "skills", media if seat.holds else None)
             self._list("none", media / "outbound")
-            self.rules |= dict.fromkeys(self._unsteered([*persona, self._workspace / "skills"]), "write")
+            self.rules |= dict.fromkeys(
+                self._without_planted_links([*persona, self._workspace / "skills"]), "write"
+            )
         else:
             # Whoever can change the gateway's own code can do all that the gateway can.
             code = (real(Path(sys.prefix)), real(Path(__file__)).parents[1])
@@ -68,7 +71,7 @@ class PrivatePaths:
         self._list("none", *secrets)
         # A secret may be a link, which must not be replaced either.
         self.rules |= {real(each.parent) / each.name: "none" for each in secrets}
-        self.offered = sorted(self._unsteered([*persona, *offered]))
+        self.offered = sorted(self._without_planted_links([*persona, *offered]))
         for path in self.offered:
             if self.access(path) == "none":
                 self.rules.setdefault(path, "read")
@@ -134,7 +137,7 @@ class PrivatePaths:
             self.rules[found := real(path)] = access
             self.links |= {path: found} if found != path else {}
 
-    def _unsteered(self, paths: Iterable[Path]) -> Iterator[Path]:
+    def _without_planted_links(self, paths: Iterable[Path]) -> Iterator[Path]:
         """Resolved, and without those that someone who is not an owner has made a link of."""
         for path in paths:
             with suppress(OSError):

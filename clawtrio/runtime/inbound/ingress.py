@@ -85,7 +85,7 @@ class AccountIngress:
     async def accept(self, messages: Sequence[Inbound], cursor: str | None = None) -> None:
         await self._lanes.wait_for_room()
         screened = await self._screen(messages) if messages else Screened()
-        if screened.admitted or screened.knocks or cursor is not None:
+        if screened.admitted or screened.pairing_attempts or cursor is not None:
             for work, addressed in await self._queue.transact(self._store_new, screened, cursor):
                 self._on_accepted(work, addressed)
             self.transcription_queue.committed()
@@ -127,8 +127,8 @@ class AccountIngress:
             tx.start_trace(
                 refused.id, refused.source, [TraceStep("dropped", refused.drop.reason, refused.drop.setting)]
             )
-        for knock in screened.knocks:
-            notices.answer_knock(tx, knock)
+        for attempt in screened.pairing_attempts:
+            notices.answer_pairing_attempt(tx, attempt)
         for person_id in screened.maybe_the_owner:
             notices.ask_if_owner(tx, person_id)
         if cursor is not None:

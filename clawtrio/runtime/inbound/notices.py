@@ -20,21 +20,21 @@ MAX_REQUESTS_TOLD = 5
 MAX_TURNED_AWAY_TOLD = 10
 
 
-class Knock(msgspec.Struct, frozen=True):
-    """A stranger's request for pairing."""
+class PairingAttempt(msgspec.Struct, frozen=True):
+    """A stranger's message that led to a pairing code, or would have."""
 
     message: Inbound
     # None if too many requests wait.
     code: str | None
 
 
-def answer_knock(tx: Transaction, knock: Knock) -> None:
-    here, sender = knock.message.address, knock.message.sender
+def answer_pairing_attempt(tx: Transaction, attempt: PairingAttempt) -> None:
+    here, sender = attempt.message.address, attempt.message.sender
     person_id, account = sender_id(here.channel, sender.id), f"{here.channel}/{here.account_id}"
     who = described(person_id, sender.name, sender.username)
     in_chat = tx.snapshot.config.commands.text
     listing = "`/pair`" if in_chat else "`clawtrio pairing list`"
-    if not knock.code:
+    if not attempt.code:
         if _within_rate(tx, f"turned-away/{account}", person_id, MAX_TURNED_AWAY_TOLD):
             text = (
                 "This assistant talks only to people whom its owner has approved, and too many are waiting."
@@ -44,13 +44,13 @@ def answer_knock(tx: Transaction, knock: Knock) -> None:
             text = f"{who} wrote to `{account}` and got no pairing code, as too many requests wait."
             _tell_owner(tx, here, f"{text} {listing} shows them. Once one is settled, they can write again.")
         return
-    tx.say(here, pairing_notice(here.channel, sender, knock.code))
+    tx.say(here, pairing_notice(here.channel, sender, attempt.code))
     if _within_rate(tx, "requests", person_id, MAX_REQUESTS_TOLD):
         how = (
-            f"Within an hour, answer `/pair approve {knock.code}` or `/pair reject {knock.code}`. "
+            f"Within an hour, answer `/pair approve {attempt.code}` or `/pair reject {attempt.code}`. "
             "To approve them under a name, or as a guest, add that after the code."
             if in_chat
-            else f"Within an hour, run: `clawtrio pairing approve {here.channel} {knock.code}`"
+            else f"Within an hour, run: `clawtrio pairing approve {here.channel} {attempt.code}`"
         )
         _tell_owner(tx, here, f"{who} asks to talk to me on `{account}`.\n\n{how}")
     elif _within_rate(tx, "more-requests"):
@@ -78,15 +78,15 @@ def tell_unrouted(tx: Transaction, work: Work, reason: str, *, tells_chat: bool)
     """Tell the owner and the chat of a parked message, once for as long as any is parked for this reason."""
     message, household = work.message, tx.snapshot.household
     assert message
-    here, spell = message.address, f"parked/{inbox.first_parked_for(tx.db, reason)}"
+    here, subject = message.address, f"parked/{inbox.first_parked_for(tx.db, reason)}"
     how = f"It was parked because:\n\n{fenced(reason)}\n\nFix that, then run `clawtrio queue retry --all`."
     to_owner = _owner_address(tx, here)
     in_owner_chat = bool(to_owner and message.peer_kind == "dm" and is_chat_of(to_owner, message))
-    if to_owner and not in_owner_chat and is_first(tx, spell):
+    if to_owner and not in_owner_chat and is_first(tx, subject):
         place = f"{here.channel}/{here.account_id}/{here.chat_id}"
         tx.say(to_owner, f"A message in `{place}` is not being answered. {how}")
     tells_chat = tells_chat and tx.may_send(work.agent_id, work.session_key, here, message)
-    if tells_chat and is_first(tx, f"{spell}/{here.channel}/{here.account_id}/{here.chat_id}"):
+    if tells_chat and is_first(tx, f"{subject}/{here.channel}/{here.account_id}/{here.chat_id}"):
         if message.peer_kind == "dm" and role_of(household, work) == "owner":
             tx.say(here, f"I cannot answer your message yet. {how}", [work])
         else:
@@ -95,7 +95,7 @@ def tell_unrouted(tx: Transaction, work: Work, reason: str, *, tells_chat: bool)
             )
             tx.say(here, text, [work])
         if in_owner_chat:
-            is_first(tx, spell)
+            is_first(tx, subject)
 
 
 def is_first(tx: Transaction, subject: str) -> bool:

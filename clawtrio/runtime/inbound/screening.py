@@ -21,7 +21,7 @@ from clawtrio.people.household import Household, sender_id
 from clawtrio.people.records import Records
 from clawtrio.routing.explain import no_agent_reason
 from clawtrio.runtime.inbound.admission import Admitted, admit, route, unrouted, work_id_of
-from clawtrio.runtime.inbound.notices import Knock
+from clawtrio.runtime.inbound.notices import PairingAttempt
 from clawtrio.runtime.queue.lanes import MAX_LANES_OF_A_SENDER, Lanes
 from clawtrio.runtime.queue.transaction import source_of
 from clawtrio.runtime.snapshot import Snapshot, Snapshots
@@ -49,8 +49,8 @@ class Screened(msgspec.Struct, frozen=True):
 
     admitted: list[Admitted] = []
     refused: list[Refused] = []
-    knocks: list[Knock] = []
-    # The ids of admitted senders of whom the owner is to be asked whether they are theirs.
+    pairing_attempts: list[PairingAttempt] = []
+    # Admitted ids that may be the owner's own, on another channel. The owner is asked about each.
     maybe_the_owner: set[str] = set()
 
 
@@ -83,14 +83,13 @@ class Screener:
             match verdict:
                 case Admit():
                     screened.admitted.append(await self._admit(snapshot, message, verdict, doubt))
-                    if snapshot.household.may_be_the_owner(
-                        who := sender_id(self._account[0], message.sender.id)
-                    ):
+                    who = sender_id(self._account[0], message.sender.id)
+                    if snapshot.household.may_be_the_owner(who):
                         screened.maybe_the_owner.add(who)
                 case Pair(drop):
                     code, state = await trio.to_thread.run_sync(self._request, message.sender)
                     if code or state == "full":
-                        screened.knocks.append(Knock(message, code))
+                        screened.pairing_attempts.append(PairingAttempt(message, code))
                     drop = replace(drop, reason=f"{drop.reason}; {_PAIRING_STATES[state]}")
                     screened.refused.append(self._dropped(message, drop))
                 case Drop():
@@ -100,15 +99,17 @@ class Screener:
     async def _decide(
         self, snapshot: Snapshot, gate: Gate, message: Inbound
     ) -> tuple[Admit | Pair | Drop, str]:
-        """The gate's verdict once its pins are stored, and why it cannot be relied on, if it cannot."""
+        """The gate's verdict, once the ids that names have matched are stored.
+
+        The text beside it is empty, or says why the verdict is in doubt. An admitted message is then parked.
+        """
         while True:
             household = snapshot.household
             pins = Pins(household.records.pins)
             verdict = gate.screen(message, household.paired.get(self._account, ()), pins)
             if not pins.new:
-                return verdict, household.problem if household.problem and _may_have_moved(
-                    household, message
-                ) else ""
+                problem = household.problem
+                return verdict, problem if problem and _may_have_moved(household, message) else ""
             # Another account may pin the same name first, so the gate is asked again afterwards.
             try:
                 await trio.to_thread.run_sync(snapshot.roster.change, partial(_with_pins, pins.new))

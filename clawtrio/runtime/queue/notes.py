@@ -1,4 +1,4 @@
-"""Notes: context that tells a session what reached its chat from elsewhere.
+"""Notes: context that tells a session what reached its chat from elsewhere. They are not memory files.
 
 A note holds words that are not its reader's, so they are quoted. Only a turn that a person began reads it:
 a heartbeat or a job would act on those words unwatched, and a reset would then lose them unread.

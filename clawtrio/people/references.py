@@ -15,7 +15,7 @@ from clawtrio.people.household import Household
 _SENDER_LISTS = ("allowFrom", "groupAllowFrom", "users")
 
 
-class Mention(NamedTuple):
+class Reference(NamedTuple):
     """One item of a list of people."""
 
     list_path: KeyPath
@@ -26,13 +26,13 @@ class Mention(NamedTuple):
     ids: tuple[str, ...]
 
 
-def mentions_of(draft: Draft, household: Household, ids: Collection[str]) -> list[Mention]:
+def references_to(draft: Draft, household: Household, ids: Collection[str]) -> list[Reference]:
     found = []
     for path, items, channel in _lists(draft.values):
         for position, item in enumerate(items):
             text = substitute(str(item), household.config.environment, "")
             if not set(meant := ids_meant(household, text, channel)).isdisjoint(ids):
-                found.append(Mention(path, position, str(item), meant))
+                found.append(Reference(path, position, str(item), meant))
     return found
 
 
