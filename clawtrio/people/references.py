@@ -8,6 +8,7 @@ from clawtrio.config.channel_type import channel_type
 from clawtrio.config.editing.edit import Draft
 from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.people import split_channel
+from clawtrio.config.pins import user_name_key
 from clawtrio.config.variables import substitute
 from clawtrio.people.household import Household
 
@@ -41,7 +42,7 @@ def ids_meant(household: Household, text: str, list_channel: str | None = None) 
     meant = []
     for channel in [named.name] if named else [list_channel] if list_channel else CHANNELS:
         own = channel_type(channel).canonical_id(rest)
-        meant.append(f"{channel}:{household.records.pins.get(f'{channel}:@' + own.removeprefix('@'), own)}")
+        meant.append(f"{channel}:{household.records.pins.get(user_name_key(channel, own), own)}")
     return tuple(meant)
 
 
