@@ -101,7 +101,7 @@ def _revoke(config: Config, args: argparse.Namespace) -> None:
     from clawtrio.cli.people import print_stopped
     from clawtrio.gateway.client.json_socket import NotRunning
     from clawtrio.people.leaving import Left, revoke_pairing
-    from clawtrio.removal.service import RemovedPerson
+    from clawtrio.removal.results import RemovedPerson
 
     def with_work_left(left: Left, error: UserError) -> RemovedPerson:
         notes = [*left.notes, f"Their jobs and waiting messages were not stopped. {error}"]

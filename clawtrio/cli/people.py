@@ -12,7 +12,7 @@ from clawtrio.person import ROLES
 
 if TYPE_CHECKING:
     from clawtrio.people.changes import Changed
-    from clawtrio.removal.service import RemovedPerson
+    from clawtrio.removal.results import RemovedPerson
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -137,7 +137,7 @@ def _change(
 
 def _remove(config: Config, args: argparse.Namespace) -> None:
     from clawtrio.app import with_removal
-    from clawtrio.removal.service import RemovedPerson
+    from clawtrio.removal.results import RemovedPerson
 
     def here() -> RemovedPerson:
         return with_removal(config, lambda removal: removal.remove(args.person))
@@ -154,7 +154,7 @@ def _remove(config: Config, args: argparse.Namespace) -> None:
 def _forget(config: Config, args: argparse.Namespace) -> None:
     from clawtrio.app import with_removal
     from clawtrio.people.leaving import plan_removal
-    from clawtrio.removal.service import ForgottenPerson
+    from clawtrio.removal.results import ForgottenPerson
 
     _, former = plan_removal(args.person)
     _confirm(

@@ -27,6 +27,7 @@ from clawtrio.people import leaving
 from clawtrio.people.household import sender_id
 from clawtrio.people.records import Former, RecordsFile
 from clawtrio.removal import files
+from clawtrio.removal.results import ForgottenPerson, RemovedPerson, StoppedJob, StoppedMessage
 from clawtrio.removal.selection import Belongings, with_descendants
 from clawtrio.removal.transcripts import Stored, jobs_run_in, spawned_in, stored_transcripts, written_by
 from clawtrio.runtime.queue.lanes import Lanes
@@ -50,41 +51,6 @@ _NEVER_DELETED = (
     "What they said in groups, in a session that someone else holds, or in a message to someone else.",
     "What they put in the shared folder.",
 )
-
-
-class StoppedJob(msgspec.Struct, frozen=True):
-    id: str
-    name: str
-
-
-class StoppedMessage(msgspec.Struct, frozen=True, rename="camel"):
-    """Without its text, which is the person's own."""
-
-    id: str
-    session_key: str
-
-
-class RemovedPerson(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
-    """The result of `people.remove` and `pairing.revoke`."""
-
-    # The ids that are out of the household.
-    ids: tuple[str, ...] = ()
-    name: str | None = None
-    # The accounts that they were paired with.
-    account_ids: list[str]
-    jobs: list[StoppedJob] = []
-    messages: list[StoppedMessage] = []
-    notes: list[str]
-
-
-class ForgottenPerson(msgspec.Struct, frozen=True, kw_only=True, rename="camel"):
-    """The result of `people.forget`."""
-
-    removed: RemovedPerson
-    sessions: list[str]
-    jobs: list[StoppedJob]
-    files: list[str]
-    not_deleted: list[str]
 
 
 class _Sessions(msgspec.Struct, frozen=True):

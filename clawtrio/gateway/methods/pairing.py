@@ -13,7 +13,7 @@ from clawtrio.people.leaving import revoke_pairing
 from clawtrio.person import Role
 from clawtrio.protocol import Name, Params, Shape
 from clawtrio.registry import CHANNELS
-from clawtrio.removal.service import RemovedPerson
+from clawtrio.removal.results import RemovedPerson
 
 if TYPE_CHECKING:
     ChannelName = str

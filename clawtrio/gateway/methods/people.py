@@ -11,7 +11,7 @@ from clawtrio.people.changes import Changed
 from clawtrio.people.overview import People, describe
 from clawtrio.person import Role
 from clawtrio.protocol import Name, Params
-from clawtrio.removal.service import ForgottenPerson, RemovedPerson
+from clawtrio.removal.results import ForgottenPerson, RemovedPerson
 
 
 class AddPersonParams(Params, frozen=True, kw_only=True):
