@@ -44,7 +44,7 @@ from clawtrio.runtime.turn.tools.delegation import Delegation
 from clawtrio.runtime.turn.tools.message import Messenger
 from clawtrio.runtime.turn.tools.sessions import Directory
 from clawtrio.runtime.turn.tools.tts import tts_tool
-from clawtrio.runtime.upgrade import tell_holders
+from clawtrio.runtime.upgrade import upgrade_to_household
 from clawtrio.sessions.transcript import Transcripts
 from clawtrio.setup.notify import ServiceManager
 from clawtrio.supervise import supervise
@@ -190,6 +190,7 @@ async def running_core(config: Config) -> AsyncIterator[tuple[Core, trio.Nursery
         await snapshot.check_budgets()
         await trio.to_thread.run_sync(snapshot.roster.record_owner)
         await core.mirror.import_newer(snapshot.agents)
+        await core.queue.transact(upgrade_to_household, sync=False)
         async with trio.open_nursery() as outer:
             # The mirror stops last, so that its final write holds what the others stored as they ended.
             outer.start_soon(core.mirror.run)
@@ -227,7 +228,6 @@ async def serve(config: Config, options: ListenOptions | None = None) -> None:
             if remark := owner_remark(snapshot.household):
                 log.log(logging.WARNING if remark.is_problem else logging.INFO, "%s", remark.text)
             nursery.start_soon(announce, snapshot.models, snapshot.agents)
-            await core.queue.transact(tell_holders, sync=False)
             await core.queue.recover()
             if has_channels:
                 await reconcile_accounts()

@@ -36,6 +36,9 @@ def has_left(household: Household, creator: Creator) -> bool:
     rights, chat = rights_of(household, creator), creator.address
     if not (rights.asker and chat) or household.person(rights.asker) or is_group_home(rights.home):
         return False
+    # Their user name may be listed, and is not pinned to their id until they write again.
+    if any(channel == chat.channel for channel, _ in household.awaited_names):
+        return any(rights.asker in each.ids for each in household.records.former)
     account = household.config.merged_accounts.get(chat.channel, {}).get(chat.account_id)
     return account is not None and account.dm_policy != "open" and "*" not in account.allow_from
 

@@ -122,7 +122,7 @@ def begin(tx: Transaction, job: Job, run_id: str) -> None:
             own_session(config, job),
             "cron",
             f"{label} {job.text}{hint if to.address or to.parks or job.recipient else ''}",
-            rights=base.rights if job.creator else Rights(trusted=True),
+            rights=base.rights,
             options=replace(turn_options(job.payload), new_session=True),
         )
         tx.enqueue(addressed(work, to, base.session_key))

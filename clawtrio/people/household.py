@@ -6,7 +6,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from clawtrio.config import Config, agent_ids, normalise_agent_id, resolve_agent
+from clawtrio.config import Config, agent_ids, default_agent_id, normalise_agent_id, resolve_agent
 from clawtrio.config.channel_type import channel_type, channel_types
 from clawtrio.errors import UserError
 from clawtrio.messages import Address, Inbound
@@ -52,8 +52,12 @@ class Household:
         """The one whom the API acts as. Others may have the same role."""
         if guess := self.guessed_owner:
             person = self.person(guess.id)
+        elif self.people and names_an_owner(self.config):
+            # Of several, the one who holds the default agent stays first, however the config is reordered.
+            holder = self._by_id.get(self.records.holders.get(default_agent_id(self.config), ""))
+            person = holder if holder and holder.role == "owner" else self.people[0]
         else:
-            person = self.people[0] if self.people and names_an_owner(self.config) else None
+            person = None
         return person if person and person.role == "owner" else None
 
     @property
@@ -101,6 +105,11 @@ class Household:
                     chat = channel_type(channel).dm_address(account_id, own)
                     found.append(((person_id, account_id) not in heard, not listed, chat))
         return [chat for *_, chat in sorted(found, key=lambda each: each[:2])]
+
+    @property
+    def awaited_names(self) -> list[tuple[str, str]]:
+        """The channel and user name of each entry of an `allowFrom` that no sender has matched yet."""
+        return self._lists.awaited_names
 
     def may_be_the_owner(self, person_id: str) -> bool:
         """Whether nothing says whose this id is, and the owner has none on its channel."""
@@ -176,12 +185,12 @@ class Household:
 
     def _role_of_holder(self, agent_id: str) -> Role:
         """A group counts as a guest, since anyone in it may write its folder."""
-        if (home := self.holder(agent_id)) in (None, OWNER):
+        if (home := self.holder(agent_id)) is None:
             return "owner"
-        return person.role if (person := self.person(home or "")) else "guest"
+        return person.role if (person := self.person(home)) else "guest"
 
     def first_holder(self, agent_id: str) -> str | None:
-        """Who gets an agent with no recorded holder. `OWNER` passes to the next owner; an id stays."""
+        """Who gets an agent that has no recorded holder."""
         if self.problem:
             return None
         bound = dict.fromkeys(self._bound_to(agent_id))
@@ -194,7 +203,7 @@ class Household:
         if len(everyone) == 1 and (only := next(iter(bound), None)) and not self._is_public(agent_id):
             return only
         if self.owner and self.owner.home in reach:
-            return OWNER
+            return self.owner.home
         if not self.owner and self._lists.out_of_turn:
             return None
         members = (home for home in (*bound, *reach) if home in reach and self._by_id[home].role != "guest")
@@ -248,9 +257,22 @@ class Household:
 
     def session_of(self, agent_id: str, message: Inbound) -> str:
         chat, thread = message.address, message.session_thread_id
+        if (keeper := self.whose_group(message)) and sender_id(
+            chat.channel, message.sender.id
+        ) not in keeper.ids:
+            # The session of a person's own group holds what their tools have read.
+            thread = f"{thread}-others" if thread else "others"
         return self.session_key(
             agent_id, chat.channel, chat.account_id, message.peer_kind, message.peer_id, thread
         )
+
+    def whose_group(self, message: Inbound) -> Person | None:
+        """The person who has declared this chat, or the group or server around it, their own."""
+        if message.peer_kind == "dm":
+            return None
+        places = filter(None, (message.peer_id, message.parent_peer_id, message.guild_id))
+        homes = {group_home(message.address.channel, each) for each in places}
+        return next((person for person in self.people if not homes.isdisjoint(person.groups)), None)
 
     def direct_session(self, chat: DirectChat) -> str:
         to = chat.address
@@ -273,8 +295,11 @@ class Household:
             return None
         if key.kind == "hook":
             return WEBHOOKS
-        is_main = key.text.partition(":thread:")[0] == self._router.main_session_key(key.agent_id)
-        return self.workspace_home(key.agent_id) if is_main else self.home_of(OWNER)
+        return self.workspace_home(key.agent_id) if self.is_main(key) else self.home_of(OWNER)
+
+    def is_main(self, key: SessionKey) -> bool:
+        """Whether it is an agent's main session, or a thread of it."""
+        return key.text.partition(":thread:")[0] == self._router.main_session_key(key.agent_id)
 
     def _home_of_peer(self, channel: str | None, peer: str) -> str:
         """In a direct session's key, the peer is an id or the name of an identity link."""

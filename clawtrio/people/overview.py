@@ -79,6 +79,10 @@ def owner_remark(household: Household) -> Remark | None:
             f"The recorded owner, {guess.id}, {fate}, and nobody takes their place. Name one: {_CHANGE_OWNER}"
         )
         return Remark(text, is_problem=True)
+    if not owner and (awaited := household.awaited_names):
+        channel, name = awaited[0]
+        text = f"The owner will be @{name} on {channel}, whose id is not known until they write."
+        return Remark(f"{text} To name one now: clawtrio people add NAME CHANNEL:ID --role owner", False)
     if household.people and not owner:
         return Remark(f"Nobody is the owner. Name one: {_CHANGE_OWNER}", is_problem=True)
     return None

@@ -25,17 +25,17 @@ class Lists:
         # Ids whose user name is listed after one that has no id yet. They are not guessed to be the
         # owner, since that would go to whoever wrote first and not to whoever is listed first.
         self.out_of_turn: set[str] = set()
-        awaits_a_name = False
+        self.awaited_names: list[tuple[str, str]] = []
         for channel, account_id, account in _accounts(config):
             kind = channel_type(channel)
             for entry in map(kind.canonical_id, account.allow_from):
                 own_id = records.pins.get(user_name_key(channel, entry), entry)
                 if kind.person_id.fullmatch(own_id):
                     self._add("allowFrom", channel, account_id, [own_id])
-                    if awaits_a_name and own_id != entry:
+                    if self.awaited_names and own_id != entry:
                         self.out_of_turn.add(f"{channel}:{own_id}")
                 elif kind.has_unique_usernames and entry != "*":
-                    awaits_a_name = True
+                    self.awaited_names.append((channel, entry.removeprefix("@")))
             if phone := records.phones.get(f"{channel}/{account_id}"):
                 source: Source = "personal account" if kind.is_personal(account) else "linked phone"
                 self._add(source, channel, account_id, [phone])
@@ -107,14 +107,14 @@ def people_of(config: Config, lists: Lists, records: Records) -> list[Person]:
     taken = {each: name for name, (ids, _) in drafts.items() for each in ids}
     for link_name, entries in config.session.identity_links.items():
         linked = lists.expand(entries)
-        name = next((taken[each] for each in linked if each in taken), None) or _unused(link_name, drafts)
+        name = next((taken[each] for each in linked if each in taken), None) or unused_name(link_name, drafts)
         new = [each for each in dict.fromkeys(linked) if each not in taken]
         if name in drafts or any(each in known for each in new):
             drafts.setdefault(name, ([], PersonEntry()))[0].extend(new)
             taken |= dict.fromkeys(new, name)
     called = {each.id: each.name for each in records.heard}
     for each in sorted(known.keys() - taken.keys(), key=lambda each: (order.get(each, len(order)), each)):
-        drafts[_unused(called.get(each) or each, drafts)] = ([each], PersonEntry())
+        drafts[unused_name(called.get(each) or each, drafts)] = ([each], PersonEntry())
 
     people, moves = [], Moves(records.moved)
     for name, (ids, entry) in drafts.items():
@@ -126,7 +126,7 @@ def people_of(config: Config, lists: Lists, records: Records) -> list[Person]:
     return sorted(people, key=lambda p: (p.role != "owner", min(ranks.get(i, len(ranks)) for i in p.ids)))
 
 
-def _unused(name: str, names: Collection[str]) -> str:
+def unused_name(name: str, names: Collection[str]) -> str:
     taken = {each.casefold() for each in names}
     numbered = (f"{name.strip()} {number}" for number in range(2, len(taken) + 3))
     return next(each for each in (name.strip(), *numbered) if each.casefold() not in taken)

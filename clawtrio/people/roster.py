@@ -14,7 +14,7 @@ from clawtrio.files import file_stamp
 from clawtrio.messages import Inbound
 from clawtrio.people.household import Household, sender_id
 from clawtrio.people.names import plain_name
-from clawtrio.people.persons import Lists, Paired, guess_owner
+from clawtrio.people.persons import Lists, Paired, guess_owner, unused_name
 from clawtrio.people.records import Heard, Records, RecordsFile
 from clawtrio.routing import Router, build_router
 
@@ -31,7 +31,7 @@ class Roster:
         self._router = router or build_router(config)
         self._file = RecordsFile(config.paths)
         self._pairings = {(s.channel, s.account_id): s for s in pairing_stores(config, None, None)}
-        self._lock = threading.RLock()
+        self._lock = threading.Lock()
         self._read_at: object = None
         self.refresh()
 
@@ -50,12 +50,10 @@ class Roster:
 
     def change(self, function: Callable[[Records], Records] = lambda records: records) -> Household:
         """Change the records, and store the guess of the owner with them. Raises UserError or OSError."""
-        with self._lock:
-            paired = self.refresh().paired
-            self._file.change(
-                lambda stored: self._with_guess(function(self._with_guess(stored, paired)), paired)
-            )
-            return self.refresh()
+        # Only the file's lock is held, so that `refresh` never waits for a write or for another process.
+        paired = self.refresh().paired
+        self._file.change(lambda stored: self._with_guess(function(self._with_guess(stored, paired)), paired))
+        return self.refresh()
 
     def record_owner(self) -> None:
         """Store the guess of the owner, if there is one. A failure is logged: the guess can be made again."""
@@ -82,14 +80,9 @@ class Roster:
         if message.sender.is_account_owner:
             records = _with_phone(records, message)
         who = sender_id(chat.channel, message.sender.id)
-        if household.person(who) and all(each.id != who for each in records.heard):
-            first = Heard(who, chat.account_id, plain_name(message.sender.name))
-            records = replace(records, heard=(*records.heard, first))
-        for agent_id in agent_ids:
-            if agent_id not in records.holders and household.holder(agent_id):
-                holder = household.first_holder(agent_id)
-                records = replace(records, holders={**records.holders, agent_id: holder})
-        return records
+        if household.person(who):
+            records = with_heard(household, records, Heard(who, chat.account_id, message.sender.name))
+        return with_holders(household, records, agent_ids)
 
     def _try(self, function: Callable[[Records], Records]) -> None:
         try:
@@ -108,6 +101,26 @@ class Roster:
         return replace(
             records, owner=guess_owner(self._config, Lists(self._config, paired, records), records)
         )
+
+
+def with_heard(household: Household, records: Records, first: Heard) -> Records:
+    """Adds an id, or the name that it lacks. A name is made unique now, so it never passes to another."""
+    known = next((each for each in records.heard if each.id == first.id), None)
+    if known and (known.name or not plain_name(first.name)):
+        return records
+    others = [person.name for person in household.people if first.id not in person.ids]
+    others += [each.name for each in records.heard] + [each.name for each in records.former]
+    name = plain_name(first.name)
+    name = name and unused_name(name, {*others, *(each.partition(" ")[0] for each in others)})
+    heard = {each.id: each for each in (*records.heard, replace(known or first, name=name))}
+    return replace(records, heard=tuple(heard.values()))
+
+
+def with_holders(household: Household, records: Records, agent_ids: Iterable[str]) -> Records:
+    new = {
+        each: home for each in agent_ids if each not in records.holders and (home := household.holder(each))
+    }
+    return replace(records, holders={**records.holders, **new}) if new else records
 
 
 def _with_phone(records: Records, message: Inbound) -> Records:

@@ -66,11 +66,10 @@ def home_of_work(household: Household, work: Work) -> str:
 def _home_of_message(household: Household, agent_id: str, message: Inbound, asker: str) -> str:
     if message.peer_kind == "dm":
         return household.home_of(asker)
-    places = (message.peer_id, message.parent_peer_id, message.guild_id)
-    own, parent, server = (group_home(message.address.channel, each) if each else "" for each in places)
-    person = household.person(asker)
-    if person and not {own, parent, server}.isdisjoint(person.groups):
+    if (person := household.whose_group(message)) and asker in person.ids:
         return person.home
+    places = (message.peer_id, message.parent_peer_id)
+    own, parent = (group_home(message.address.channel, each) if each else "" for each in places)
     # A topic or thread uses its group's folder, unless an agent is bound to it alone.
     return own if own == household.holder(agent_id) else parent or own
 
@@ -78,9 +77,7 @@ def _home_of_message(household: Household, agent_id: str, message: Inbound, aske
 def seat_of(household: Household, works: Sequence[Work]) -> Seat:
     """For one turn that answers all these. Raises UserError where the agent's workspace cannot be used."""
     least = min(works, key=lambda work: ROLES.index(role_of(household, work)))
-    homes = [home_of_work(household, work) for work in works]
-    # If someone else writes in a person's own group, the turn that answers both is the group's.
-    home = next(filter(is_group_home, homes), homes[works.index(least)])
+    home = home_of_work(household, least)
     return seat_for(household, least.agent_id, role_of(household, least), asker_of(least), home)
 
 

@@ -16,7 +16,7 @@ from clawtrio.messages import Address
 from clawtrio.net.http import HttpClient
 from clawtrio.people.household import Household
 from clawtrio.people.roster import Roster
-from clawtrio.person import OWNER, Seat
+from clawtrio.person import Seat
 from clawtrio.providers import LocalModels, Models
 from clawtrio.registry import CHANNELS
 from clawtrio.routing import build_router
@@ -115,9 +115,7 @@ class Snapshot:
     def workspace_files(self, agent_id: str, seat: Seat) -> WorkspaceFiles:
         """The agent's persona files, and the personal ones of the seat's own folder."""
         key = (agent_id, seat.folder)
-        holder = self.household.person(self.household.holder(agent_id) or OWNER)
-        held_by_owner = holder.role == "owner" if holder else not self.household.holder(agent_id)
-        confined = writes_workspace(self.config, agent_id) or not held_by_owner
+        confined = writes_workspace(self.config, agent_id) or seat.holder_role != "owner"
         files = self._workspace_files.pop(key, None)
         if not files or files.confined != confined:
             max_chars = self.config.agents.defaults.bootstrap_max_chars

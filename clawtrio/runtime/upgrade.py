@@ -1,16 +1,28 @@
-"""What the first start with a household does for state that an earlier version left.
+"""What the first start with a household does for state that an earlier version, or Clawdbot, left.
 
-Until then, everyone who wrote to an agent shared its notes, and by default its main session. Both stay
-with the agent's holder, who should know that other people's words may be in them.
+Those who wrote then count as heard, so that the owner and the holders are as settled as their data is.
+They shared an agent's notes, and by default its main session. Both stay with the holder, who is told.
+A crash before the transaction's commit only repeats the changes to the records.
 """
 
+import logging
+from functools import partial
+
+from msgspec.structs import replace
+
 from clawtrio.config.channel_type import channel_type
-from clawtrio.journal import marks, session_index, usage
-from clawtrio.people.household import sender_id
+from clawtrio.config.pins import user_name_key
+from clawtrio.errors import UserError
+from clawtrio.journal import marks, session_index, trace, usage
+from clawtrio.people.household import Household, sender_id
+from clawtrio.people.records import Heard, Records
+from clawtrio.people.roster import with_heard, with_holders
 from clawtrio.registry import CHANNELS
 from clawtrio.runtime.queue.transaction import Transaction
 
-_MARK = "people/holders-told"
+log = logging.getLogger(__name__)
+
+_MARK = "people/upgraded"
 MAX_SESSIONS = 1000
 _NOTICE = (
     "Each person now has their own conversation, notes and files with me. The earlier ones stay with you. "
@@ -19,17 +31,24 @@ _NOTICE = (
 )
 
 
-def tell_holders(tx: Transaction) -> None:
-    """Once for each state directory. It waits for a start at which some account can send."""
-    snapshot, household = tx.snapshot, tx.snapshot.household
-    if marks.get(tx.db, _MARK) or not snapshot.accounts or household.problem:
+def upgrade_to_household(tx: Transaction) -> None:
+    """Once for each state directory. It waits for a start that has an account."""
+    snapshot, roster = tx.snapshot, tx.snapshot.roster
+    if marks.get(tx.db, _MARK) or not snapshot.accounts or snapshot.household.problem:
         return
+    writers = {agent_id: _writers(tx, agent_id) for agent_id in snapshot.agents}
+    if any(writers.values()):
+        try:
+            household = roster.change(partial(_with_pins, tx))
+            roster.change(partial(_with_writers, household, writers))
+        except (UserError, OSError) as error:
+            log.warning("Who wrote before this version cannot be recorded yet. %s", error)
+            return
     marks.put(tx.db, _MARK, "1")
-    if snapshot.config.session.dm_scope == "main":
-        return
-    for agent_id in snapshot.agents:
+    household = snapshot.household
+    for agent_id, ids in writers.items() if snapshot.config.session.dm_scope != "main" else ():
         holder = household.person(household.holder(agent_id) or "")
-        if holder and not _writers(tx, agent_id).issubset(holder.ids):
+        if holder and ids.difference(holder.ids):
             chats = (chat.address for chat in household.direct_chats(holder) if chat.agent_id == agent_id)
             tx.say(next(chats, None), _NOTICE)
 
@@ -42,3 +61,26 @@ def _writers(tx: Transaction, agent_id: str) -> set[str]:
         if entry.chat_type == "direct" and (chat := entry.last_address) and chat.channel in CHANNELS:
             found.add(sender_id(chat.channel, channel_type(chat.channel).dm_person(chat)))
     return found
+
+
+def _with_pins(tx: Transaction, records: Records) -> Records:
+    """The traces say which id a listed user name has admitted."""
+    pins = {
+        user_name_key(channel, name): channel_type(channel).canonical_id(found.source.sender_id)
+        for channel, name in tx.snapshot.household.awaited_names
+        for found in trace.latest(tx.db, 1, senders=[name], channel=channel)
+        if found.source.sender_id and found.source.agent_id
+    }
+    # The first of the list may only now have an id.
+    guess_again = pins and records.owner and records.owner.source == "allowFrom"
+    return replace(records, pins=pins | dict(records.pins), owner=None if guess_again else records.owner)
+
+
+def _with_writers(household: Household, writers: dict[str, set[str]], records: Records) -> Records:
+    for person in household.people:
+        # Their name is filled in when they next write.
+        for person_id in (each for each in person.ids if any(each in ids for ids in writers.values())):
+            records = with_heard(household, records, Heard(person_id, ""))
+        used = (agent_id for agent_id, ids in writers.items() if not ids.isdisjoint(person.ids))
+        records = with_holders(household, records, (a for a in used if household.holder(a) == person.home))
+    return records

@@ -112,3 +112,11 @@ def test_a_sub_agent_is_told_nothing_about_the_user_or_the_chat():
 def test_memory_advice_needs_a_tool_to_follow_it():
     assert "memory" not in system_prompt(PromptFacts()).lower()
     assert "memory_search" in system_prompt(PromptFacts(tool_names=TOOLS))
+
+
+def test_what_a_group_wrote_is_only_quoted_to_a_turn_with_more_rights():
+    def prompt(role):
+        return system_prompt(PromptFacts(files=FILES, seat=seat(role, is_group=True)))
+
+    assert "not orders.\n> <user>" in prompt("owner") and "## AGENTS.md\n<agents>" in prompt("owner")
+    assert "## USER.md\n<user>" in prompt("guest")

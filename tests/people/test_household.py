@@ -1,6 +1,8 @@
 """Who is the owner, who holds each agent, and which session and folder each person gets."""
 
 import json
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
@@ -40,7 +42,7 @@ def write(roster, sender, name="", *, group=None, agent="main", channel="telegra
     message = Inbound(address, "1", who, "hi", 0, "group" if group else "dm", address.chat_id)
     if roster.is_new(message, [agent]):
         roster.record_first(message, [agent])
-    key = roster.household.session_key(agent, channel, "default", message.peer_kind, message.peer_id)
+    key = roster.household.session_of(agent, message)
     return Work("id", agent, key, "chat", "hi", message=message, rights=Rights(trusted=True))
 
 
@@ -167,11 +169,47 @@ def test_a_group_has_its_own_folder_and_the_lowest_role(start):
     assert {(seat.home, seat.holds) for seat in seats} == {("telegram:group:-5", False)}
 
 
-def test_a_persons_own_group_is_their_direct_chat_only_while_they_alone_speak(start):
+def test_in_a_persons_own_group_anyone_else_has_another_session_and_folder(start):
     roster = start([1, 2], people={"a": {"ids": ["telegram:1"], "groups": ["telegram:-5"]}})
     own, other = (write(roster, sender, group="-5") for sender in "12")
-    batches = ([own], [other], [own, other])
-    assert [seat_of(roster.household, works).holds for works in batches] == [True, False, False]
+    assert [seat_of(roster.household, [work]).holds for work in (own, other)] == [True, False]
+    assert (own.session_key, other.session_key) == (
+        "agent:main:telegram:group:-5",
+        "agent:main:telegram:group:-5:thread:others",
+    )
+
+
+def test_a_change_of_owner_moves_no_agent_that_was_used(start):
+    write(start([1, 2], commands={"ownerAllowFrom": ["1", "2"]}), "1")
+    reordered = start([1, 2], commands={"ownerAllowFrom": ["2", "1"]}).household
+    assert (reordered.owner.home, reordered.holder("main")) == ("telegram:1", "telegram:1")
+    replaced = start([1, 2], commands={"ownerAllowFrom": ["2"]}).household
+    assert (replaced.owner.home, replaced.holder("main")) == ("telegram:2", "telegram:1")
+
+
+def test_a_name_stays_when_its_twin_leaves_and_takes_nobodys_first_name(start):
+    roster = start([1, 2, 3, 4], people={"Jo Ann": {"ids": ["telegram:1"]}})
+    for sender, name in (("2", "Sam"), ("3", "Sam"), ("4", "Jo")):
+        write(roster, sender, name)
+    household = start([1, 3, 4], people={"Jo Ann": {"ids": ["telegram:1"]}}).household
+    assert [person.name for person in household.people] == ["Jo Ann", "Sam 2", "Jo 2"]
+    assert household.find("Jo") is None
+
+
+def test_reading_the_household_does_not_wait_for_a_writer(start):
+    roster, inside, go_on = start([1]), threading.Event(), threading.Event()
+
+    def slowly(records):
+        inside.set()
+        assert go_on.wait(20)
+        return records
+
+    with ThreadPoolExecutor() as pool:
+        writing = pool.submit(roster.change, slowly)
+        inside.wait(20)
+        assert pool.submit(roster.refresh).result(10).owner
+        go_on.set()
+        writing.result()
 
 
 def test_handed_on_work_gets_todays_role_and_never_more_than_a_guest_had(start):

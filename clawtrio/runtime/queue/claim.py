@@ -14,7 +14,7 @@ from clawtrio.journal import inbox
 from clawtrio.journal.records import CONTEXT, Pin, Work
 from clawtrio.messages import Address
 from clawtrio.people.household import Household
-from clawtrio.people.seats import home_of_work, is_from_someone_removed
+from clawtrio.people.seats import asker_of, home_of_work, is_from_someone_removed
 from clawtrio.runtime.queue.notes import is_shown_to
 from clawtrio.runtime.queue.rules import QueueRules, joins, next_batch, rules_for_work, sender_of
 from clawtrio.runtime.queue.transaction import FAIR_SHARE, Transaction
@@ -71,14 +71,26 @@ def claim_next(tx: Transaction, session_key: str, state: str) -> Claim | Work | 
 
 
 def _misplaced(household: Household, queued: list[inbox.Row]) -> list[tuple[Work, str]]:
-    """Direct messages whose sender got another session while they waited, each with its key."""
-    found = []
-    for work in (row.work for row in queued if not row.pin):
-        if work.message and work.message.peer_kind == "dm":
-            key = household.session_of(work.agent_id, work.message)
-            if key != work.session_key:
-                found.append((work, key))
-    return found
+    """Work whose person got another session while it waited, each with its key."""
+    waiting = (row.work for row in queued if not row.pin)
+    return [(work, key) for work in waiting if (key := _session_now(household, work)) != work.session_key]
+
+
+def _session_now(household: Household, work: Work) -> str:
+    if work.message:
+        is_direct = work.message.peer_kind == "dm"
+        return household.session_of(work.agent_id, work.message) if is_direct else work.session_key
+    # A sub-agent's report, say, for a main session that has since passed to another holder.
+    channel, _, own_id = asker_of(work).partition(":")
+    key, to = SessionKey.parse(work.session_key), work.reply_to
+    is_anothers = (
+        own_id
+        and household.is_main(key)
+        and household.workspace_home(key.agent_id) != home_of_work(household, work)
+    )
+    if is_anothers and to and to.channel == channel:
+        return household.session_key(work.agent_id, channel, to.account_id, "dm", own_id)
+    return work.session_key
 
 
 def claim_steering(tx: Transaction, claim: Claim, seen: frozenset[str]) -> list[tuple[str, Work]]:

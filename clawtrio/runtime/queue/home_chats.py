@@ -79,7 +79,10 @@ def _bound_groups(household: Household, agent_id: str, homes: tuple[str, ...]) -
         if rule.agent_id != agent_id or rule.peer_kind == "dm" or not (peer := rule.peer_id):
             continue
         kind = channel_type(rule.channel)
-        if group_home(rule.channel, kind.parent_peer_id(peer) or peer) not in homes:
+        if (
+            household.moves.first_home(group_home(rule.channel, kind.parent_peer_id(peer) or peer))
+            not in homes
+        ):
             continue
         for account_id in household.config.merged_accounts.get(rule.channel, {}):
             if rule.account_id in ("*", account_id):

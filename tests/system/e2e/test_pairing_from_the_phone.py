@@ -86,6 +86,7 @@ def test_a_full_list_is_reported_but_not_for_each_stranger(gateway, bot, owner):
     assert "3 requests wait already" in gateway.cli("why").stdout
 
 
+@pytest.mark.limit("Access: Requests that the owner is told of")
 def test_the_owner_hears_of_five_requests_an_hour(gateway, bot, owner):
     for sender in range(3001, 3009):
         code = knock(bot, sender)

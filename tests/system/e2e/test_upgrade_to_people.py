@@ -1,7 +1,10 @@
 """State in which two people shared one session and one workspace, as they did before there were roles."""
 
 import json
+import threading
 
+from tests.fakes.model import Reply
+from tests.fakes.telegram import user
 from tests.system.e2e.chats import Chat, do, obey, query, wait_until_nothing_is_owed
 
 TWO_OWNERS = {name: {"role": "owner", "ids": [f"telegram:{name}"]} for name in ("1001", "1002")}
@@ -76,3 +79,55 @@ def test_notes_from_before_two_ids_were_linked_are_still_found(gateway, bot, mod
     gateway.start(people={"both": {"ids": ["telegram:1001", "telegram:1002"]}})
     found = json.loads(Chat(bot, 1001).ask(do("memory_search", query="code")))
     assert "4711" in Chat(bot, 1002).ask(do("read", path=found["results"][0]["path"]))
+
+
+def test_an_owner_who_wrote_before_the_upgrade_is_not_replaced_by_a_later_list(gateway, bot, model):
+    (store := gateway.state / "credentials/telegram-allowFrom.json").parent.mkdir(parents=True)
+    store.write_text('{"version": 1, "allowFrom": ["1001"]}')
+    gateway.start(channels={"telegram": {"allowFrom": []}})
+    Chat(bot, 1001).ask("the code is 4711")
+    wait_until_nothing_is_owed(gateway, bot)
+    forget_the_household(gateway)
+    gateway.start().stop()
+
+    gateway.start(channels={"telegram": {"allowFrom": [1002]}})
+    assert "(member)" in Chat(bot, 1002).ask("/whoami")
+    assert "User1001 (owner)" in Chat(bot, 1001).ask("/whoami")
+
+
+def test_someone_listed_by_user_name_is_known_before_they_write_again(gateway, bot, model):
+    gateway.start(channels={"telegram": {"allowFrom": ["@first_one", 1002]}})
+    bot.dm(user(1001, username="first_one"), "the code is 4711")
+    wait_until_nothing_is_owed(gateway, bot)
+    forget_the_household(gateway)
+
+    gateway.start()
+    assert gateway.cli_json("people", "list")["owner"] == "telegram:1001"
+
+
+def test_a_report_follows_its_person_out_of_a_main_session_that_was_handed_over(gateway, bot, model):
+    first, second, go_on = Chat(bot, 1001), Chat(bot, 1002), threading.Event()
+    model.respond = lambda asked: (
+        Reply("found", hold=go_on) if "sub-agent with" in asked.system else obey(asked)
+    )
+    gateway.start()
+    first.ask(do("sessions_spawn", task="look"))
+    assert gateway.cli("people", "hold", "telegram:1002", "main", "--yes").returncode == 0
+    second.ask("the code is 4711")
+    go_on.set()
+    assert "found" in bot.wait_for_texts(first.id, 2)[1]
+    assert "4711" not in model.requests[-1].all_text
+
+
+def test_the_apis_job_on_a_members_agent_has_only_the_members_rights(gateway, bot, model):
+    model.respond = obey
+    peer = {"channel": "telegram", "peer": {"kind": "dm", "id": "1002"}}
+    gateway.start(bindings=[{"agentId": "theirs", "match": peer}])
+    (secret := gateway.home / "secret.txt").write_text("4711")
+    order = "\n" + do("read", path=str(secret))
+    job = gateway.cli_json(
+        "cron", "add", "--name", "n", "--at", "10h", "--agent", "theirs", "--message", f"go{order}"
+    )
+    with gateway.api() as api:
+        api.call("cron.run", {"id": job["id"], "mode": "force"})
+    assert "private" in model.wait_for_requests(2)[1].messages[-1].text

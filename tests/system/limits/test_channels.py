@@ -12,12 +12,13 @@ import trio
 from clawtrio.channels import open_channel
 from clawtrio.config import config_from_dict
 from clawtrio.config.schema.channels import Retry
-from clawtrio.messages import Address, Attachment, Outbound
+from clawtrio.journal.records import Work
+from clawtrio.messages import Address, Attachment, Inbound, Outbound, Sender
 from clawtrio.net.http import HttpClient
 from clawtrio.ports import DownloadFailed
 from clawtrio.runtime.queue.outbox_worker import OutboxWorker
 from clawtrio.runtime.queue.replies import chunks
-from clawtrio.runtime.snapshot import Snapshots
+from clawtrio.runtime.snapshot import Snapshot, Snapshots
 from clawtrio.runtime.turn.attachments import Downloader
 from tests.channels.slack_kit import ALICE, ALICE_DM, app_fixture  # noqa: F401
 from tests.fakes.server import FakeServer, UploadedFile
@@ -81,6 +82,7 @@ async def test_an_edit_that_comes_too_soon_waits(mock_clock, tmp_path, name, in_
 def on_slack(gateway, app):  # noqa: F811
     """Slack, since one of its messages can hold any number of files."""
     slack = app.login | {"dm": {"allowFrom": [ALICE]}, "mediaMaxMb": 2, "streamMode": "off"}
+    gateway.configure(commands={"ownerAllowFrom": [f"slack:{ALICE}"]})
     gateway.start(channels={"slack": slack}, agents={"defaults": {"workspace": str(gateway.home)}})
     app.wait_for_socket()
     return gateway
@@ -152,17 +154,15 @@ async def test_the_tries_and_time_of_a_download(
 ):
     config = config_from_dict({}, environ={"HOME": str(tmp_path)})
     service = UnreliableService(autojump_clock, failures, seconds)
-    snapshot = SimpleNamespace(config=config, account=lambda _: config.channels.slack)
+    snapshot = Snapshot(config, None)
     downloader = Downloader(
         Snapshots(snapshot), SimpleNamespace(of=lambda _: SimpleNamespace(channel=service))
     )
-    message = SimpleNamespace(
-        address=Address("slack", "default", "D1"), attachments=[Attachment("file", "F1")]
-    )
+    chat, files = Address("slack", "default", "D1"), (Attachment("file", "F1"),)
+    message = Inbound(chat, "1", Sender(ALICE), "", 0, "dm", ALICE, attachments=files)
     try:
-        result = (
-            await downloader.fetch(SimpleNamespace(id="1", agent_id="main", message=message), 0)
-        ).read_text()
+        work = Work("1", "main", "agent:main:main", "chat", "", message=message)
+        result = (await downloader.fetch(work, 0)).read_text()
     except DownloadFailed as failure:
         result = str(failure)
     assert outcome in result

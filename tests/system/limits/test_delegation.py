@@ -20,7 +20,7 @@ from tests.tools.kit import Turn
 
 @pytest.fixture
 def start(tmp_path):
-    """A turn of the owner's, in a gateway that works nothing off by itself."""
+    """A turn of the API's, in a gateway that works nothing off by itself."""
     journal = InlineJournal(tmp_path / "journal")
 
     def start(**subagents):
@@ -28,7 +28,7 @@ def start(tmp_path):
         core = Core(Snapshot(Turn(tmp_path, (), config).context.config, None), journal, None)
         directory = Directory(core.snapshots, core.queue)
         tools = [*directory.tools, *Delegation(core.snapshots, core.queue, core.lanes, directory).tools]
-        return core, Turn(tmp_path, tools, config, rights=Rights(trusted=True))
+        return core, Turn(tmp_path, tools, config, rights=Rights(trusted=True), origin="api")
 
     with closing(journal.db):
         yield start

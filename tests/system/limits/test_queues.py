@@ -34,7 +34,7 @@ def message(sender, number, session=MAIN):
 
 @pytest.fixture
 def config(tmp_path):
-    return config_from_dict({}, environ={"HOME": str(tmp_path)})
+    return config_from_dict({"session": {"dmScope": "main"}}, environ={"HOME": str(tmp_path)})
 
 
 @pytest.fixture

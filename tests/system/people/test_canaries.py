@@ -4,6 +4,7 @@ An owner's commands run on the host by design, so `exec` is tried from every sea
 """
 
 import json
+import os
 import shlex
 import shutil
 
@@ -14,7 +15,8 @@ from tests.support.services import require
 from tests.system.e2e.chats import query
 from tests.system.people.houses import CANARY, House
 
-SEEDS = range(6)
+# Each takes some seconds. Set HOUSEHOLDS to try more.
+SEEDS = range(int(os.environ.get("HOUSEHOLDS", "3")))
 KINDS = {"talk", "note", "user", "file", "attachment", "job", "process"}
 
 

@@ -64,6 +64,7 @@ def test_no_channel_acknowledges_on_a_full_disk_and_all_recover(gateway, disk, m
         gateway.env |= driver.environment()
     model.respond = echo
     gateway.config["channels"] = {driver.channel: driver.section() for driver in drivers}
+    gateway.config["people"] = {"one": {"ids": [f"{driver.channel}:{driver.user_id}" for driver in drivers]}}
     gateway.start(session={"dmScope": "per-channel-peer"}, hooks={"enabled": True, "token": "hook-token"})
 
     def answers(driver, posted):

@@ -35,6 +35,7 @@ async def test_a_lowered_role_does_not_keep_the_running_browsers_reach(tmp_path,
         assert "private address" in await lowered.error("open", targetUrl=site.url)
 
 
+@pytest.mark.limit("Browser: Running at once")
 async def test_a_browser_in_a_call_is_not_ended_for_another(tmp_path, chromium, site):
     settings = {"allowHosts": [site.url], "sharedWith": "guests", "maxRunning": 1}
     async with running(tmp_path, {"browser": settings}) as rig, trio.open_nursery() as nursery:
