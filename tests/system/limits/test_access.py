@@ -28,5 +28,5 @@ def test_groups_with_a_new_id(tmp_path):
     config = config_from_dict({"channels": {"telegram": telegram}}, environ={"HOME": str(tmp_path)})
     records = Records()
     for number in range(1, 1003):
-        records = with_move(config, "telegram", f"-{number}", f"-100{number}", records)
+        records = with_move(config, "telegram", f"-{number}", f"-90000{number}", records)
     assert list(records.moved.values()) == ["-1", *(f"-{number}" for number in range(3, 1003))]
