@@ -19,7 +19,7 @@ ACCESS_KEYS = frozenset(
 )
 
 _OFF = (False, "false", "off", "no", "none", "never", "disabled", "deny")
-_CLOSED_VALUES = ("deny", "allowlist", "readonly", "read-only")
+_CLOSED_VALUES = ("deny", "allowlist", "readonly", "read-only", "guest")
 _DENYING_WORDS = frozenset(
     "deny denied denylist blocked blocklist blacklist disallow disallowed exclude excluded forbid forbidden "  # noqa: SIM905
     "disable disabled restrict restricted only readonly require strict".split()
@@ -114,6 +114,7 @@ _INSTEAD = (
     ("*sandbox.*", "Set sandbox.mode, sandbox.workspaceAccess or a key of sandbox.docker."),
     ("*tools.* *toolsBySender.* *subagents.*", "Name the tools in tools.allow or tools.deny."),
     ("channels.*", "Set enabled, dmPolicy, allowFrom or groupPolicy, or list the groups."),
+    ("people.*", "Set the person's role."),
     ("browser.*", 'Set browser.enabled: false, or tools.deny: ["browser"] for an agent.'),
     ("hooks.*", "Remove the mapping, or set hooks.enabled: false."),
     ("skills.*", "Set skills.entries.<name>.enabled: false."),
