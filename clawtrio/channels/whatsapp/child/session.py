@@ -75,6 +75,7 @@ class Session:
             self._spawn(self._forward_messages)
         self._watch()
         self._drain()
+        self._store.scrub()
         return self._ended
 
     def _end(self, reason: frames.Ending, detail: str = "") -> None:

@@ -5,11 +5,16 @@ it. A crash before `release` offers it again, and the journal recognises the rep
 
 For the same reason a full disk shows too late to refuse a message. A reserve file is then given up to
 make room for those in hand, and no later child connects until it has the reserve back.
+
+What was said, and by whom, does not stay on the disk. Deleted rows are overwritten, the WAL that still has
+them is emptied once messages pause, and a sent message's key, which names its chat, is kept as a digest.
 """
 
+import hashlib
 import os
 import sqlite3
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -18,6 +23,8 @@ from clawtrio.channels.whatsapp.folder import RESERVE_SUFFIX, STORE_FILE
 MAX_EVENTS = 10_000
 # Enough for the hundred messages that neonize may hold.
 _RESERVE_BYTES = 2 * 2**20
+# Emptying the WAL costs a sync, so it waits for a pause this long.
+_IDLE_SECONDS = 1
 _MAX_SENT = 10_000
 _MAX_TITLES = 2_000
 
@@ -34,6 +41,10 @@ PRAGMA user_version = 1;
 """
 
 
+def _digest(key: str) -> bytes:
+    return hashlib.sha256(key.encode(errors="surrogatepass")).digest()
+
+
 class Store:
     """Incoming events that the gateway has not committed, the ids of sent messages, and group titles."""
 
@@ -41,6 +52,9 @@ class Store:
         self._db = sqlite3.connect(path, isolation_level=None, check_same_thread=False)
         self._db.executescript(_SETUP)
         self._changed = threading.Condition()
+        # An earlier version stored the keys themselves.
+        self._db.create_function("digest", 1, _digest)
+        self._run("UPDATE OR REPLACE sent SET key = digest(key) WHERE typeof(key) = 'text'")
         self._count: int = self._run("SELECT count(*) FROM events")[0][0]
         self._reserve = Path(path + RESERVE_SUFFIX)
         self._create_reserve()
@@ -81,7 +95,9 @@ class Store:
     def oldest(self, limit: int) -> list[tuple[int, bytes]]:
         """The oldest events. Blocks until there is one."""
         with self._changed:
-            self._changed.wait_for(lambda: self._count)
+            while not self._changed.wait_for(lambda: self._count, _IDLE_SECONDS):
+                if self.scrub():
+                    self._changed.wait_for(lambda: self._count)
             return self._run("SELECT seq, event FROM events ORDER BY seq LIMIT ?", limit)
 
     def release(self, last_seq: int) -> None:
@@ -89,14 +105,21 @@ class Store:
             self._count -= self._db.execute("DELETE FROM events WHERE seq <= ?", (last_seq,)).rowcount
             self._changed.notify_all()
 
+    def scrub(self) -> bool:
+        """Empty the WAL. False if a reader or a full disk prevents it."""
+        with suppress(sqlite3.OperationalError):
+            return not self._run("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
+        return False
+
     def forget_events(self) -> None:
         self.release(2**63 - 1)
 
     def record_sent(self, key: str, message_id: str) -> None:
-        self._put("sent", _MAX_SENT, key, message_id)
+        self._put("sent", _MAX_SENT, _digest(key), message_id)
 
     def sent_as(self, key: str) -> str | None:
-        return next((row[0] for row in self._run("SELECT message_id FROM sent WHERE key = ?", key)), None)
+        rows = self._run("SELECT message_id FROM sent WHERE key = ?", _digest(key))
+        return next((row[0] for row in rows), None)
 
     def is_ours(self, message_id: str) -> bool:
         return bool(self._run("SELECT 1 FROM sent WHERE message_id = ?", message_id))
