@@ -165,6 +165,10 @@ class ChannelType(Generic[A]):
 
     # What a person's canonical id matches. A user name and `*` do not.
     person_id = re.compile(r"\+?\d+")
+    # What to tell someone who wrote an id that does not match.
+    id_advice = "/whoami shows theirs."
+    # What the service's library stores about a person, which `people forget` cannot delete.
+    keeps_of_people: str | None = None
     # Whether a user name belongs to one person at a time, so that allowlists may hold it.
     has_unique_usernames = False
 

@@ -6,6 +6,7 @@ from typing import Any
 from clawtrio.config.channel_type import ChannelType, channel_types, without_invisible
 from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.schema.root import Config
+from clawtrio.config.typos import nearest
 from clawtrio.errors import UserError
 from clawtrio.person import group_home
 
@@ -23,9 +24,11 @@ def parse_person_id(text: str) -> str:
     """`<channel>:<id>` in its one form. Raises UserError."""
     channel, rest = split_channel(text)
     if not channel:
-        raise UserError(f'"{text}" names no channel. Write <channel>:<id>, as /whoami shows it.')
+        raise UserError(
+            f'"{text}" names no channel.{_guess(text)} Write <channel>:<id>, as /whoami shows it.'
+        )
     if not channel.person_id.fullmatch(own := channel.canonical_id(rest)):
-        raise UserError(f'"{text}" is not the id of a person on {channel.label}. /whoami shows theirs.')
+        raise UserError(f'"{text}" is not the id of a person on {channel.label}. {channel.id_advice}')
     return f"{channel.name}:{own}"
 
 
@@ -33,8 +36,16 @@ def parse_group(text: str) -> str:
     """The home of a group or server that is written as `<channel>:<id>`. Raises UserError."""
     channel, rest = split_channel(text)
     if not (channel and (peer_id := rest.removeprefix("group:").removeprefix("channel:"))):
-        raise UserError(f'"{text}" names no group. Write <channel>:<id>, as /whoami shows it there.')
+        raise UserError(
+            f'"{text}" names no group.{_guess(text)} Write <channel>:<id>, as /whoami shows it there.'
+        )
     return group_home(channel.name, peer_id)
+
+
+def _guess(text: str) -> str:
+    prefix, _, rest = text.strip().partition(":")
+    meant = rest and nearest(prefix, [each.name for each in channel_types()])
+    return f' Did you mean "{meant}:{rest}"?' if meant else ""
 
 
 def listed_ids(config: Config, channel: str) -> frozenset[str]:
@@ -59,7 +70,7 @@ def problems_of_people(config: Config) -> Iterator[tuple[KeyPath, str]]:
                         raise UserError(f'is listed under "{other}" too. It can belong to only one.')
                 except UserError as error:
                     yield ("people", name, key, index), str(error)
-        if entry.timezone and not _is_time_zone(entry.timezone):
+        if entry.timezone and not is_time_zone(entry.timezone):
             yield ("people", name, "timezone"), "is no time zone. Write it like Europe/Berlin."
     for index, text in enumerate(config.commands.owner_allow_from):
         channel, rest = split_channel(text)
@@ -71,7 +82,7 @@ def _or_all(channel: ChannelType[Any] | None) -> list[ChannelType[Any]]:
     return [channel] if channel else channel_types()
 
 
-def _is_time_zone(name: str) -> bool:
+def is_time_zone(name: str) -> bool:
     from zoneinfo import ZoneInfo
 
     try:

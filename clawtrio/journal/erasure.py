@@ -35,8 +35,8 @@ def erase(db: Connection, what: Erasure) -> None:
     _erase_outcomes(db, what, work_ids)
     if what.person_ids:
         _erase_usage(db, what)
-        for (name,) in db.execute("SELECT name FROM marks").fetchall():
-            if _names_person(name, what):
+        for name, value in db.execute("SELECT name, value FROM marks").fetchall():
+            if _names_person(name, what) or (name.startswith("told/") and _has_id(value, what)):
                 db.execute("DELETE FROM marks WHERE name = ?", (name,))
 
 
@@ -108,12 +108,18 @@ def _names_job(work_id: str, what: Erasure) -> bool:
 
 
 def _names_person(name: str, what: Erasure) -> bool:
-    """A chat message's id begins `<channel>/<account>/<chat>/`. Other names may hold a person's whole id."""
+    """A chat message's id begins `<channel>/<account>/<chat>/`, and a notice's may hold that anywhere.
+
+    Other names may hold a person's whole id.
+    """
     if not what.person_ids:
         return False
     parts = name.split("/")
-    if len(parts) > 4 and what.is_chat(Address(*parts[:3])):
-        return True
+    starts = range(1, len(parts) - 2) if parts[0] == "told" else range(1 if len(parts) > 4 else 0)
+    return any(what.is_chat(Address(*parts[at : at + 3])) for at in starts) or _has_id(name, what)
+
+
+def _has_id(text: str, what: Erasure) -> bool:
     return any(
-        each in name and re.search(rf"(?<!\w){re.escape(each)}(?!\w)", name) for each in what.person_ids
+        each in text and re.search(rf"(?<!\w){re.escape(each)}(?!\w)", text) for each in what.person_ids
     )

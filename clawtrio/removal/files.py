@@ -54,6 +54,17 @@ def scratch_folders(household: Household, home: str, keys: Iterable[str]) -> tup
     return own, shared
 
 
+def older_attachments(config: Config, names: Collection[str]) -> list[Path]:
+    """The files of these names in the folders that had everyone's attachments before people had their own."""
+    return [path for folder in _common_inbound(config) for path in folder.glob("*") if path.name in names]
+
+
+def _common_inbound(config: Config) -> list[Path]:
+    """Each holder's, and Clawdbot's one for all agents."""
+    holders = (holder_attachments(config, agent_id) for agent_id in stored_agents(config))
+    return [*holders, config.paths.state_dir / "media" / "inbound"]
+
+
 def sent_copies(config: Config, still_to_send: Collection[str], older_than: float) -> list[Path]:
     """The copies that were made of files to send them. Nothing records for whom, so all of them go."""
     copies = config.paths.state_dir.glob("media/*/outbound/*")
@@ -88,6 +99,8 @@ def left_behind(config: Config, held: Collection[str]) -> Iterator[str]:
             yield f"In {workspace}, which the next holder of {agent_id} gets: {_some(names)}."
     if held:
         yield "The persona files and skills of the agents that they held."
+    if folders := [str(folder) for folder in _common_inbound(config) if any(folder.glob("*"))]:
+        yield f"More files that they sent before an upgrade may be in: {_some(folders)}."
     state = config.paths.state_dir
     patterns = ("*.damaged-*", "*/*.damaged-*", "agents/*/sessions/*.damaged-*")
     if damaged := [str(path) for pattern in patterns for path in state.glob(pattern)]:

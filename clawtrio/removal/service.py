@@ -18,6 +18,7 @@ from clawtrio.automation import run_log, turns
 from clawtrio.automation.cron import Cron
 from clawtrio.automation.jobs import Job
 from clawtrio.config import Agent
+from clawtrio.config.channel_type import channel_type
 from clawtrio.errors import UserError
 from clawtrio.journal import outbox, session_index
 from clawtrio.journal.database import Journal
@@ -29,7 +30,14 @@ from clawtrio.people.records import Former, RecordsFile
 from clawtrio.removal import files
 from clawtrio.removal.results import ForgottenPerson, RemovedPerson, StoppedJob, StoppedMessage
 from clawtrio.removal.selection import Belongings, with_descendants
-from clawtrio.removal.transcripts import Stored, jobs_run_in, spawned_in, stored_transcripts, written_by
+from clawtrio.removal.transcripts import (
+    Stored,
+    attached_in,
+    jobs_run_in,
+    spawned_in,
+    stored_transcripts,
+    written_by,
+)
 from clawtrio.runtime.queue.lanes import Lanes
 from clawtrio.runtime.queue.session_mirror import SessionMirror
 from clawtrio.runtime.queue.transaction import Transaction
@@ -151,8 +159,11 @@ class Removal:
         places = await run_sync(lambda: list(files.places_of(config, theirs.homes, held)))
         scratch, shared_scratch = files.scratch_folders(household, former.ids[0], keys)
         places += scratch
+        places += await run_sync(lambda: files.older_attachments(config, attached_in(transcripts)))
+        channels = dict.fromkeys(each.partition(":")[0] for each in former.ids)
         not_deleted = [
             *_NEVER_DELETED,
+            *filter(None, (channel_type(each).keeps_of_people for each in channels)),
             *(f"{each}, which others' sandboxes share." for each in shared_scratch),
         ]
         await self._external.close_under(places)

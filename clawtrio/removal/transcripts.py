@@ -12,6 +12,8 @@ from clawtrio.sessions.transcript_lines import decode_line, decode_message
 
 # Clawdbot begins each message with its chat, as in `[<Channel> <name> id:<id> <time>]`.
 _ENVELOPE = re.compile(r"^\[([A-Za-z]+) ([^\]\n]*)\]", re.MULTILINE)
+# Ours is `[<kind> attached: <path>]`, and Clawdbot's `[media attached 1/2: <path> (<type>)]`.
+_ATTACHED = re.compile(r"\[\w+ attached[ \d/]*: ([^\]\n]*)\]")
 _JOB_LABEL = re.compile(rb"\[cron:([A-Za-z0-9][A-Za-z0-9._-]*) ")
 _SPAWNED = re.compile(rb"childSessionKey\W+(agent:[a-z0-9_-]+:subagent:[0-9a-f-]{36})")
 
@@ -45,14 +47,19 @@ def stored_transcripts(folders: Iterable[Path], current: dict[Path, str]) -> lis
 def written_by(transcript: Stored, ids: Collection[str]) -> tuple[bool, bool]:
     """Of one with no key: whether any message came from these ids' direct chats, and whether all did."""
     theirs = set()
-    for raw in _lines(transcript):
-        if (line := decode_line(raw)) and isinstance(message := decode_message(line), UserMessage):
-            for channel, chat in _ENVELOPE.findall(text_of(message))[:1]:
-                words = chat.lower().split()
-                # A name may hold anything, so only the last `id:` counts, or else the first word.
-                named = [word[3:] for word in words if word.startswith("id:")][-1:] or words[:1]
-                theirs.add(any(f"{channel.lower()}:{own}" in map(str.lower, ids) for own in named))
+    for text in _user_texts(transcript):
+        for channel, chat in _ENVELOPE.findall(text)[:1]:
+            words = chat.lower().split()
+            # A name may hold anything, so only the last `id:` counts, or else the first word.
+            named = [word[3:] for word in words if word.startswith("id:")][-1:] or words[:1]
+            theirs.add(any(f"{channel.lower()}:{own}" in map(str.lower, ids) for own in named))
     return True in theirs, theirs == {True}
+
+
+def attached_in(transcripts: Iterable[Stored]) -> set[str]:
+    """The names of the files that were sent there. Tools' results, which may name others', do not count."""
+    notes = (note for each in transcripts for text in _user_texts(each) for note in _ATTACHED.findall(text))
+    return {name for note in notes for name in re.findall(r"/([\w.-]+)(?= |$)", note)}
 
 
 def jobs_run_in(transcripts: Iterable[Stored]) -> set[str]:
@@ -67,6 +74,12 @@ def spawned_in(transcripts: Iterable[Stored]) -> set[str]:
 
 def _search(transcripts: Iterable[Stored], pattern: re.Pattern[bytes]) -> set[str]:
     return {found.decode() for each in transcripts for raw in _lines(each) for found in pattern.findall(raw)}
+
+
+def _user_texts(transcript: Stored) -> Iterator[str]:
+    for raw in _lines(transcript):
+        if (line := decode_line(raw)) and isinstance(message := decode_message(line), UserMessage):
+            yield text_of(message)
 
 
 def _lines(transcript: Stored) -> Iterator[bytes]:

@@ -73,6 +73,13 @@ class WhatsAppType(ChannelType[WhatsAppAccount]):
     has_broadcast = True
     max_text_length = 60_000
     needs_64_bits = True
+    # No country code begins with 0.
+    person_id = re.compile(r"\+[1-9]\d*")
+    id_advice = "Write the number with its country code and no leading 0, such as +15550100001."
+    keeps_of_people = (
+        "WhatsApp's key database, whatsmeow.db, which keeps their number, their profile name and the keys "
+        "of their chats until the account is logged out."
+    )
 
     def default_auth_dir(self, paths: Paths, account_id: str) -> str:
         return str(paths.credentials_dir / self.name / account_id)
