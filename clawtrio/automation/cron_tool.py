@@ -35,7 +35,7 @@ async def answer(cron: Cron, household: Household, context: Context, asked: Requ
     def shown(job: Job, *, is_own: bool = True) -> dict[str, object]:
         cause = cause_for(seat.role, job.state.last_error) if is_own else None
         error = {"lastError": cause} if cause else {}
-        return _shown(job, zone) | error | _people(household, job, is_own)
+        return _shown(job, zone) | error | _people(household, job, is_own) | _their_time(household, job, zone)
 
     if asked.action == "list":
         return {
@@ -115,6 +115,17 @@ def _people(household: Household, job: Job, is_own: bool) -> dict[str, object]:
     # The recipient of a task is to get its answer, and not its instructions.
     hidden = {"text": "(a task)"} if isinstance(job.payload, AgentTurn) else {}
     return {"from": author.name if author else UNNAMED_OWNER, **hidden}
+
+
+def _their_time(household: Household, job: Job, zone: tzinfo) -> dict[str, object]:
+    """The next run on the recipient's clock, where that differs from the one shown."""
+    person, due = household.person(job.recipient or ""), job.state.next_run_at_ms
+    if not person or due is None:
+        return {}
+    theirs = zone_of(person.timezone or household.config.agents.defaults.user_timezone)
+    if (local := format_moment(due, theirs)) == format_moment(due, zone):
+        return {}
+    return {"nextForRecipient": f"{local} ({theirs})"}
 
 
 def _schedule(asked: Request, zone: tzinfo) -> dict[str, Any] | None:
