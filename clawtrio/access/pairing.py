@@ -179,7 +179,8 @@ def pairing_notice(channel: str, sender: Sender, code: str) -> str:
         "This assistant talks only to people whom its owner has approved.\n\n"
         f"Your id: `{channel_type(channel).canonical_id(sender.id)}`\n"
         f"Pairing code: `{code}`\n\n"
-        "Within an hour, the owner can approve you with:\n"
+        "Give the owner this code. Within an hour, they can approve you in their chat with me, with "
+        f"`/pair approve {code}`, or in a terminal:\n"
         f"`clawtrio pairing approve {channel} {code}`"
     )
 

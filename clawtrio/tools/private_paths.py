@@ -130,7 +130,7 @@ class PrivatePaths:
             return (
                 "The gateway's settings, keys, sessions and backups, and other people's folders, are private"
             )
-        return f"That is private. This chat's files are in {self._seat.folder}"
+        return f"This chat's files are in {self._seat.folder}. This path is outside them, and private"
 
     def _list(self, access: Access, *paths: Path | None) -> None:
         for path in filter(None, paths):

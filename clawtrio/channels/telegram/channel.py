@@ -1,6 +1,7 @@
 """One Telegram bot as a channel."""
 
 import contextlib
+import re
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from pathlib import Path
 from typing import TypeVar
@@ -157,6 +158,10 @@ def _as_send_errors(unless: str | None = None) -> Iterator[None]:
     except ApiError as error:
         if error.code not in (400, 403, 413):
             raise SendFailed(str(error), error.retry_after) from None
+        if re.search("chat not found|can't initiate conversation", str(error)):
+            raise SendRefused(
+                f"{error}. A person must write to the bot first, and a group must have it as a member"
+            ) from None
         if not (unless and error.is_bad_request(unless)):
             raise SendRefused(str(error)) from None
 

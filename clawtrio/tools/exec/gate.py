@@ -174,8 +174,9 @@ async def _ask(
         question = _question(approval, unlisted, target)
         if chat != caller.address:
             person = None if caller.seat.is_owner else caller.seat.person
-            whose = f"{person.name}, in {caller.session_key}" if person else caller.session_key
-            question = f"For the session\n\n{fenced(whose)}\n\n{question}"
+            who = f"`{person.name.replace('`', '')}`" if person else "Another session"
+            session = f"The session is:\n\n{fenced(caller.session_key)}"
+            question = f"{who} needs your approval. {question}\n\n{session}"
             if caller.origin == "chat":
                 await context.conversations.say(caller, "That needs my owner's approval, so I have asked.")
         await context.conversations.say(msgspec.structs.replace(caller, address=chat), question)

@@ -90,7 +90,7 @@ def test_a_send_that_the_service_refuses_is_reported_once_to_whoever_asked(gatew
     assert use(second, "message", target="Fourth", message="word " * 300)["status"] == "queued"
     wait_until_nothing_is_owed(gateway, bot)
     (report,) = [text for text in second.texts if "not delivered" in text]
-    assert "Fourth" in report and "chat not found" in report
+    assert "Fourth" in report and "must write to the bot first" in report
     assert gateway.cli_json("queue", "list")["parkedCount"] > 1 and len(first.texts) == 1
     assert "not delivered" in second.ask("did it arrive?")
 

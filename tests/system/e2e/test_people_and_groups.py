@@ -133,7 +133,7 @@ def test_send_policy_mutes_a_kind_of_chat_until_its_session_says_otherwise(gatew
         channels={"telegram": {"groupAllowFrom": [1001, 666]}},
     )
     group = Chat(bot, GROUP)
-    assert group.ask("/send on", sender=666) == "/send is now inherit."
+    assert group.ask("/send on", sender=666).startswith("/send is now on, unless")
     group.write("@home_bot one")
     assert Chat(bot, 1001).ask("hi") == "re: hi"
     wait_until_nothing_is_owed(gateway, bot)

@@ -22,6 +22,8 @@ class Spec(msgspec.Struct, frozen=True):
     aliases: tuple[str, ...] = ()
     # An urgent command is answered at once, beside a running turn.
     urgent: bool = False
+    # `/help` lists it only for an owner.
+    for_owners: bool = False
 
 
 COMMANDS = {
@@ -40,9 +42,9 @@ COMMANDS = {
     "activation": Spec("In a group: answer mentions only, or always"),
     "send": Spec("Mute or unmute replies in this session"),
     "elevated": Spec("Let a sandboxed agent run commands on the host", ("elev",)),
-    "approve": Spec("Allow or deny a command that waits for approval", urgent=True),
-    "pair": Spec("Approve or reject someone who asks to talk", urgent=True),
-    "link": Spec("Say whether an id on another channel is yours", urgent=True),
+    "approve": Spec("Allow or deny a command that waits for approval", urgent=True, for_owners=True),
+    "pair": Spec("Approve or reject someone who asks to talk", urgent=True, for_owners=True),
+    "link": Spec("Say whether an id on another channel is yours", urgent=True, for_owners=True),
 }
 MENU = tuple((name, spec.summary) for name, spec in COMMANDS.items())
 

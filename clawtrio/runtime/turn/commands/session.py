@@ -5,13 +5,14 @@ from clawtrio.agent.context import context_report
 from clawtrio.people.seats import asker_of
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.turn.commands.call import Call, Done
-from clawtrio.runtime.turn.commands.parse import MENU
+from clawtrio.runtime.turn.commands.parse import COMMANDS
 from clawtrio.runtime.turn.prepare import Preparer
 from clawtrio.sessions.transcript import Transcripts
 
 
 async def help_text(call: Call) -> Done:
-    return Done("\n".join(f"/{name}: {summary}" for name, summary in MENU))
+    usable = ((name, spec) for name, spec in COMMANDS.items() if call.by_owner or not spec.for_owners)
+    return Done("\n".join(f"/{name}: {spec.summary}" for name, spec in usable))
 
 
 async def whoami(call: Call) -> Done:

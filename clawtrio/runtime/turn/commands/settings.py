@@ -48,7 +48,8 @@ async def send(call: Call) -> Done:
     policies = {"on": "allow", "off": "deny", "inherit": None}
     if (word := call.argument.lower()) in policies:
         if word == "on" and not call.by_owner:
-            word = "inherit"  # Anyone may undo /send off, but only an owner outranks session.sendPolicy.
+            # Anyone may undo /send off, but only an owner outranks session.sendPolicy.
+            return Done("/send is now on, unless the owner's settings mute this chat.", {"send_policy": None})
         return Done(f"/send is now {word}.", {"send_policy": policies[word]})
     current = next(
         (word for word, policy in policies.items() if policy == call.session.entry.send_policy), "inherit"
