@@ -1,6 +1,7 @@
 """`clawtrio pairing`. A running gateway acts on a change from the next message on."""
 
 import argparse
+from functools import partial
 
 import msgspec
 
@@ -25,6 +26,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
         "--as", dest="name", help="a name for them; one that is in use links the id to that person"
     )
     approve.add_argument("--role", choices=ROLES, help="member unless given; the first person is the owner")
+    approve.add_argument("--yes", action="store_true", help="do not ask before linking")
     revoke = actions.add_parser("revoke", help="take an approval back")
     revoke.add_argument("channel", type=_lower, choices=CHANNELS)
     revoke.add_argument("id", help="the sender's id, as 'pairing list' shows it")
@@ -76,18 +78,22 @@ def _list(config: Config, args: argparse.Namespace) -> None:
 
 
 def _approve(config: Config, args: argparse.Namespace) -> None:
-    from clawtrio.people.approval import ApprovedSender, approve, list_requester
+    from clawtrio.cli.people import agrees_to
+    from clawtrio.people.approval import ApprovedSender, approve, list_requester, plan_listing
     from clawtrio.people.changes import AS_ROLE
 
+    plan = partial(plan_listing, args.channel, args.account, args.code, args.name, args.role)
+    confirmed = agrees_to(args, plan())
+
     def here() -> ApprovedSender:
-        notes = list_requester(args.channel, args.account, args.code, args.name, args.role)
+        notes = list_requester(plan(), confirmed=confirmed)
         return approve(load_config(), args.channel, args.account, args.code, notes)
 
     if args.name is None and args.role is None:
         approved = here()
     else:
         params = {"channel": args.channel, "accountId": args.account, "code": args.code}
-        params |= {"name": args.name, "role": args.role}
+        params |= {"name": args.name, "role": args.role, "confirm": confirmed}
         approved = here_or_in_gateway(config, here, "pairing.approve", params, ApprovedSender)
     if args.json:
         print_json(approved)

@@ -1,7 +1,9 @@
 """`clawtrio people`. A running gateway makes each change itself, so that it holds at once."""
 
 import argparse
+from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from typing import TYPE_CHECKING
 
 from clawtrio.cli.output import load, print_json, print_table, print_text
@@ -11,7 +13,7 @@ from clawtrio.errors import UserError
 from clawtrio.person import ROLES
 
 if TYPE_CHECKING:
-    from clawtrio.people.changes import Changed
+    from clawtrio.people.changes import Changed, Plan
     from clawtrio.removal.results import RemovedPerson
 
 
@@ -34,16 +36,21 @@ def configure(parser: argparse.ArgumentParser) -> None:
     add.add_argument("--role", choices=ROLES, help="member unless given")
     add.add_argument("--timezone", metavar="ZONE", help="such as Europe/Berlin")
     link = action("link", _link, "say that another id is the same person")
-    link.add_argument("id", metavar="CHANNEL:ID")
-    link.add_argument(
-        "--group", action="store_true", help="the id is a group that counts as their direct chat"
-    )
+    unlink = action("unlink", _unlink, "take an id or a group from a person")
+    for each in (link, unlink):
+        each.add_argument("id", metavar="CHANNEL:ID")
+        each.add_argument(
+            "--group", action="store_true", help="the id is a group that counts as their direct chat"
+        )
+    details = action("set", _set, "rename a person, or set their time zone")
+    details.add_argument("--name", help="their new name")
+    details.add_argument("--timezone", metavar="ZONE", help="such as Europe/Berlin")
     action("role", _role, "change a person's role").add_argument("role", choices=ROLES)
     hold = action("hold", _hold, "hand an agent to a person, with its notes and its main session")
     hold.add_argument("agent")
     action("remove", _remove, "shut a person out, and stop their jobs and messages; their data stays")
     forget = action("forget", _forget, "remove a person, and delete their conversations, notes and files")
-    for each in (hold, forget):
+    for each in (add, link, unlink, hold, forget):
         each.add_argument("--yes", action="store_true", help="do not ask first")
 
 
@@ -84,20 +91,33 @@ def _list(config: Config, args: argparse.Namespace) -> None:
 
 
 def _add(config: Config, args: argparse.Namespace) -> None:
-    from clawtrio.people.changes import add_person
+    from clawtrio.people.changes import plan_add
 
     params = {"name": args.name, "ids": args.ids, "role": args.role, "timezone": args.timezone}
-    _change(
-        config, args, "people.add", params, lambda: add_person(args.name, args.ids, args.role, args.timezone)
+    _save(
+        config, args, "people.add", params, partial(plan_add, args.name, args.ids, args.role, args.timezone)
     )
 
 
 def _link(config: Config, args: argparse.Namespace) -> None:
-    from clawtrio.people.changes import link_group, link_id
+    from clawtrio.people.changes import plan_link
 
     params = {"person": args.person, "id": args.id, "group": args.group}
-    link = link_group if args.group else link_id
-    _change(config, args, "people.link", params, lambda: link(args.person, args.id))
+    _save(config, args, "people.link", params, partial(plan_link, args.person, args.id, group=args.group))
+
+
+def _unlink(config: Config, args: argparse.Namespace) -> None:
+    from clawtrio.people.changes import plan_unlink
+
+    params = {"person": args.person, "id": args.id, "group": args.group}
+    _save(config, args, "people.unlink", params, partial(plan_unlink, args.person, args.id, group=args.group))
+
+
+def _set(config: Config, args: argparse.Namespace) -> None:
+    from clawtrio.people.changes import set_details
+
+    params = {"person": args.person, "name": args.name, "timezone": args.timezone}
+    _change(config, args, "people.set", params, lambda: set_details(args.person, args.name, args.timezone))
 
 
 def _role(config: Config, args: argparse.Namespace) -> None:
@@ -121,6 +141,18 @@ def _hold(config: Config, args: argparse.Namespace) -> None:
     )
     params = {"person": person.home, "agentId": agent_id}
     _change(config, args, "people.hold", params, lambda: hand_over(person.home, agent_id))
+
+
+def _save(
+    config: Config,
+    args: argparse.Namespace,
+    method: str,
+    params: dict[str, object],
+    plan: Callable[[], "Plan"],
+) -> None:
+    """The plan is made anew after the question, since the config may have changed meanwhile."""
+    confirmed = agrees_to(args, plan())
+    _change(config, args, method, {**params, "confirm": confirmed}, lambda: plan().save(confirmed=confirmed))
 
 
 def _change(
@@ -154,14 +186,17 @@ def _remove(config: Config, args: argparse.Namespace) -> None:
 def _forget(config: Config, args: argparse.Namespace) -> None:
     from clawtrio.app import with_removal
     from clawtrio.people.leaving import plan_removal
+    from clawtrio.removal.files import stored_agents
     from clawtrio.removal.results import ForgottenPerson
 
-    _, former = plan_removal(args.person)
-    _confirm(
-        args,
+    edit, former = plan_removal(args.person)
+    consequence = (
         f"This shuts out {former.name} ({', '.join(former.ids)}), and deletes their conversations, "
-        "notes, files and jobs for good, with the notes and main session of any agent that they hold.",
+        "notes, files and jobs for good."
     )
+    if held := [each for each in stored_agents(config) if edit.before.holder(each) in former.ids]:
+        consequence += f" The notes and main session of these agents go too: {', '.join(held)}."
+    _confirm(args, consequence)
 
     def here() -> ForgottenPerson:
         return with_removal(config, lambda removal: removal.forget(former.ids[0]))
@@ -178,10 +213,18 @@ def _forget(config: Config, args: argparse.Namespace) -> None:
 def print_stopped(removed: "RemovedPerson") -> None:
     for job in removed.jobs:
         print_text(f"Switched off the job {job.id} ({job.name}).")
-    for message in removed.messages:
-        print_text(f"Stopped the message {message.id} in {message.session_key}.")
+    for key, count in Counter(message.session_key for message in removed.messages).items():
+        print_text(f"Stopped {count} {'message' if count == 1 else 'messages'} of theirs in {key}.")
     for note in removed.notes:
         print_text(note)
+
+
+def agrees_to(args: argparse.Namespace, plan: "Plan | None") -> bool:
+    """Whether the plan has a warning, and the user has accepted it. Raises UserError if they decline."""
+    if not (plan and plan.warning):
+        return False
+    _confirm(args, plan.warning)
+    return True
 
 
 def _confirm(args: argparse.Namespace, consequence: str) -> None:

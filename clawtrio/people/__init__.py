@@ -9,13 +9,14 @@
     moves.py        groups that have got a new id
     names.py        display names, made safe to show
     overview.py     describes the household to its owner
-    references.py   finds a person's id in the config
+    references.py   finds a person's id in the config, and takes it out
 
 These read or write files, and block:
 
     records.py      `people.json`, which keeps what was decided once
     roster.py       keeps the `Household` in step with the disk
-    changes.py      adds people, links ids and sets roles
+    changes.py      adds and renames people, links and unlinks ids, and sets roles
+    sharing.py      says what a link or an unlink would give to whom
     approval.py     approves a pairing under a name or with a role
     holders.py      records who holds an agent, and moves folders when ids change
     leaving.py      takes a person out; the package `removal` then stops their work

@@ -1,18 +1,19 @@
 """Names people, links their ids and sets their roles, in the config's `people`. Everything here blocks.
 
 Each function reads the config afresh, and saves all of its change or raises UserError. A running gateway
-takes the change up with its next reload.
+takes the change up with its next reload. A `plan_*` function saves nothing, so that its warning can be shown.
 """
 
 import os
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
 
-from clawtrio.config import Config, existing_agent_id
+from clawtrio.config import Config, agent_ids, existing_agent_id
 from clawtrio.config.editing.edit import Draft
-from clawtrio.config.people import parse_group, parse_person_id, split_channel
+from clawtrio.config.people import is_time_zone, parse_group, parse_person_id, split_channel
 from clawtrio.config.variables import variables_in
 from clawtrio.errors import UserError
 from clawtrio.people.folders import store_of
@@ -21,9 +22,10 @@ from clawtrio.people.household import Household
 from clawtrio.people.names import MAX_NAME_CHARS
 from clawtrio.people.overview import agents_held
 from clawtrio.people.records import GuessedOwner
-from clawtrio.people.references import references_to
+from clawtrio.people.references import drop_references, references_to
 from clawtrio.people.roster import Roster
-from clawtrio.person import OWNER, Person, Role
+from clawtrio.people.sharing import link_warning, unlink_warning
+from clawtrio.person import Person, Role
 
 NO_OWNER = "Nobody is the owner yet. Name one with: clawtrio people role NAME owner"
 AS_ROLE: Mapping[Role, str] = {"owner": "an owner", "member": "a member", "guest": "a guest"}
@@ -40,39 +42,76 @@ class Changed(msgspec.Struct, frozen=True):
     def text(self) -> str:
         person = self.person
         places = ", ".join([*person.ids, *person.groups])
-        return " ".join([f"{person.name} is {AS_ROLE[person.role]} ({places}).", *self.notes])
+        return "\n".join([f"{person.name} is {AS_ROLE[person.role]} ({places}).", *self.notes])
 
 
-def add_person(
-    name: str,
-    ids: Sequence[str],
-    role: Role | None = None,
-    timezone: str | None = None,
-    *,
-    environ: Mapping[str, str] = os.environ,
-) -> Changed:
+class Plan(NamedTuple):
+    """A change that is not saved yet."""
+
+    edit: "Edit"
+    person_id: str
+    # What the change gives to whom, where that needs the owner's consent.
+    warning: str | None = None
+
+    def save(self, *, confirmed: bool = False) -> Changed:
+        if self.warning and not confirmed:
+            raise UserError(f"{self.warning} Nothing is changed. To go on, repeat this with confirm: true.")
+        return self.edit.save(self.person_id)
+
+
+def plan_add(name: str, ids: Sequence[str], role: Role | None = None, timezone: str | None = None) -> Plan:
     """List someone, or give a name to ids that are admitted already. The owner stays the owner."""
-    edit = Edit(environ)
-    return edit.save(edit.add(name, [parse_person_id(each) for each in ids], role, timezone))
+    edit, ids = Edit(), [parse_person_id(each) for each in ids]
+    edit.add(name, ids, role, timezone)
+    known = next(filter(edit.before.person, ids), ids[0])
+    return Plan(edit, known, link_warning(edit.before, edit.check(), known, asks_for_owner=role != "owner"))
 
 
-def link_id(who: str, person_id: str, *, environ: Mapping[str, str] = os.environ) -> Changed:
-    """Say that `<channel>:<id>` is the person whom `who` names."""
-    edit = Edit(environ)
-    return edit.save(edit.link(find_person(edit.before, who), parse_person_id(person_id)))
+def plan_link(who: str, text: str, *, group: bool = False) -> Plan:
+    """Say that `<channel>:<id>` is the person whom `who` names, or a group that is their own."""
+    edit = Edit()
+    person = find_person(edit.before, who)
+    if group:
+        return Plan(edit, edit.link_group(person, parse_group(text)))
+    edit.link(person, parse_person_id(text))
+    return Plan(edit, person.home, link_warning(edit.before, edit.check(), person.home))
 
 
-def link_group(who: str, group: str, *, environ: Mapping[str, str] = os.environ) -> Changed:
-    """Let the group or server `<channel>:<id>` count as the person's direct chat."""
-    edit = Edit(environ)
-    return edit.save(edit.link_group(find_person(edit.before, who), parse_group(group)))
+def plan_unlink(who: str, text: str, *, group: bool = False) -> Plan:
+    """Take an id or a group from a person. An id that something else admits is then a person of its own."""
+    edit = Edit()
+    person = find_person(edit.before, who)
+    if group:
+        return Plan(edit, edit.unlink_group(person, parse_group(text)))
+    kept_id = edit.unlink(person, person_id := parse_person_id(text))
+    return Plan(edit, kept_id, unlink_warning(edit.before, edit.check(), person_id))
+
+
+def set_details(who: str, name: str | None, timezone: str | None) -> Changed:
+    """Rename a person, or set their time zone."""
+    if name is None and timezone is None:
+        raise UserError("Give a new name, a time zone, or both.")
+    edit = Edit()
+    person = find_person(edit.before, who)
+    if timezone is not None:
+        edit.set_timezone(person, timezone)
+    if name is not None:
+        edit.rename(person, name)
+    changed = edit.save(person.home)
+    zone = [f"Their time zone is {changed.person.timezone}."] if timezone else []
+    return Changed(changed.person, [*zone, *changed.notes])
 
 
 def set_role(who: str, role: Role, *, environ: Mapping[str, str] = os.environ) -> Changed:
     """A new owner takes the place of one who was guessed, and joins one whom the config names."""
     edit = Edit(environ)
     person = find_person(edit.before, who)
-    return edit.save(edit.set_role(person, role, replaces_guess=True))
+    changed = edit.save(edit.set_role(person, role, replaces_guess=True))
+    if role != "owner":
+        return changed
+    return Changed(
+        changed.person, [*changed.notes, *_held_by_others(Roster(edit.draft.check()).household, person)]
+    )
 
 
 def hand_over(who: str, agent: str, *, environ: Mapping[str, str] = os.environ) -> Changed:
@@ -148,8 +187,9 @@ class Edit:
         for person_id in ids:
             entry |= self._release(person_id)
         entry |= {"role": role} if role else {}
-        entry |= {"timezone": timezone} if timezone else {}
+        entry |= {"timezone": _checked_zone(timezone)} if timezone is not None else {}
         self.draft.set(("people", name), {**entry, "ids": list(map(self._as_written, dict.fromkeys(ids)))})
+        self._keep_first_owner(name, ids)
         return ids[0]
 
     def link(self, person: Person, person_id: str) -> str:
@@ -164,6 +204,58 @@ class Edit:
         if home not in person.groups:
             self._append(self._listed(person), "groups", home.replace(":group:", ":", 1))
         return person.home
+
+    def unlink(self, person: Person, person_id: str) -> str:
+        if person_id not in person.ids:
+            raise UserError(f"{person_id} is not {person.name}'s, who has {', '.join(person.ids)}.")
+        if not (rest := [each for each in person.ids if each != person_id]):
+            raise UserError(
+                f"{person_id} is their only id. To shut them out: clawtrio people remove {person_id}"
+            )
+        key = self._listed(person)
+        # Their entry gets all the other ids, since the identity link that held those may go.
+        for each in rest:
+            if not any(r.list_path[0] == "people" for r in references_to(self.draft, self.before, [each])):
+                self._append(key, "ids", self._as_written(each))
+        found = references_to(self.draft, self.before, [person_id])
+        drop_references(self.draft, [each for each in found if each.list_path[0] in ("people", "session")])
+        if person.role == "guest" and self.check().person(person_id):
+            # An id that is admitted and has no entry would be a member.
+            self.draft.set(("people", person_id), {"role": "guest", "ids": [self._as_written(person_id)]})
+        return rest[0]
+
+    def unlink_group(self, person: Person, home: str) -> str:
+        moves = self.before.moves
+        if (home := moves.first_home(home)) not in person.groups:
+            raise UserError(f"That group is not {person.name}'s. 'clawtrio people list' shows theirs.")
+        path = ("people", self._listed(person), "groups")
+        written = zip(self.draft.get(path), person.groups, strict=True)
+        self.draft.set(path, [text for text, each in written if each != home])
+        return person.home
+
+    def set_timezone(self, person: Person, timezone: str) -> None:
+        self.draft.set(("people", self._listed(person), "timezone"), _checked_zone(timezone))
+
+    def rename(self, person: Person, name: str) -> None:
+        name = _checked_name(name)
+        if (twin := self.named(name)) and twin != person:
+            raise UserError(f"There is a {twin.name} already ({', '.join(twin.ids)}). Choose another name.")
+        if (key := self._listed(person)) == name:
+            return
+        self._move_to_end(key, name)
+        self._keep_first_owner(name, person.ids)
+
+    def _keep_first_owner(self, key: str, ids: Sequence[str]) -> None:
+        """The API acts as the first owner in `people`, so a new key must not put them behind another."""
+        if self.before.owner and not set(self.before.owner.ids).isdisjoint(ids):
+            for other, entry in self.before.config.people.items():
+                if other != key and entry.role == "owner" and self.draft.get(("people", other)):
+                    self._move_to_end(other, other)
+
+    def _move_to_end(self, key: str, new_key: str) -> None:
+        entry = self.draft.get(("people", key))
+        self.draft.unset(("people", key))
+        self.draft.set(("people", new_key), entry)
 
     def set_role(self, person: Person, role: Role, *, replaces_guess: bool = False) -> str:
         if role == "owner" and replaces_guess and self.before.guessed_owner:
@@ -190,10 +282,7 @@ class Edit:
 
     def save(self, person_id: str) -> Changed:
         self.roster.record_owner()
-        former, now = self.before.owner, self.check().owner
-        if former and now and former.home not in now.ids and not self._replaces_guess:
-            # An agent that is held as "the owner" would pass to the next one, with its notes.
-            record_holder(self.before.config, self.before.agents_held_by([former.home]), former.home)
+        self.check()
         roster = Roster(self.draft.save())
         moved = list(follow_homes(self.before, roster.household))
         after = roster.refresh()
@@ -256,10 +345,29 @@ def _checked_name(text: str) -> str:
     return name
 
 
+def _checked_zone(text: str) -> str:
+    if not is_time_zone(zone := text.strip()):
+        raise UserError(f'"{text}" is no time zone. Write it like Europe/Berlin.')
+    return zone
+
+
+def _held_by_others(household: Household, person: Person) -> Iterator[str]:
+    for agent_id in agent_ids(household.config):
+        if (holder := household.person(household.holder(agent_id) or "")) and holder.home != person.home:
+            yield (
+                f"The agent {agent_id} stays with {holder.name}, with its notes and main session. "
+                f"To hand it over: clawtrio people hold {person.home} {agent_id}"
+            )
+
+
 def _notes(before: Household, after: Household, person: Person) -> list[str]:
     notes = []
     for was in before.people:
-        now = after.person(was.home)
+        now = person if set(person.ids) < set(was.ids) else after.person(was.home)
+        for each in (each for each in was.ids if now and each not in now.ids):
+            alone = after.person(each)
+            fate = f"is {AS_ROLE[alone.role]} of their own" if alone else "is no longer in the household"
+            notes.append(f"{each} {fate}.")
         if now and now != person and now.role != was.role:
             notes.append(f"{now.name} was {AS_ROLE[was.role]}, and is now {AS_ROLE[now.role]}.")
         elif (
@@ -267,10 +375,10 @@ def _notes(before: Household, after: Household, person: Person) -> list[str]:
         ):
             notes.append(f"{now.name} stays an owner, and the config now says so.")
         for agent_id in agents_held(before, was):
-            if (holder := after.person(after.holder(agent_id) or OWNER)) and holder != now:
+            if (holder := after.person(after.workspace_home(agent_id))) and holder != now:
                 notes.append(
                     f"The agent {agent_id} passes from {was.name} to {holder.name}, with its notes and main "
-                    f"session. To undo that: clawtrio people hold {was.home} {agent_id}"
+                    f"session. To undo that: clawtrio people hold {(now or was).home} {agent_id}"
                 )
     reached = {chat.address for was in before.people for chat in before.direct_chats(was)}
     new = [chat.address for chat in after.direct_chats(person) if chat.address not in reached]

@@ -39,8 +39,10 @@ def follow_homes(before: Household, after: Household) -> Iterator[str]:
         now = next(filter(None, map(after.person, was.ids)), None)
         if not now or now.home == was.home:
             continue
+        # A holder's id that is still theirs stays on record, so that unlinking gives the agent back to it.
+        lost = {each for each in was.ids if not after.person(each)}
         record_holder(
-            config, [each for each, home in before.records.holders.items() if home in was.ids], now.home
+            config, [each for each, home in before.records.holders.items() if home in lost], now.home
         )
         for agent_id in agent_ids(config):
             old, new = store_of(config, agent_id, was.home), store_of(config, agent_id, now.home)

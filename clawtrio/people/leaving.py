@@ -13,7 +13,6 @@ from clawtrio.access import revoke_sender
 from clawtrio.access.accounts import pairing_stores
 from clawtrio.config import Config
 from clawtrio.config.channel_type import channel_type
-from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.people import parse_person_id
 from clawtrio.config.tree import format_path
 from clawtrio.errors import UserError
@@ -22,7 +21,7 @@ from clawtrio.people.holders import follow_homes, record_holder
 from clawtrio.people.household import Household, sender_id
 from clawtrio.people.overview import owner_remark
 from clawtrio.people.records import Former, Records, RecordsFile
-from clawtrio.people.references import Reference, ids_meant, references_to
+from clawtrio.people.references import admits_directly, drop_references, ids_meant, references_to
 from clawtrio.people.roster import Roster
 from clawtrio.person import Person
 
@@ -44,13 +43,19 @@ def find_anyone(household: Household, who: str) -> Former:
     with suppress(UserError):
         wanted = parse_person_id(who)
     # An agent's id does not stand for its holder here, nor a first name for the whole: this is for deleting.
-    for person in household.people:
-        if wanted in (person.name.casefold(), *person.ids):
-            return _as_former(household, person)
+    found = [_as_former(household, p) for p in household.people if wanted in (p.name.casefold(), *p.ids)]
     for former in reversed(household.records.former):
         ids = tuple(each for each in former.ids if not household.person(each))
         if ids and wanted in (former.name.casefold(), *ids):
-            return replace(former, ids=ids)
+            found.append(replace(former, ids=ids))
+    if len(found) > 1 and not any(wanted in each.ids for each in found):
+        choices = " or ".join(
+            f"{each.ids[0]} ({'in the household' if household.person(each.ids[0]) else 'removed'})"
+            for each in found
+        )
+        raise UserError(f'More than one person is or was called "{who}". Give the id: {choices}.')
+    if found:
+        return found[0]
     if ":" in who:
         return Former(person_id := parse_person_id(who), (person_id,))
     near = find_person(household, who)
@@ -73,7 +78,7 @@ def plan_removal(who: str) -> tuple[Edit, Former]:
     if guess and guess.id in former.ids and edit.before.people and not edit.before.owner:
         # Without that record, the next person would be guessed to be the owner.
         raise UserError(f"{former.name} was the owner. First name another: clawtrio people role NAME owner")
-    _drop(edit, references_to(edit.draft, edit.before, former.ids))
+    drop_references(edit.draft, references_to(edit.draft, edit.before, former.ids))
     edit.check(leaving=former.ids)
     return edit, former
 
@@ -122,8 +127,8 @@ def revoke_pairing(config: Config, channel: str, account_id: str | None, own_id:
         references = references_to(edit.draft, before, [person_id])
         listings = [each for each in references if each.list_path[0] in ("people", "session")]
         # While something else admits the id, its entry stays: without it, a guest would become a member.
-        if not (_paired_with(edit.before, person_id) or any(map(_admits_directly, references))):
-            _drop(edit, listings)
+        if not (_paired_with(edit.before, person_id) or any(map(admits_directly, references))):
+            drop_references(edit.draft, listings)
             if listings and person.ids == (person_id,) and not before.guessed_owner:
                 # With no owner left in the config, the next person would be guessed to be one.
                 edit.check(leaving=[person_id])
@@ -192,28 +197,6 @@ def _remember(roster: Roster, former: Former, household: Household | None = None
             records, former=(*(each for each in records.former if set(each.ids) - set(former.ids)), former)
         )
     )
-
-
-def _admits_directly(reference: Reference) -> bool:
-    """Whether the list is an account's `allowFrom`, which admits nobody once it is empty."""
-    match reference.list_path:
-        case ("channels", _, "accounts", _, *rest) | ("channels", _, *rest):
-            return rest in (["allowFrom"], ["dm", "allowFrom"])
-    return False
-
-
-def _drop(edit: Edit, references: Collection[Reference]) -> None:
-    by_list: dict[KeyPath, list[Reference]] = {}
-    for reference in references:
-        by_list.setdefault(reference.list_path, []).append(reference)
-    for path, found in by_list.items():
-        gone = {each.position for each in found}
-        rest = [item for position, item in enumerate(edit.draft.get(path)) if position not in gone]
-        if rest or _admits_directly(found[0]):
-            edit.draft.set(path, rest)
-        elif path[0] in ("people", "session", "commands"):
-            edit.draft.unset(path[:2] if path[0] == "people" else path)
-        # Any other list keeps its last item, since an empty one can mean that everyone is let in.
 
 
 def _paired_with(household: Household, person_id: str) -> list[str]:

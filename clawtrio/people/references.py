@@ -1,4 +1,4 @@
-"""Finds the places where a config writes a person's id."""
+"""Finds the places where a config writes a person's id, and takes it out of them."""
 
 from collections.abc import Collection, Iterator
 from typing import Any, NamedTuple
@@ -44,6 +44,28 @@ def ids_meant(household: Household, text: str, list_channel: str | None = None) 
         own = channel_type(channel).canonical_id(rest)
         meant.append(f"{channel}:{household.records.pins.get(user_name_key(channel, own), own)}")
     return tuple(meant)
+
+
+def admits_directly(reference: Reference) -> bool:
+    """Whether the list is an account's `allowFrom`, which admits nobody once it is empty."""
+    match reference.list_path:
+        case ("channels", _, "accounts", _, *rest) | ("channels", _, *rest):
+            return rest in (["allowFrom"], ["dm", "allowFrom"])
+    return False
+
+
+def drop_references(draft: Draft, references: Collection[Reference]) -> None:
+    by_list: dict[KeyPath, list[Reference]] = {}
+    for reference in references:
+        by_list.setdefault(reference.list_path, []).append(reference)
+    for path, found in by_list.items():
+        gone = {each.position for each in found}
+        rest = [item for position, item in enumerate(draft.get(path)) if position not in gone]
+        if rest or admits_directly(found[0]):
+            draft.set(path, rest)
+        elif path[0] in ("people", "session", "commands"):
+            draft.unset(path[:2] if path[0] == "people" else path)
+        # Any other list keeps its last item, since an empty one can mean that everyone is let in.
 
 
 def _lists(values: Any) -> Iterator[tuple[KeyPath, list[Any], str | None]]:

@@ -8,7 +8,7 @@ from clawtrio.access import PairingRequest, waiting_requests
 from clawtrio.access.accounts import pairing_stores
 from clawtrio.clock import now_ms
 from clawtrio.gateway.api import ApiCall
-from clawtrio.people.approval import ApprovedSender, approve, list_requester
+from clawtrio.people.approval import ApprovedSender, approve, list_requester, plan_listing
 from clawtrio.people.leaving import revoke_pairing
 from clawtrio.person import Role
 from clawtrio.protocol import Name, Params, Shape
@@ -31,6 +31,8 @@ class ApproveSenderParams(ChannelParams, frozen=True, kw_only=True):
     # A new name, or that of the person whose id this is.
     name: Name | None = None
     role: Role | None = None
+    # As for `people.link`.
+    confirm: bool = False
 
 
 class RevokeSenderParams(ChannelParams, frozen=True, kw_only=True):
@@ -63,7 +65,9 @@ async def pairing_list(call: ApiCall, params: Params) -> SenderList:
 
 async def pairing_approve(call: ApiCall, params: ApproveSenderParams) -> ApprovedSender:
     request = (params.channel, params.account_id, params.code)
-    notes = await trio.to_thread.run_sync(list_requester, *request, params.name, params.role)
+    notes = await trio.to_thread.run_sync(
+        lambda: list_requester(plan_listing(*request, params.name, params.role), confirmed=params.confirm)
+    )
     if params.name or params.role:
         await call.gateway.use_saved_config()
     return await trio.to_thread.run_sync(approve, call.config, *request, notes)

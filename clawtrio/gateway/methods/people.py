@@ -7,7 +7,7 @@ import trio
 
 from clawtrio.gateway.api import ApiCall
 from clawtrio.people import changes
-from clawtrio.people.changes import Changed
+from clawtrio.people.changes import Changed, Plan
 from clawtrio.people.overview import People, describe
 from clawtrio.person import Role
 from clawtrio.protocol import Name, Params
@@ -19,6 +19,7 @@ class AddPersonParams(Params, frozen=True, kw_only=True):
     ids: list[Name]
     role: Role | None = None
     timezone: Name | None = None
+    confirm: bool = False
 
 
 class PersonParams(Params, frozen=True, kw_only=True):
@@ -29,6 +30,13 @@ class PersonParams(Params, frozen=True, kw_only=True):
 class LinkParams(PersonParams, frozen=True, kw_only=True):
     id: Name
     group: bool = False
+    # Needed where the change gives one person's data, or an owner's rights, to another id.
+    confirm: bool = False
+
+
+class DetailsParams(PersonParams, frozen=True, kw_only=True):
+    name: Name | None = None
+    timezone: Name | None = None
 
 
 class RoleParams(PersonParams, frozen=True, kw_only=True):
@@ -45,14 +53,22 @@ async def people_list(call: ApiCall, params: Params) -> People:
 
 
 async def people_add(call: ApiCall, params: AddPersonParams) -> Changed:
-    return await _change(
-        call, partial(changes.add_person, params.name, params.ids, params.role, params.timezone)
-    )
+    plan = partial(changes.plan_add, params.name, params.ids, params.role, params.timezone)
+    return await _save(call, plan, params.confirm)
 
 
 async def people_link(call: ApiCall, params: LinkParams) -> Changed:
-    link = changes.link_group if params.group else changes.link_id
-    return await _change(call, partial(link, params.person, params.id))
+    plan = partial(changes.plan_link, params.person, params.id, group=params.group)
+    return await _save(call, plan, params.confirm)
+
+
+async def people_unlink(call: ApiCall, params: LinkParams) -> Changed:
+    plan = partial(changes.plan_unlink, params.person, params.id, group=params.group)
+    return await _save(call, plan, params.confirm)
+
+
+async def people_set(call: ApiCall, params: DetailsParams) -> Changed:
+    return await _change(call, partial(changes.set_details, params.person, params.name, params.timezone))
 
 
 async def people_role(call: ApiCall, params: RoleParams) -> Changed:
@@ -69,6 +85,10 @@ async def people_remove(call: ApiCall, params: PersonParams) -> RemovedPerson:
 
 async def people_forget(call: ApiCall, params: PersonParams) -> ForgottenPerson:
     return await call.gateway.removal().forget(params.person)
+
+
+async def _save(call: ApiCall, plan: Callable[[], Plan], confirmed: bool) -> Changed:
+    return await _change(call, lambda: plan().save(confirmed=confirmed))
 
 
 async def _change(call: ApiCall, change: Callable[[], Changed]) -> Changed:

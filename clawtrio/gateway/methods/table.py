@@ -73,6 +73,8 @@ AREAS: dict[str, dict[str, str]] = {
         "people.list": ADMIN,
         "people.add": ADMIN,
         "people.link": ADMIN,
+        "people.unlink": ADMIN,
+        "people.set": ADMIN,
         "people.role": ADMIN,
         "people.hold": ADMIN,
         "people.remove": ADMIN,

@@ -31,7 +31,8 @@ class PairingAttempt(msgspec.Struct, frozen=True):
 def answer_pairing_attempt(tx: Transaction, attempt: PairingAttempt) -> None:
     here, sender = attempt.message.address, attempt.message.sender
     person_id, account = sender_id(here.channel, sender.id), f"{here.channel}/{here.account_id}"
-    who = described(person_id, sender.name, sender.username)
+    who = described(person_id, sender.name, sender.username, tx.snapshot.household.person(person_id))
+    owner = _owner_address(tx, here)
     in_chat = tx.snapshot.config.commands.text
     listing = "`/pair`" if in_chat else "`clawtrio pairing list`"
     if not attempt.code:
@@ -40,21 +41,24 @@ def answer_pairing_attempt(tx: Transaction, attempt: PairingAttempt) -> None:
                 "This assistant talks only to people whom its owner has approved, and too many are waiting."
             )
             tx.say(here, f"{text} Write again in an hour, or give the owner your id: `{person_id}`")
-        if _within_rate(tx, f"full/{account}"):
+        if owner and _within_rate(tx, f"full/{account}"):
             text = f"{who} wrote to `{account}` and got no pairing code, as too many requests wait."
-            _tell_owner(tx, here, f"{text} {listing} shows them. Once one is settled, they can write again.")
+            tx.say(owner, f"{text} {listing} shows them. Once one is settled, they can write again.")
         return
     tx.say(here, pairing_notice(here.channel, sender, attempt.code))
-    if _within_rate(tx, "requests", person_id, MAX_REQUESTS_TOLD):
+    if not owner:
+        return
+    # Requests are counted by their codes, since one person asks once on each account.
+    if _within_rate(tx, "requests", attempt.code, MAX_REQUESTS_TOLD):
         how = (
             f"Within an hour, answer `/pair approve {attempt.code}` or `/pair reject {attempt.code}`. "
             "To approve them under a name, or as a guest, add that after the code."
             if in_chat
             else f"Within an hour, run: `clawtrio pairing approve {here.channel} {attempt.code}`"
         )
-        _tell_owner(tx, here, f"{who} asks to talk to me on `{account}`.\n\n{how}")
+        tx.say(owner, f"{who} asks to talk to me on `{account}`.\n\n{how}")
     elif _within_rate(tx, "more-requests"):
-        _tell_owner(tx, here, f"More people ask to talk to me. For the next hour, see {listing} for them.")
+        tx.say(owner, f"More people ask to talk to me. For the next hour, see {listing} for them.")
 
 
 def ask_if_owner(tx: Transaction, person_id: str) -> None:
@@ -111,10 +115,6 @@ def _within_rate(tx: Transaction, subject: str, who: str = "", times: int = 1) -
         return False
     marks.put(tx.db, mark, jsonio.dumps({**recent, who: tx.now}).decode())
     return True
-
-
-def _tell_owner(tx: Transaction, near: Address, text: str) -> None:
-    tx.say(_owner_address(tx, near), text)
 
 
 def _owner_address(tx: Transaction, near: Address) -> Address | None:

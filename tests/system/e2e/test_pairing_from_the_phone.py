@@ -94,3 +94,14 @@ def test_the_owner_hears_of_five_requests_an_hour(gateway, bot, owner):
         owner.ask(f"/pair reject {code}")
     assert sum("asks to talk" in text for text in owner.texts) == 5
     assert sum("More people" in text for text in owner.texts) == 1
+
+
+def test_a_misspelt_role_or_a_name_in_use_approves_nobody(gateway, bot, owner):
+    assert gateway.cli("people", "set", "telegram:1001", "--name", "First").returncode == 0
+    command = f"/pair approve {knock(bot, 3001)}"
+    wait_until_nothing_is_owed(gateway, bot)
+    for words in ("Visitor gest", "gest", "Visitor stranger"):
+        assert "is no role" in owner.ask(f"{command} {words}")
+    assert "There is a First already" in owner.ask(f"{command} first")
+    assert gateway.cli_json("pairing", "list")["paired"] == []
+    assert "Approved Visitor (telegram:3001) as a member" in owner.ask(f"{command} Visitor")

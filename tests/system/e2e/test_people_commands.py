@@ -74,9 +74,6 @@ def test_people_are_added_linked_and_given_roles(gateway, bot, running):
         assert "left without one" in said_by(gateway, "people", *command, status=1)
     assert "not in the household" in said_by(gateway, "people", "remove", "telegram:9", status=1)
     assert "Nobody is called" in said_by(gateway, "people", "role", "nobody", "guest", status=1)
-    assert "no time zone" in said_by(
-        gateway, "people", "add", "X", "telegram:7", "--timezone", "Mars", status=1
-    )
     assert "is Third's" in said_by(gateway, "people", "link", SECOND, THIRD, status=1)
     assert roles(gateway) == {FIRST: "owner", SECOND: "member", THIRD: "guest"}
 
@@ -280,7 +277,7 @@ def test_a_folder_follows_its_person_when_a_link_changes_their_home(gateway, bot
     gateway.start(channels={"telegram": {"allowFrom": [1001, 1002, 1003]}})
     Chat(bot, 1002).ask("hello")
     Chat(bot, 1003).ask(do("write", path="MEMORY.md", content=CANARY))
-    said_by(gateway, "people", "link", THIRD, SECOND)
+    said_by(gateway, "people", "link", THIRD, SECOND, "--yes")
     assert CANARY in Chat(bot, 1002).ask(do("read", path="MEMORY.md"))
     said_by(gateway, "people", "forget", SECOND, "--yes")
     assert files_with(gateway, CANARY) == []
@@ -333,3 +330,169 @@ def test_a_backup_carries_the_household(gateway, bot):
         folder.rename(gateway.home / f"old-{folder.name}")
     said_by(gateway, "restore", archive)
     assert [(gateway.state / name).read_text() for name in names] == before
+
+
+def listed(gateway):
+    return {each["name"]: each for each in gateway.cli_json("people", "list")["people"]}
+
+
+def test_a_new_owner_is_told_which_agents_stay_and_forget_names_them(gateway, bot):
+    gateway.start()
+    Chat(bot, 1001).ask("hello")
+    said_by(gateway, "people", "set", FIRST, "--name", "First")
+    said = said_by(gateway, "people", "role", SECOND, "owner")
+    assert "The agent main stays with First" in said
+    assert f"clawtrio people hold {SECOND} main" in said
+    assert listed(gateway)["First"]["holds"] == ["main"]
+    assert "agents go too: main." in said_by(gateway, "people", "forget", FIRST, stdin="no\n", status=1)
+
+
+@both_ways
+def test_a_link_that_shares_data_or_makes_an_owner_asks_first(gateway, bot, running):
+    gateway.start(channels={"telegram": {"allowFrom": [1001, 1002, 1003]}})
+    for user in (1002, 1003, 1001):
+        Chat(bot, user).ask("hello")
+    code = code_for(bot, 1004)
+    if running:
+        api = gateway.api()
+        assert "confirm: true" in api.refusal("people.link", {"person": SECOND, "id": THIRD}).message
+        approval = {"channel": "telegram", "code": code, "name": gateway.cli_json("people", "list")["owner"]}
+        assert "owner's rights" in api.refusal("pairing.approve", approval).message
+    else:
+        gateway.stop()
+    said_by(gateway, "people", "set", FIRST, "--name", "First")
+    before = listed(gateway)
+    for command, warning in (
+        (("people", "link", SECOND, THIRD), "has already written"),
+        (("people", "add", "Both", SECOND, THIRD), "notes, files and reminders"),
+        (("people", "link", FIRST, "telegram:9"), "gives telegram:9 an owner's rights"),
+        (("pairing", "approve", "telegram", code, "--as", "first"), "gives telegram:1004 an owner's rights"),
+    ):
+        assert warning in said_by(gateway, *command, stdin="no\n", status=1)
+    assert listed(gateway) == before
+    assert len(gateway.cli_json("pairing", "list")["requests"]) == 1
+
+    said_by(gateway, "pairing", "approve", "telegram", code, "--as", "first", "--yes")
+    said_by(gateway, "people", "link", FIRST, SECOND, stdin="yes\n")
+    assert listed(gateway)["First"]["ids"] == [SECOND, FIRST, "telegram:1004"]
+
+    assert "keeps what is stored" in said_by(
+        gateway, "people", "unlink", "First", SECOND, stdin="\n", status=1
+    )
+    assert "a member of their own" in said_by(gateway, "people", "unlink", "First", SECOND, "--yes")
+    assert roles(gateway) == {FIRST: "owner", SECOND: "member", THIRD: "member"}
+    assert listed(gateway)["First"]["holds"] == ["main"]
+
+
+def test_unlink_parts_an_identity_link_and_a_group_and_keeps_a_guest_a_guest(gateway):
+    gateway.configure(
+        people={"Second": {"role": "guest", "ids": [SECOND], "groups": ["telegram:-100"]}},
+        session={"identityLinks": {"two": [SECOND, THIRD, "telegram:1004"]}},
+    )
+    assert "no longer in the household" in said_by(gateway, "people", "unlink", "Second", "telegram:1004")
+    assert "a guest of their own" in said_by(gateway, "people", "unlink", "Second", SECOND)
+    said_by(gateway, "people", "unlink", "Second", "telegram:-100", "--group")
+    second = listed(gateway)["Second"]
+    assert (second["ids"], second["groups"]) == ([THIRD], [])
+    assert "only id" in said_by(gateway, "people", "unlink", "Second", THIRD, status=1)
+    assert "is not Second's" in said_by(gateway, "people", "unlink", "Second", FIRST, status=1)
+
+
+def test_a_person_is_renamed_and_bad_arguments_are_named(gateway):
+    owners = {"First": {"role": "owner", "ids": [FIRST]}, "Second": {"role": "owner", "ids": [SECOND]}}
+    gateway.configure(people=owners)
+    said_by(gateway, "people", "set", "first", "--name", "One", "--timezone", "Asia/Tokyo")
+    assert listed(gateway)["One"]["timezone"] == "Asia/Tokyo"
+    assert gateway.cli_json("people", "list")["owner"] == "One"
+    for command, error in (
+        (("set", "One", "--name", "second"), "There is a Second already"),
+        (("set", "One"), "Give a new name"),
+        (("set", "One", "--timezone", "Mars"), '"Mars" is no time zone'),
+        (("add", "Third", THIRD, "--timezone", "Mars"), '"Mars" is no time zone'),
+        (("add", "Third", "telegarm:1003"), 'Did you mean "telegram:1003"?'),
+        (("add", "Third", "whatsapp:0171-555"), "country code"),
+    ):
+        said = said_by(gateway, "people", *command, status=1)
+        assert error in said and "clawdbot.json" not in said
+    assert set(listed(gateway)) == {"One", "Second"}
+
+
+def test_a_name_that_two_people_have_had_deletes_nobody(gateway):
+    gateway.configure(people={"Twin": {"ids": [SECOND]}})
+    said_by(gateway, "people", "remove", "Twin")
+    gateway.configure(people={"Twin": {"ids": [THIRD]}}, channels={"telegram": {"allowFrom": [1001]}})
+    for command in (("forget", "twin", "--yes"), ("remove", "Twin")):
+        said = said_by(gateway, "people", *command, status=1)
+        assert f"{THIRD} (in the household) or {SECOND} (removed)" in said
+    said_by(gateway, "people", "forget", SECOND, "--yes")
+    assert THIRD in roles(gateway)
+
+
+@pytest.mark.parametrize(
+    ("section", "advice"),
+    [
+        ({"people": {"a": {"ids": [THIRD], "rol": "guest"}}}, '"role"'),
+        ({"people": {"a": {"ids": [THIRD], "rank": "guest"}}}, "person's role"),
+        ({"poeple": {"a": {"ids": [THIRD]}}}, '"people"'),
+        ({"commands": {"ownerAlowFrom": [SECOND]}}, '"ownerAllowFrom"'),
+        ({"comands": {"ownerAllowFrom": [SECOND]}}, '"commands"'),
+    ],
+)
+def test_a_misspelt_role_stops_the_load(gateway, section, advice):
+    gateway.configure(**section)
+    done = gateway.cli("people", "list")
+    assert done.returncode and advice in done.stderr
+
+
+def test_forget_takes_older_attachments_and_the_marks_of_notices(gateway, bot):
+    gateway.start()
+    for user, word in ((1001, OTHERS), (1002, CANARY)):
+        Chat(bot, user).ask("a file", document=bot.upload(word.encode(), file_name="a.txt"))
+    for stranger in range(3001, 3005):
+        Chat(bot, stranger).ask("let me in")
+    wait_until_nothing_is_owed(gateway, bot)
+    gateway.stop()
+    common = gateway.state / "media/main/inbound"
+    (theirs,) = gateway.state.glob("agents/main/homes/telegram_1002/inbound/*")
+    theirs.rename(common / theirs.name)
+    assert f"may be in: {common}" in said_by(gateway, "people", "forget", SECOND, "--yes")
+    assert [path.read_text() for path in common.iterdir()] == [OTHERS]
+
+    assert files_with(gateway, "telegram:3004")
+    said_by(gateway, "people", "forget", "telegram:3004", "--yes")
+    assert files_with(gateway, "telegram:3004") == []
+
+
+def test_a_reminder_for_another_zone_shows_both_times(gateway, bot):
+    first = {"role": "owner", "ids": [FIRST], "timezone": "UTC"}
+    gateway.start(people={"First": first, "Second": {"ids": [SECOND], "timezone": "Asia/Tokyo"}})
+    order = do("cron", action="add", text="tea", at="2099-01-01T07:00", target="Second")
+    result = Chat(bot, 1001).ask(order)
+    assert "07:00 UTC" in result and "16:00 JST (Asia/Tokyo)" in result
+    said_by(gateway, "people", "set", "Second", "--timezone", "UTC")
+    assert "nextForRecipient" not in Chat(bot, 1001).ask(order)
+
+
+def test_a_member_is_told_what_applies_to_them(gateway, bot, model):
+    gateway.start(channels={"telegram": {"allowFrom": [1001]}})
+    owner, member = Chat(bot, 1001), Chat(bot, 1002)
+    assert "/pair" in owner.ask("/help")
+    code = code_for(bot, 1002)
+    assert f"/pair approve {code}" in member.texts[0]
+    said_by(gateway, "pairing", "approve", "telegram", code)
+    bot.wait_for_texts(1002, 2)
+    listing = member.ask("/help")
+    assert "/status" in listing and not re.search("/approve|/pair|/link", listing)
+    assert member.ask("/send on").startswith("/send is now on")
+    notes = gateway.home / "clawd/MEMORY.md"
+    assert f"outside them, and private: {notes}" in member.ask(do("read", path=str(notes)))
+    go_on = member.begin_slow_turn(model)
+    assert "Stopped 1 message of theirs in" in said_by(gateway, "pairing", "revoke", "telegram", "1002")
+    go_on.set()
+
+
+def test_an_approval_request_opens_with_who_needs_it(gateway, bot):
+    gateway.start(people={"Second": {"ids": [SECOND]}}, tools={"exec": {"ask": "always"}})
+    Chat(bot, 1001).ask("hello")
+    Chat(bot, 1002).write(do("exec", command="true"))
+    assert bot.wait_for_texts(1001, 2)[1].startswith("Second needs your approval. May I run this")

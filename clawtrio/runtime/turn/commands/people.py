@@ -7,14 +7,16 @@ from collections.abc import Awaitable, Callable
 
 import trio
 
-from clawtrio.access import Pairing, PairingRequest, approve_code, waiting_requests
+from clawtrio.access import PairingRequest, waiting_requests
 from clawtrio.access.accounts import pairing_stores
 from clawtrio.clock import now_ms
 from clawtrio.config.people import parse_person_id
+from clawtrio.config.typos import nearest
 from clawtrio.errors import UserError
 from clawtrio.people.names import described, plain_name
 from clawtrio.people.seats import asker_of
 from clawtrio.person import OWNER, ROLES, Role
+from clawtrio.runtime.snapshot import Snapshots
 from clawtrio.runtime.turn.commands.call import Call, Done
 
 # Puts the config on disk in use, or raises UserError.
@@ -23,7 +25,7 @@ Reload = Callable[[], Awaitable[None]]
 _PAIR_USAGE = "Write `/pair approve <code> [name] [guest|member|owner]`, or `/pair reject <code>`."
 
 
-async def pair(reload: Reload, call: Call) -> Done:
+async def pair(snapshots: Snapshots, reload: Reload, call: Call) -> Done:
     if refusal := _refusal(call, "pair"):
         return refusal
     stores = pairing_stores(call.session.snapshot.config, None, None)
@@ -32,7 +34,7 @@ async def pair(reload: Reload, call: Call) -> Done:
         case [verb, code, *words] if verb.lower() in ("approve", "reject"):
             request = next((each for each in requests if each.code == code.upper()), None)
         case _:
-            listing = "".join(f"\n- `{each.code}`: {_sender_of(each)}" for each in requests)
+            listing = "".join(f"\n- `{each.code}`: {_sender_of(call, each)}" for each in requests)
             return Done(f"{_PAIR_USAGE}\n{listing}" if listing else "Nobody is waiting for approval.")
     if not request:
         return Done(
@@ -42,39 +44,42 @@ async def pair(reload: Reload, call: Call) -> Done:
     if verb.lower() == "reject":
         for store in own:
             await trio.to_thread.run_sync(store.reject, request, now_ms())
-        return Done(f"Rejected {_sender_of(request)}. They are not told, and cannot ask again for a week.")
-    return await _approve(reload, call, own, request, words)
+        return Done(
+            f"Rejected {_sender_of(call, request)}. They are not told, and cannot ask again for a week."
+        )
+    if len(own) > 1:
+        raise UserError("That request names no account. Use 'clawtrio pairing approve' with --account.")
+    return await _approve(snapshots, reload, request, *_name_and_role(words))
+
+
+def _name_and_role(words: list[str]) -> tuple[str | None, Role | None]:
+    """Raises UserError where the last word may be a misspelt role, since the sender would be a member."""
+    if role := next((each for each in ROLES if words and words[-1].lower() == each), None):
+        return " ".join(words[:-1]) or None, role
+    if len(words) > 1 or (words and nearest(words[0], ROLES)):
+        raise UserError(
+            f'"{plain_name(words[-1])}" is no role, so nobody was approved. '
+            "End with guest, member or owner, after the whole name."
+        )
+    return " ".join(words) or None, None
 
 
 async def _approve(
-    reload: Reload, call: Call, stores: list[Pairing], request: PairingRequest, words: list[str]
+    snapshots: Snapshots, reload: Reload, request: PairingRequest, name: str | None, role: Role | None
 ) -> Done:
-    from clawtrio.people import changes
+    from clawtrio.people.approval import approve, list_requester, plan_listing
+    from clawtrio.people.changes import AS_ROLE
 
-    person_id = f"{request.channel}:{request.id}"
-    role: Role | None = next((each for each in ROLES if words and words[-1].lower() == each), None)
-    name = " ".join(words[:-1] if role else words)
-    if len(stores) > 1:
-        raise UserError("That request names no account. Use 'clawtrio pairing approve' with --account.")
-    if name or role:
-        # The role is in force before the approval, so that a guest is never a member in between.
-        name = name or _free_name(call, request)
-        await trio.to_thread.run_sync(changes.add_person, name, [person_id], role)
-        await reload()
-    await trio.to_thread.run_sync(approve_code, stores, request.code, now_ms())
-    who = described(person_id, name or request.meta.get("name"))
-    # With no owner yet, the first to be approved becomes it.
-    household = await trio.to_thread.run_sync(call.session.snapshot.roster.refresh)
-    person = household.person(person_id)
-    return Done(f"Approved {who} as {changes.AS_ROLE[role or (person.role if person else 'member')]}.")
-
-
-def _free_name(call: Call, request: PairingRequest) -> str:
-    """What the newcomer calls themselves, unless that would pass for someone else."""
-    name = plain_name(request.meta.get("name", ""))
-    return (
-        name if name and not call.session.snapshot.household.find(name) else f"{request.channel} {request.id}"
+    which = (request.channel, request.account_id, request.code)
+    notes = await trio.to_thread.run_sync(
+        lambda: list_requester(plan_listing(*which, name, role, may_link=False))
     )
+    if name or role:
+        await reload()
+    approved = await trio.to_thread.run_sync(approve, snapshots.current.config, *which, notes)
+    person_id = f"{request.channel}:{request.id}"
+    who = described(person_id, request.meta.get("name") if approved.name == person_id else approved.name)
+    return Done(f"Approved {who} as {AS_ROLE[approved.role]}.")
 
 
 async def link(reload: Reload, call: Call) -> Done:
@@ -91,10 +96,12 @@ async def link(reload: Reload, call: Call) -> Done:
     if not (asker and other):
         return Done(f"`{person_id}` is nobody's in the household. Approve or list it first.")
     if asker == other:
-        return Done(f"`{person_id}` is yours already. To change that, edit `people` in the config.")
+        return Done(f"`{person_id}` is yours already. To change that, run `clawtrio people unlink`.")
     if words[1].lower() == "no":
         return Done(f"`{person_id}` stays someone else.")
-    changed = await trio.to_thread.run_sync(changes.link_id, asker.home, person_id)
+    changed = await trio.to_thread.run_sync(
+        lambda: changes.plan_link(asker.home, person_id).save(confirmed=True)
+    )
     await reload()
     return Done(" ".join([f"`{person_id}` is now you, with your notes and your rights.", *changed.notes]))
 
@@ -107,7 +114,7 @@ def _refusal(call: Call, command: str) -> Done | None:
     return None
 
 
-def _sender_of(request: PairingRequest) -> str:
-    return described(
-        f"{request.channel}:{request.id}", request.meta.get("name"), request.meta.get("username")
-    )
+def _sender_of(call: Call, request: PairingRequest) -> str:
+    person_id, meta = f"{request.channel}:{request.id}", request.meta
+    person = call.session.snapshot.household.person(person_id)
+    return described(person_id, meta.get("name"), meta.get("username"), person)

@@ -54,7 +54,7 @@ class Commands:
             "send": settings.send,
             "elevated": permissions.elevated,
             "approve": partial(permissions.approve, approvals),
-            "pair": partial(people.pair, reload),
+            "pair": partial(people.pair, snapshots, reload),
             "link": partial(people.link, reload),
         }
 
