@@ -116,9 +116,10 @@ async def shared_read(function: Callable[[*Arguments], T], *arguments: *Argument
     """Run a blocking read in a thread, once for all who ask for it with equal arguments.
 
     It begins after each of them has asked, so nobody gets a stale result. Cancelling leaves it running.
+    Reads of one function with the same first argument, such as an agent's id, share a thread.
     """
     request = (function, *arguments)
-    return cast(T, await _batcher().join(request, request).wait())
+    return cast(T, await _batcher().join(request, request[:2]).wait())
 
 
 async def queued_write(queue: Path, write: Callable[[], T]) -> T:

@@ -1,6 +1,7 @@
 """For whom a piece of work runs. Work stores who asked, and the role is looked up here each time."""
 
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -81,6 +82,7 @@ def seat_of(household: Household, works: Sequence[Work]) -> Seat:
     return seat_for(household, least.agent_id, role_of(household, least), asker_of(least), home)
 
 
+@lru_cache(maxsize=128)
 def seat_for(household: Household, agent_id: str, role: Role, asker: str, home: str) -> Seat:
     config = household.config
     person = household.person(asker or (OWNER if role == "owner" else ""))
