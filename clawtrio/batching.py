@@ -119,7 +119,7 @@ async def shared_read(function: Callable[[*Arguments], T], *arguments: *Argument
     Reads of one function with the same first argument, such as an agent's id, share a thread.
     """
     request = (function, *arguments)
-    return cast(T, await _batcher().join(request, request[:2]).wait())
+    return cast(T, await _batcher().join(request, (function, next(iter(arguments), None))).wait())
 
 
 async def queued_write(queue: Path, write: Callable[[], T]) -> T:
