@@ -8,7 +8,7 @@ from tests.fakes.discord import FakeDiscord
 from tests.fakes.slack import FakeSlack
 from tests.fakes.telegram import FakeTelegram
 from tests.fakes.whatsapp import GROUP, FakeWhatsApp
-from tests.system.campaign.model import Model
+from tests.system.campaign.model import TOOL_LOG, Model
 from tests.system.campaign.network import HungDocker, Network
 from tests.system.campaign.record import Chat, tags_in
 
@@ -31,10 +31,9 @@ class Line(NamedTuple):
 class Household:
     def __init__(self, stack, home, record):
         self.lines, self.networks, self.bindings = [], {}, []
-        self.tool_log = home / "tools.log"
-        self.tool_log.touch()
+        self._home = home
         self._record, self._unhandled, self._crashed = record, {}, set()
-        self.model = stack.enter_context(Model(record, self.tool_log))
+        self.model = stack.enter_context(Model(record))
         self.docker = HungDocker(home / "docker.sock")
         stack.callback(self.docker.close)
         self.whatsapp = stack.enter_context(FakeWhatsApp(home))
@@ -62,6 +61,9 @@ class Household:
             "hooks": {"enabled": True, "token": HOOK_TOKEN},
             "cron": {"maxConcurrentRuns": 4},
         }
+
+    def tool_logs(self):
+        return "".join(path.read_text() for path in self._home.rglob(TOOL_LOG))
 
     def read_chats(self):
         for line in self.lines:

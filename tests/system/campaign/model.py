@@ -11,15 +11,17 @@ from tests.system.campaign.record import Prompt, tags_in
 
 MISHAPS = ("429", "5xx", "dropped", "stalled", "stalled part-way")
 # What follows the tag in a message that asks for a command. The slow one leaves a process to be ended.
+# In the working directory, since a member's or a webhook's command can write nowhere else.
+TOOL_LOG = "tools.log"
 COMMANDS = {"quick": "", "slow": "; sleep 60 >/dev/null 2>&1 & sleep 0.3"}
 
 
 class Model(FakeModel):
-    def __init__(self, record, tool_log):
+    def __init__(self, record):
         super().__init__(self._answer)
         self.requests = deque(maxlen=1)
         self.waiting = deque()
-        self._record, self._tool_log = record, tool_log
+        self._record = record
         self._serials = itertools.count(1)
         self._healed = threading.Event()
 
@@ -38,7 +40,7 @@ class Model(FakeModel):
         serial = next(self._serials)
         wish = re.search(rf"(\w+) ({'|'.join(COMMANDS)})\b", turn)
         if wish and asked.messages[-1].role != "tool":
-            command = f"echo {wish[1]} >> {self._tool_log}{COMMANDS[wish[2]]}"
+            command = f"echo {wish[1]} >> {TOOL_LOG}{COMMANDS[wish[2]]}"
             reply = Reply(calls=[Call("exec", {"command": command}, f"call_{serial}")])
         else:
             # The serial tells a reply that was sent again from a turn that ran again.

@@ -138,7 +138,7 @@ class Campaign:
         while self._orphans.sweep():
             time.sleep(0.1)
         self._household.read_chats()
-        self.record.tool_runs = tags_in(self._household.tool_log.read_text())
+        self.record.tool_runs = tags_in(self._household.tool_logs())
         self.record.faults["docker: hung"] = self._household.docker.connections
         for after in self._gateway.log.split("Traceback (most recent call last)")[1:]:
             self.record.crashes.append(f"a traceback in gateway.log{after[:200]}")

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,12 +10,14 @@ from pathlib import Path
 import pytest
 
 from tests.fakes.whatsapp import neonize
+from tests.support.services import require
 
 pytestmark = pytest.mark.timeout(300)
 
 
 def campaign(tmp_path_factory, arguments):
     neonize()
+    require(shutil.which("bwrap"), "bubblewrap")
     done = subprocess.run(
         [sys.executable, "-m", "tests.system.campaign", *arguments.split()],
         cwd=Path(__file__).parents[3],
