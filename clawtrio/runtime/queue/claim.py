@@ -78,8 +78,7 @@ def _misplaced(household: Household, queued: list[inbox.Row]) -> list[tuple[Work
 
 def _session_now(household: Household, work: Work) -> str:
     if work.message:
-        is_direct = work.message.peer_kind == "dm"
-        return household.session_of(work.agent_id, work.message) if is_direct else work.session_key
+        return household.session_of(work.agent_id, work.message)
     # A sub-agent's report, say, for a main session that has since passed to another holder.
     channel, _, own_id = asker_of(work).partition(":")
     key, to = SessionKey.parse(work.session_key), work.reply_to

@@ -5,6 +5,7 @@ import threading
 
 from tests.fakes.model import Reply
 from tests.fakes.telegram import user
+from tests.support.gateway import wait_until
 from tests.system.e2e.chats import Chat, do, obey, query, wait_until_nothing_is_owed
 
 TWO_OWNERS = {name: {"role": "owner", "ids": [f"telegram:{name}"]} for name in ("1001", "1002")}
@@ -131,3 +132,17 @@ def test_the_apis_job_on_a_members_agent_has_only_the_members_rights(gateway, bo
     with gateway.api() as api:
         api.call("cron.run", {"id": job["id"], "mode": "force"})
     assert "private" in model.wait_for_requests(2)[1].messages[-1].text
+
+
+def test_a_waiting_message_leaves_a_group_that_someone_has_since_declared_their_own(gateway, bot, model):
+    group = Chat(bot, -5)
+    gateway.start()
+    group.begin_slow_turn(model, "@home_bot the code is 4711")
+    group.write("@home_bot waiting", sender=1002)
+    wait_until(lambda: len(query(gateway, "SELECT 1 FROM inbox WHERE state = 'queued'")) == 2)
+    gateway.kill()
+
+    gateway.start(people={"first": {"ids": ["telegram:1001"], "groups": ["telegram:-5"]}})
+    wait_until_nothing_is_owed(gateway, bot)
+    (waiting,) = (asked for asked in model.requests if "waiting" in asked.user_text)
+    assert "4711" not in waiting.all_text
