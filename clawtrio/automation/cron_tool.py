@@ -29,8 +29,7 @@ async def answer(cron: Cron, household: Household, context: Context, asked: Requ
     mine = {job.id: job for job in jobs if _is_own(household, context, job)}
     # A group's turn is not shown what was set for one of its people.
     for_me = {job.id: job for job in jobs if job.recipient and household.home_of(job.recipient) == seat.home}
-    own_zone = seat.person.timezone if seat.person else None
-    zone = zone_of(asked.tz or own_zone or context.config.agents.defaults.user_timezone)
+    zone = zone_of(asked.tz or household.time_zone(seat.person))
 
     def shown(job: Job, *, is_own: bool = True) -> dict[str, object]:
         cause = cause_for(seat.role, job.state.last_error) if is_own else None
@@ -122,7 +121,7 @@ def _their_time(household: Household, job: Job, zone: tzinfo) -> dict[str, objec
     person, due = household.person(job.recipient or ""), job.state.next_run_at_ms
     if not person or due is None:
         return {}
-    theirs = zone_of(person.timezone or household.config.agents.defaults.user_timezone)
+    theirs = zone_of(household.time_zone(person))
     if (local := format_moment(due, theirs)) == format_moment(due, zone):
         return {}
     return {"nextForRecipient": f"{local} ({theirs})"}

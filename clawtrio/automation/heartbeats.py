@@ -197,7 +197,7 @@ class Heartbeats:
             return NO_CHECKS
         if check in self._paused:
             return "paused-after-failures"
-        zone = (seat.person and seat.person.timezone) or snapshot.config.agents.defaults.user_timezone
+        zone = snapshot.household.time_zone(seat.person)
         return None if plan.is_active(settings.active_hours, zone, now_ms()) else "quiet-hours"
 
 

@@ -71,7 +71,7 @@ def base_of(tx: Transaction, job: Job) -> Base:
         if own := next((each for each in chats if each.agent_id == agent_id), None):
             key = own.session_key
         chat = own.address if own else chats[0].address if chats else None
-    elif key.partition(":thread:")[0] == main and rights.home != household.holder(agent_id):
+    elif household.is_main(SessionKey.parse(key)) and rights.home != household.holder(agent_id):
         # An older job was asked for when everyone shared the main session.
         channel, _, own_id = rights.asker.partition(":")
         if rights.home == WEBHOOKS:

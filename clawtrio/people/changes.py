@@ -4,7 +4,6 @@ Each function reads the config afresh, and saves all of its change or raises Use
 takes the change up with its next reload. A `plan_*` function saves nothing, so that its warning can be shown.
 """
 
-import os
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -102,9 +101,9 @@ def set_details(who: str, name: str | None, timezone: str | None) -> Changed:
     return Changed(changed.person, [*zone, *changed.notes])
 
 
-def set_role(who: str, role: Role, *, environ: Mapping[str, str] = os.environ) -> Changed:
+def set_role(who: str, role: Role) -> Changed:
     """A new owner takes the place of one who was guessed, and joins one whom the config names."""
-    edit = Edit(environ)
+    edit = Edit()
     person = find_person(edit.before, who)
     changed = edit.save(edit.set_role(person, role, replaces_guess=True))
     if role != "owner":
@@ -114,9 +113,9 @@ def set_role(who: str, role: Role, *, environ: Mapping[str, str] = os.environ) -
     )
 
 
-def hand_over(who: str, agent: str, *, environ: Mapping[str, str] = os.environ) -> Changed:
+def hand_over(who: str, agent: str) -> Changed:
     """Make a person an agent's holder. This changes the records, and not the config."""
-    before = Edit(environ).before
+    before = Edit().before
     person, agent_id = find_person(before, who), existing_agent_id(before.config, agent)
     record_holder(before.config, [agent_id], person.home)
     notes = [f"They hold the agent {agent_id}: its workspace, its notes and its main session are theirs."]
@@ -164,8 +163,8 @@ def find_person(household: Household, who: str) -> Person:
 class Edit:
     """One change of the config, with the household as it was before. Each step returns its person's id."""
 
-    def __init__(self, environ: Mapping[str, str] = os.environ) -> None:
-        self.draft = Draft(environ)
+    def __init__(self) -> None:
+        self.draft = Draft()
         self.roster = Roster(self.draft.check())
         self.before = self.roster.household
         if self.before.problem:

@@ -77,6 +77,10 @@ class Household:
         holder = self.person(self.holder(wanted) or "") if wanted in agent_ids(self.config) else None
         return (whole[0] if whole else None) or (first[0] if len(first) == 1 else None) or holder
 
+    def time_zone(self, person: Person | None) -> str | None:
+        """Their own, or else the config's. None for the host's."""
+        return (person and person.timezone) or self.config.agents.defaults.user_timezone
+
     def home_of(self, who: str) -> str:
         """Today's name for a home or a person's id, which may have been linked to another since."""
         return person.home if (person := self.person(who)) else who
@@ -257,9 +261,8 @@ class Household:
 
     def session_of(self, agent_id: str, message: Inbound) -> str:
         chat, thread = message.address, message.session_thread_id
-        if (keeper := self.whose_group(message)) and sender_id(
-            chat.channel, message.sender.id
-        ) not in keeper.ids:
+        person = self.whose_group(message)
+        if person and sender_id(chat.channel, message.sender.id) not in person.ids:
             # The session of a person's own group holds what their tools have read.
             thread = f"{thread}-others" if thread else "others"
         return self.session_key(

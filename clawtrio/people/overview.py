@@ -106,7 +106,7 @@ def _listed(household: Household, person: Person) -> ListedPerson:
         role=person.role,
         ids=person.ids,
         groups=person.groups,
-        timezone=person.timezone or config.agents.defaults.user_timezone,
+        timezone=household.time_zone(person),
         holds=holds,
         folders=folders | {each: resolve_agent(config, each).workspace_setting for each in holds},
     )

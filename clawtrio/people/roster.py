@@ -48,7 +48,7 @@ class Roster:
                 self.household = Household(self._config, self._router, paired, records, problem)
             return self.household
 
-    def change(self, function: Callable[[Records], Records] = lambda records: records) -> Household:
+    def change(self, function: Callable[[Records], Records]) -> Household:
         """Change the records, and store the guess of the owner with them. Raises UserError or OSError."""
         # Only the file's lock is held, so that `refresh` never waits for a write or for another process.
         paired = self.refresh().paired

@@ -91,7 +91,7 @@ class Preparer:
                 theme=agent.entry.identity.theme,
                 workspace=context.place.workdir,
                 files=await workspace.read(unedited=unedited),
-                time_zone=session.time_zone_name(seat),
+                time_zone=session.snapshot.household.time_zone(seat.person),
                 channel=session.entry.last_channel,
                 seat=seat,
                 household=session.snapshot.household.people,

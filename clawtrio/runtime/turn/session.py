@@ -65,12 +65,9 @@ class Session(msgspec.Struct, frozen=True):
     def context_settings(self) -> ContextSettings:
         return context_settings(self.snapshot.config.agents.defaults)
 
-    def time_zone_name(self, seat: Seat) -> str | None:
-        """None for the host's."""
-        return (seat.person and seat.person.timezone) or self.snapshot.config.agents.defaults.user_timezone
-
     def time_zone(self, seat: Seat) -> tzinfo | None:
-        if not (name := self.time_zone_name(seat)):
+        """None for the host's."""
+        if not (name := self.snapshot.household.time_zone(seat.person)):
             return None
         from zoneinfo import ZoneInfo
 
