@@ -1,5 +1,6 @@
 """Agents that look at sessions, ask each other, start sub-agents and write to chats."""
 
+import re
 import threading
 
 import pytest
@@ -30,7 +31,9 @@ def test_with_a_session_each_nobody_reaches_anothers(gateway, bot):
 
     listed = ask(bot, 1002, do("sessions_list", messageLimit=5))
     assert "dm:1002" in listed
-    assert "1001" not in listed
+    assert '"count":1,' in listed
+    # A session's id is random, and may hold any digits.
+    assert "1001" not in re.sub(r'"sessionId":"[^"]*"', "", listed)
     for order in (
         do("sessions_history", sessionKey=theirs),
         do("sessions_history", sessionKey=their_id),
