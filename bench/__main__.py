@@ -30,9 +30,7 @@ def parse(arguments):
     add("--quick", dest="size", action="store_const", const="quick", default="normal", help="a rough look")
     add("--long", dest="size", action="store_const", const="long", help="more repeats, and every load")
     add("--loads", default="", help="only these of the gateway's loads, with commas between")
-    add(
-        "--programs", default="", help="only these of clawtrio, release, floor, durable, nanobot and clawdbot"
-    )
+    add("--programs", default="", help="only these of clawtrio, release, durable, nanobot and clawdbot")
     add("--scratch", default=Options.scratch, help="a folder on the disk to measure (default: %(default)s)")
     add("--out", type=Path, default=HERE / "results", help="where the results go")
     add("--embeddings", metavar="MODEL", help="for recall: also search with this local model")

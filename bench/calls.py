@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 
 from bench.rig.options import SIZES, Options
-from bench.rig.programs import FLOORS, SHIMS
+from bench.rig.programs import SHIMS
 from bench.rig.run import started
 
 _PACKAGE = re.compile(r".*/(trio|outcome|clawtrio/(?:runtime|agent|providers|net|channels|sessions))/")
@@ -40,7 +40,7 @@ async def _calls(program, options):
 
 
 def measure(options=None) -> list[dict]:
-    counts = {name: asyncio.run(_calls(name, options or Options())) for name in ("clawtrio", *FLOORS)}
+    counts = {name: asyncio.run(_calls(name, options or Options())) for name in ("clawtrio", "durable")}
     packages = [package for package, _ in counts["clawtrio"].most_common()]
     for calls in counts.values():
         calls["all"] = calls.total()

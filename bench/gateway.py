@@ -1,4 +1,4 @@
-"""The real gateway process end to end, beside two floors and the installed peers (see rig/programs.py)."""
+"""The real gateway process end to end, beside the durable floor and the installed peers."""
 
 import asyncio
 import dataclasses
@@ -34,6 +34,8 @@ def _rounds(load, program, size):
     """The rounds that the program takes part in. A peer's few are spread among the rest."""
     if program not in ("clawtrio", "release") and load in loads.FOR_CLAWTRIO:
         return []
+    if program in PEERS and load in loads.NOT_FOR_PEERS:
+        return []
     if load is _first_start or load in loads.RUN_ONCE:
         return [0]
     step = size.repeats // size.peer_repeats if program in PEERS else 1
@@ -60,7 +62,7 @@ async def _rows(options):
         # Taking turns spreads the machine's other load evenly over the programs.
         for number in range(size.repeats):
             due = [program for program in options.programs if number in _rounds(load, program, size)]
-            if load is loads.idle:
+            if load in loads.SIDE_BY_SIDE:
                 await asyncio.gather(*(sample(load, program) for program in due))
             else:
                 for program in due:
@@ -82,7 +84,9 @@ def measure(options=None) -> list[dict]:
     if not PEERS.keys() & options.programs:
         return asyncio.run(_rows(options)) + notes
     if refusal := subprocess.run([*LOOPBACK_ONLY, "true"], capture_output=True, text=True).stderr:
-        raise CannotRun(f"peers need a network namespace ({refusal.strip()}); use --programs clawtrio,floor")
+        raise CannotRun(
+            f"peers need a network namespace ({refusal.strip()}); use --programs clawtrio,durable"
+        )
     command = [*LOOPBACK_ONLY, sys.executable, "-m", "bench.gateway", json.dumps(dataclasses.asdict(options))]
     return json.loads(subprocess.check_output(command, cwd=Path(__file__).parent.parent)) + notes
 

@@ -100,8 +100,7 @@ async def _one_turn(start, services, large):
         f"{name}: photos in the request": services.most_at_once,
         f"{name}: peak MiB of the gateway": peaks[0],
         f"{name}: peak MiB with its children": peaks[1],
-        f"{name}: kB of transcript": sum(each.stat().st_size for each in services.folder.rglob("*.jsonl"))
-        / 1e3,
+        f"{name}: kB of transcript": sum(each.stat().st_size for each in run.home.rglob("*.jsonl")) / 1e3,
     }
     async with start() as run:
         await services.ask(chat)
@@ -120,8 +119,8 @@ async def _rows(options, programs):
         for program in programs:
             print(f"  {load.__name__.replace('_', ' ').strip()}: {program}", file=sys.stderr)
             with tempfile.TemporaryDirectory(prefix="clawtrio-bench-", dir=options.scratch) as folder:
-                async with PhotoServices(home := Path(folder)) as services:
-                    start = partial(started, program, options.scratch, home=home, services=services)
+                async with PhotoServices() as services:
+                    start = partial(started, program, options.scratch, home=Path(folder), services=services)
                     try:
                         figures = await load(start, services, sent)
                         rows += [summary(name, program, [value]) for name, value in figures.items()]

@@ -2,9 +2,12 @@
 
 import asyncio
 from collections import defaultdict
+from functools import partial
 
 from bench.rig import meter
-from bench.rig.services import INSTANT, Script
+from bench.rig.run import Total
+from bench.rig.services import INSTANT, Script, Unanswered
+from bench.rig.slow_disk import SYNC_MS
 
 START_CPU = "Start: CPU to first poll, s"
 IDLE_RSS = "Idle: RSS, MiB"
@@ -12,11 +15,17 @@ CHATS_CPU = "25 chats: CPU a message, ms"
 CHATS_DISK = "25 chats: written to disk a message, KiB"
 ONE_CORE_RATE = "One core: messages a second"
 QUIET_DELAY = "One quiet chat: delay p50, ms"
+QUIET_DISK = "One quiet chat: written to disk a message, KiB"
+SLOW_WAIT = "Slow disk, one quiet chat: delay p50, in syncs"
+SLOW_SYNCS = "Slow disk, 8 busy chats: syncs a message"
 BURST_DELTA = "500 deltas at once: CPU a delta, µs"
 PACED_DELTA = "500 deltas 2 ms apart: CPU a delta, µs"
 PROMPT = "System prompt and tool schemas as JSON, characters"
 
 DELTAS = 500
+QUIET_SECONDS = 0.2
+# Longer than the gateway puts any write off.
+LONE_SECONDS = 35
 TWO_READS = Script(reads=2)
 
 
@@ -43,8 +52,9 @@ async def _warm(run, *scripts):
 async def chats(start, size):
     async with start() as run:
         await _warm(run)
+        before = run.usage().written / 1024
         cost = await run.talk(run.new_chats(25), size.turns)
-        return {
+        figures = {
             CHATS_CPU: cost.cpu_ms,
             "25 chats: wall a message, ms": cost.wall_ms,
             "25 chats: messages a second": 1000 / cost.wall_ms,
@@ -57,6 +67,9 @@ async def chats(start, size):
             "25 chats: local services busy, %": cost.services_busy * 100,
             PROMPT: run.services.prompt_characters,
         }
+        if not run.is_peer:
+            figures[CHATS_DISK] = ((await run.stop()).written_kib - before) / len(cost.delays_ms)
+        return figures
 
 
 async def accounts(start, size):
@@ -75,13 +88,62 @@ async def accounts(start, size):
 async def quiet(start, size):
     async with start() as run:
         await _warm(run)
-        cost = await run.talk(run.new_chats(1), size.turns * 2, at_once=1, pause=0.2)
+        cost = await run.talk(run.new_chats(1), size.turns * 2, at_once=1, pause=QUIET_SECONDS)
         return {
             QUIET_DELAY: cost.delay_ms(0.5),
             "One quiet chat: longest delay, ms": cost.delay_ms(1),
             "One quiet chat: unanswered, %": cost.unanswered * 100,
             "One quiet chat: CPU a message, ms": cost.cpu_ms,
         }
+
+
+async def _with_all_writes(start, count, turns, *, slow, pause=0):
+    """The cost of a talk in `count` chats, and the KiB and syncs of a message with all that it put off.
+
+    A first life makes the sessions. The second only starts and stops, and is taken from the third.
+    """
+    async with start(slow=slow) as first:
+        await first.talk(chats := first.new_chats(count), 1)
+        await first.stop()
+        again = partial(start, slow=slow, home=first.home, services=first.services)
+        async with again() as run:
+            await run.settle()
+            empty = await run.stop()
+        async with again() as run:
+            await run.settle()
+            cost = await run.talk(chats, turns, at_once=count, pause=pause)
+            full = await run.stop()
+    if slow and not full.syncs:
+        raise Unanswered("the slow disk saw no sync")
+    return cost, Total(*((a - b) / (count * turns) for a, b in zip(full, empty, strict=True)))
+
+
+async def quiet_writes(start, size):
+    _, each = await _with_all_writes(start, 1, size.turns * 2, slow=False, pause=QUIET_SECONDS)
+    return {QUIET_DISK: each.written_kib}
+
+
+async def slow_quiet(start, size):
+    cost, each = await _with_all_writes(start, 1, size.turns * 2, slow=True, pause=QUIET_SECONDS)
+    return {
+        "Slow disk, one quiet chat: delay p50, ms": cost.delay_ms(0.5),
+        SLOW_WAIT: cost.delay_ms(0.5) / SYNC_MS,
+        "Slow disk, one quiet chat: syncs a message": each.syncs,
+    }
+
+
+async def slow_busy(start, size):
+    cost, each = await _with_all_writes(start, 8, size.turns * 3, slow=True)
+    return {SLOW_SYNCS: each.syncs, "Slow disk, 8 busy chats: messages a second": 1000 / cost.wall_ms}
+
+
+async def lone(start, size):
+    cost, each = await _with_all_writes(start, 1, 3, slow=True, pause=LONE_SECONDS)
+    return {
+        "Slow disk, a lone message: delay p50, ms": cost.delay_ms(0.5),
+        "Slow disk, a lone message: syncs": each.syncs,
+        "Slow disk, a lone message: written to disk, KiB": each.written_kib,
+    }
 
 
 async def stream(start, size):
@@ -178,10 +240,14 @@ async def mixed(start, size):
 
 
 FOR_EVERY_PROGRAM = first_poll, idle, chats, accounts, quiet, stream
+# The slow disk sees only the syncs that go through the C library, which Node's need not.
+NOT_FOR_PEERS = quiet_writes, slow_quiet, slow_busy, lone
 # The peers would take hours over some of these, and the floor has no tools.
 FOR_CLAWTRIO = tools, history, sessions, soak, mixed
 # Each of these is long enough to need no repeat, or repeats itself.
-RUN_ONCE = idle, sessions, soak, mixed
+RUN_ONCE = idle, lone, sessions, soak, mixed
+# These mostly wait, so the programs run them at the same time.
+SIDE_BY_SIDE = idle, lone
 # Left out unless they are named, or the run is a long one.
-ON_REQUEST = soak, mixed
-LOADS = {load.__name__: load for load in (*FOR_EVERY_PROGRAM, *FOR_CLAWTRIO)}
+ON_REQUEST = lone, soak, mixed
+LOADS = {load.__name__: load for load in (*FOR_EVERY_PROGRAM, *NOT_FOR_PEERS, *FOR_CLAWTRIO)}

@@ -1,15 +1,12 @@
-"""Generated photos, and local services over TLS through which they are sent."""
+"""Generated photos, and local services through which they are sent."""
 
 import base64
 import io
 import random
 import re
-import ssl
 import time
-from pathlib import Path
 
 import orjson
-import trustme
 from PIL import Image, ImageChops
 
 from bench.rig.services import INSTANT, Services
@@ -49,16 +46,8 @@ def photos(count, size, about_bytes, *, from_camera):
 class PhotoServices(Services):
     """The model sees images. It decodes each one that it is sent, and counts what was uploaded."""
 
-    def __init__(self, folder):
+    def __init__(self):
         super().__init__(1)
-        self.folder = folder
-        authority, self.tls = trustme.CA(), ssl.create_default_context(ssl.Purpose.CLIENT_AUTH)
-        authority.issue_cert("127.0.0.1").configure_cert(self.tls)
-        # The system's certificates are loaded too, since they are part of a real gateway's memory.
-        system = ssl.get_default_verify_paths().cafile
-        bundle = folder / "certificates.pem"
-        bundle.write_bytes((Path(system).read_bytes() if system else b"") + authority.cert_pem.bytes())
-        self.env = {"SSL_CERT_FILE": str(bundle)}
         self.model_fields = {"input": ["text", "image"], "contextWindow": 200_000}
         self.uploaded = 0
         # The checksums of the different pictures that the model has seen, and the most in one request.

@@ -12,7 +12,7 @@ HEADLINES = (
     loads.START_CPU,
     loads.CHATS_DISK,
 )
-COLOURS = {"clawtrio": "#0b6bcb", "floor": "#c9ced6", "durable": "#c9ced6"}
+COLOURS = {"clawtrio": "#0b6bcb", "durable": "#c9ced6"}
 PANEL_WIDTH, LONGEST_BAR, ROW_HEIGHT = 430, 270, 22
 
 

@@ -13,9 +13,9 @@ BENCH_RELEASE names the `clawtrio` command of another install, to compare a chan
 import json
 import os
 import sys
-from functools import partial
 from pathlib import Path
 
+from bench.rig.certificates import certificates
 from bench.rig.services import NOTE
 from tests.support.cli import COMMAND, write_config
 from tests.support.gateway import free_port
@@ -52,15 +52,21 @@ def _shared_config(home, services, **telegram):
 
 def clawtrio(home, services, command=COMMAND):
     write_config(home, _shared_config(home, services, apiRoot=services.url))
-    return [command, "gateway"], services.env
+    return [command, "gateway"], certificates().for_openssl
 
 
 def release(home, services):
     return clawtrio(home, services, os.environ[OPTIONAL["release"]])
 
 
-def _floor(script, home, services):
-    return [sys.executable, SHIMS / script, services.url, *(bot.token for bot in services.bots)], {}
+def durable(home, services):
+    command = [
+        sys.executable,
+        SHIMS / "durable_floor.py",
+        services.url,
+        *(bot.token for bot in services.bots),
+    ]
+    return command, certificates().for_openssl
 
 
 def clawdbot(home, services):
@@ -72,7 +78,8 @@ def clawdbot(home, services):
     entry = Path(os.environ["BENCH_CLAWDBOT"], "dist", "entry.js")
     preload = f"--import={(SHIMS / 'clawdbot.mjs').as_uri()} --disable-warning=ExperimentalWarning"
     env = {"TMPDIR": str(cache), "CLAWDBOT_DISABLE_BONJOUR": "1", "NODE_OPTIONS": preload}
-    return [os.environ.get("BENCH_NODE", "node"), entry, "gateway"], env | {"BOT_API": services.url}
+    env |= {"BOT_API": services.url, **certificates().for_node}
+    return [os.environ.get("BENCH_NODE", "node"), entry, "gateway"], env
 
 
 def nanobot(home, services):
@@ -85,11 +92,10 @@ def nanobot(home, services):
     (home / ".nanobot").mkdir()
     (home / ".nanobot" / "config.json").write_text(json.dumps(config))
     env = {"BOT_API": services.url, "TIKTOKEN_CACHE_DIR": os.environ.get("TIKTOKEN_CACHE_DIR", "")}
-    return [os.environ["BENCH_NANOBOT"], SHIMS / "run_nanobot.py", "gateway"], env
+    return [os.environ["BENCH_NANOBOT"], SHIMS / "run_nanobot.py", "gateway"], env | certificates().for_httpx
 
 
-FLOORS = {"floor": partial(_floor, "floor.py"), "durable": partial(_floor, "durable_floor.py")}
-PROGRAMS = {"clawtrio": clawtrio, "release": release, **FLOORS, "nanobot": nanobot, "clawdbot": clawdbot}
+PROGRAMS = {each.__name__: each for each in (clawtrio, release, durable, nanobot, clawdbot)}
 ONE_ACCOUNT_ONLY = {"nanobot"}
 
 

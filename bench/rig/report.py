@@ -57,7 +57,7 @@ def _ratios(figure, rows):
     power = -1 if figure.endswith("a second") else 1
     costs = {program: row["median"] ** power for program, row in rows.items() if row["median"] > 0}
     ours, peer = costs.get("clawtrio"), min((costs[name] for name in PEERS if name in costs), default=None)
-    pairs = (ours, costs.get("floor")), (peer, ours), (ours, costs.get("release"))
+    pairs = (ours, costs.get("durable")), (peer, ours), (ours, costs.get("release"))
     return [f"{number(top / bottom)}x" if top and bottom else "" for top, bottom in pairs]
 
 

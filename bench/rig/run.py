@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import os
-import signal
 import subprocess
 import tempfile
 import time
@@ -13,8 +12,10 @@ from typing import NamedTuple
 
 from bench import CannotRun
 from bench.rig import meter
+from bench.rig.process import Process
 from bench.rig.programs import ONE_ACCOUNT_ONLY, PEERS, PROGRAMS
 from bench.rig.services import INSTANT, Services, Unanswered
+from bench.rig.slow_disk import slow_disk
 from tests.support.cli import clean_env
 
 START_SECONDS = 600
@@ -35,10 +36,17 @@ class Cost(NamedTuple):
         return self.delays_ms[int(share * (len(self.delays_ms) - 1) + 0.5)]
 
 
+class Total(NamedTuple):
+    """What a program did from its start to its end. Only the slow disk counts syncs."""
+
+    written_kib: float
+    syncs: int
+
+
 class Run:
-    def __init__(self, pid, services, start_seconds, may_lose):
-        self._may_lose = may_lose
-        self.pid, self.services, self.start_seconds = pid, services, start_seconds
+    def __init__(self, process, home, services, disk, start_seconds, is_peer):
+        self._process, self._disk, self.is_peer = process, disk, is_peer
+        self.pid, self.home, self.services, self.start_seconds = process.pid, home, services, start_seconds
         self.start_cpu = self.usage().cpu
         self._next_chat = 1000
 
@@ -57,6 +65,11 @@ class Run:
             if -cpu + (cpu := self.usage().cpu) < 0.002:
                 return
 
+    async def stop(self):
+        """A clean stop makes the program do the work that it has put off."""
+        used = await self._process.stop()
+        return Total(used.ru_oublock / 2, self._disk.syncs if self._disk else 0)
+
     async def talk(self, chats, turns, *scripts, at_once=25, pause=0):
         """Each chat writes `turns` times, each time after its last answer.
 
@@ -69,7 +82,7 @@ class Run:
                 chat, left = waiting.popleft()
                 if seconds := await self.services.ask(chat, scripts[(chat + left) % len(scripts)]):
                     delays.append(seconds * 1000)
-                elif not (self._may_lose and delays):
+                elif not (self.is_peer and delays):
                     raise Unanswered(f"a message got no answer in chat {chat}")
                 if left > 1:
                     waiting.append((chat, left - 1))
@@ -109,7 +122,9 @@ def _own_core(wanted):
 
 
 @contextlib.asynccontextmanager
-async def started(program, scratch, *, accounts=1, one_core=False, under=(), home=None, services=None):
+async def started(
+    program, scratch, *, accounts=1, one_core=False, slow=False, under=(), home=None, services=None
+):
     """`under` is a command that runs the program in its own place, as `env` does.
 
     With a `home` and running `services` of the caller's own, a second start goes on from the first.
@@ -125,31 +140,19 @@ async def started(program, scratch, *, accounts=1, one_core=False, under=(), hom
             bot.polled.clear()
         command, env = PROGRAMS[program](home, services)
         command = [*under, *stack.enter_context(_own_core(one_core)), *command]
-        # A pipe, so that the program's log does not count as its writes to disk.
-        pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.STDOUT}
-        began, log = time.perf_counter(), deque(maxlen=20)
-        process = await asyncio.create_subprocess_exec(
-            *command, cwd=home, env=clean_env(home, **env), start_new_session=True, **pipes
-        )
-
-        async def watch(limit):
-            while data := await process.stdout.read(65536):
-                log.append(data)
-            with contextlib.suppress(RuntimeError):  # The run is over already.
-                limit.reschedule(0)
-
+        disk = stack.enter_context(slow_disk(home)) if slow else None
+        began = time.perf_counter()
+        process = Process(command, home, clean_env(home, **env, **(disk.env if disk else {})))
+        stack.push_async_callback(process.kill)
         try:
             async with asyncio.timeout(None) as limit:
-                watcher = asyncio.create_task(watch(limit))
+                process.ended.add_done_callback(lambda _: process.is_stopping or limit.reschedule(0))
                 async with asyncio.timeout(START_SECONDS):
                     for bot in services.bots:
                         await bot.polled.wait()
-                yield Run(process.pid, services, time.perf_counter() - began, may_lose=program in PEERS)
+                yield Run(process, home, services, disk, time.perf_counter() - began, program in PEERS)
         except (TimeoutError, Unanswered) as error:
-            said = b"".join(log).decode(errors="replace")[-2000:]
+            said = b"".join(process.log).decode(errors="replace")[-2000:]
             raise Unanswered(f"{str(error) or 'it exited or never polled'}\n{said}") from None
         finally:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            await process.wait()
-            await watcher
+            process.is_stopping = True

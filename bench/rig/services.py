@@ -1,4 +1,4 @@
-"""A Bot API and a model on one loopback port, made to cost as little as possible.
+"""A Bot API and a model on one loopback port, over TLS, made to cost as little as possible.
 
 The fakes in tests/ check and keep every request, which would be most of what a run measured. These
 keep nothing. A question carries a number, and counts as answered once its own chat shows that number.
@@ -13,6 +13,8 @@ from typing import NamedTuple
 from urllib.parse import parse_qsl
 
 import orjson
+
+from bench.rig.certificates import certificates
 
 NOTE = "The spare key is under the third flowerpot."
 # After this long with no question, model request or answer, the open questions count as lost.
@@ -69,9 +71,8 @@ class Services:
     def __init__(self, accounts):
         # Far above the chats' ids: a bot passes over what seems to come from itself.
         self.bots = [Bot(7_000_000_001 + n) for n in range(accounts)]
-        self.tls = None
-        # What the gateway needs in its environment, and in the config of its model.
-        self.env, self.model_fields = {}, {}
+        # What the gateway needs in the config of its model.
+        self.model_fields = {}
         self.requests = 0
         self.prompt_characters = 0
         self.stalled_seconds = 0
@@ -84,9 +85,9 @@ class Services:
 
     async def __aenter__(self):
         self._server = await asyncio.start_server(
-            self._serve, "127.0.0.1", 0, backlog=512, limit=2**20, ssl=self.tls
+            self._serve, "127.0.0.1", 0, backlog=512, limit=2**20, ssl=certificates().server
         )
-        self.url = f"http{'s' if self.tls else ''}://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
+        self.url = f"https://127.0.0.1:{self._server.sockets[0].getsockname()[1]}"
         return self
 
     async def __aexit__(self, *_):
@@ -136,11 +137,11 @@ class Services:
                     self._send_file(path, writer)
                 else:
                     _reply(writer, await self._bot_api(path, body))
-        except (asyncio.IncompleteReadError, ConnectionError, asyncio.CancelledError):
+        except (asyncio.IncompleteReadError, OSError, asyncio.CancelledError):
             pass
         finally:
             self._connections.discard(task)
-            writer.close()
+            writer.transport.abort()
 
     def _send_file(self, path, writer):
         raise ConnectionError("these services have no files")

@@ -5,11 +5,12 @@ import operator
 
 from bench.rig import loads
 from bench.rig.plot import number
-from bench.rig.programs import FLOORS, PEERS
+from bench.rig.programs import PEERS
 from bench.rig.report import by_figure, spread
 
-HEADERS = ["Measure", "clawtrio", "Floor", "Durable floor", "Best peer", "Target", "Verdict"]
+HEADERS = ["Measure", "clawtrio", "Durable floor", "Best peer", "Target", "Verdict"]
 SOAK = "100,000 messages, 10,000 sessions"
+FLOORS = ["durable"]
 UNKNOWN = "not measured"
 
 
@@ -43,7 +44,7 @@ _NO_MORE = "no more than the peer", lambda ours, floor, peer: _verdict(ours <= p
 
 TARGETS = [
     ("CPU a message, 25 chats, instant model, ms", loads.CHATS_CPU, _lead(25, "less")),
-    ("The same", loads.CHATS_CPU, _near_floor(2.5)),
+    ("The same", loads.CHATS_CPU, _near_floor(2)),
     ("Messages a second, several accounts, one core", loads.ONE_CORE_RATE, _lead(25, "more")),
     ("Delay added to one quiet chat, ms", loads.QUIET_DELAY, _lead(20, "less")),
     ("CPU a delta, 500 at once, µs", loads.BURST_DELTA, _at_most(30)),
@@ -105,5 +106,5 @@ def rows(sections):
         peers = [(name, medians[name]) for name in PEERS if name in medians]
         peer, its_median = best(peers, key=operator.itemgetter(1), default=(None, None))
         ours, *floors = (spread(found[name]) if name in found else "" for name in ("clawtrio", *FLOORS))
-        verdict = judge(medians["clawtrio"], medians.get("floor"), its_median) if ours else UNKNOWN
+        verdict = judge(medians["clawtrio"], medians.get("durable"), its_median) if ours else UNKNOWN
         yield [title, ours, *floors, f"{peer} {spread(found[peer])}" if peer else "", target, verdict]

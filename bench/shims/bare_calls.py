@@ -1,5 +1,6 @@
-"""The HTTP calls of both floors, read with the same parser as the gateway's."""
+"""The HTTP calls of the durable floor, read with the same parser as the gateway's."""
 
+import ssl
 import sys
 from collections import defaultdict
 
@@ -11,6 +12,7 @@ SYSTEM = {"role": "system", "content": "x" * 12_000}
 PORT = int(sys.argv[1].rpartition(":")[2])
 TOKENS = sys.argv[2:]
 HEAD = b"POST %b HTTP/1.1\r\nHost: bench\r\nContent-Type: application/json\r\nContent-Length: %d\r\n\r\n%b"
+TLS = ssl.create_default_context()
 idle_streams = []
 histories = defaultdict(list)
 
@@ -23,8 +25,12 @@ class Response:
         self.has_ended = True
 
 
+async def connect():
+    return await trio.open_ssl_over_tcp_stream("127.0.0.1", PORT, ssl_context=TLS)
+
+
 async def post(path, value, receive):
-    stream = idle_streams.pop() if idle_streams else await trio.open_tcp_stream("127.0.0.1", PORT)
+    stream = idle_streams.pop() if idle_streams else await connect()
     body, response = orjson.dumps(value), Response(receive)
     parser = httptools.HttpResponseParser(response)
     await stream.send_all(HEAD % (path.encode(), len(body), body))

@@ -1,10 +1,12 @@
-"""The floor, with the writes that docs/custody.md needs and nothing else that a gateway does.
+"""The durable floor: a bare Trio loop that polls, asks the model and sends the answer, and loses nothing.
 
+A message costs it four commits and a synced transcript. It has no routing, access rules or formatting.
 Like the gateway, it runs four turns at once, gives each request a time limit, and leaves the disk to
 threads, whose work it gathers in the same way. It never reads back what it wrote.
 """
 
 import os
+import signal
 import sqlite3
 from functools import partial
 from pathlib import Path
@@ -22,9 +24,9 @@ uncommitted = []
 db = sqlite3.connect("floor.db", isolation_level=None, check_same_thread=False)
 db.executescript("""
     PRAGMA page_size = 512; PRAGMA journal_mode = WAL; PRAGMA synchronous = FULL;
-    CREATE TABLE inbox (id INTEGER PRIMARY KEY, message, pinned);
-    CREATE TABLE outbox (id INTEGER PRIMARY KEY, text);
-    CREATE TABLE cursors (token PRIMARY KEY, offset) WITHOUT ROWID;
+    CREATE TABLE IF NOT EXISTS inbox (id INTEGER PRIMARY KEY, message, pinned);
+    CREATE TABLE IF NOT EXISTS outbox (id INTEGER PRIMARY KEY, text);
+    CREATE TABLE IF NOT EXISTS cursors (token PRIMARY KEY, offset) WITHOUT ROWID;
 """)
 
 
@@ -83,9 +85,13 @@ async def poll(token, nursery):
 
 
 async def main():
-    async with trio.open_nursery() as nursery:
-        for token in TOKENS:
-            nursery.start_soon(poll, token, nursery)
+    with trio.open_signal_receiver(signal.SIGTERM) as signals:
+        async with trio.open_nursery() as nursery:
+            for token in TOKENS:
+                nursery.start_soon(poll, token, nursery)
+            await anext(signals)
+            nursery.cancel_scope.cancel()
 
 
 trio.run(main)
+db.close()

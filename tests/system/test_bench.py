@@ -16,7 +16,7 @@ from tests.support.cli import COMMAND
 
 def test_every_message_is_answered_and_reported(tmp_path, monkeypatch):
     monkeypatch.setenv("BENCH_RELEASE", str(COMMAND))
-    programs = ["clawtrio", "release", "floor", "durable"]
+    programs = ["clawtrio", "release", "durable"]
     rows = gateway.measure(Options("smoke", ["chats", "sessions"], programs))
     assert [row for row in rows if "failed" in row] == []
     assert [row["program"] for row in rows if row["figure"] == loads.CHATS_CPU] == programs
@@ -49,7 +49,7 @@ def test_the_page_gets_a_verdict_for_each_target(tmp_path):
     page = tmp_path / "reference" / "performance.md"
     page.parent.mkdir()
     page.write_bytes((publish.ROOT / "docs" / "reference" / page.name).read_bytes())
-    cpu = {"clawtrio": [2, 3, 9], "floor": [1], "nanobot": [90], "clawdbot": [300]}
+    cpu = {"clawtrio": [2, 3, 9], "durable": [1], "nanobot": [90], "clawdbot": [300]}
     rates = {"clawtrio": [200], "nanobot": [10], "clawdbot": [2]}
     earlier = run(
         *((loads.CHATS_CPU, *each) for each in cpu.items()),
@@ -62,7 +62,7 @@ def test_the_page_gets_a_verdict_for_each_target(tmp_path):
 
 def test_a_message_without_its_answer_fails_the_run(tmp_path, monkeypatch):
     async def ask_for_a_tool():
-        async with started("floor", tmp_path) as run:
+        async with started("durable", tmp_path) as run:
             monkeypatch.setattr(services, "PATIENCE_SECONDS", 0.5)
             await run.talk(run.new_chats(1), 1, loads.TWO_READS)  # The floor has none.
 
