@@ -17,7 +17,7 @@ from clawtrio.embedded.wire import Serve
 from clawtrio.errors import UserError
 from clawtrio.net.connection import Connection
 from clawtrio.net.http import HttpClient, HttpError
-from clawtrio.net.pacing import PacedStream
+from clawtrio.net.transport import Transport
 from clawtrio.net.urls import Origin
 
 log = logging.getLogger(__name__)
@@ -32,10 +32,9 @@ class _SocketClient(HttpClient):
 
     async def _connect(self, origin: Origin) -> Connection:
         try:
-            stream = PacedStream(await trio.open_unix_socket(self._path))
+            return Connection(origin, Transport(await trio.open_unix_socket(self._path)))
         except OSError:
             raise HttpError("dropped", "its process has ended") from None
-        return Connection(origin, stream, stream)
 
 
 class _Running(msgspec.Struct, frozen=True):

@@ -3,19 +3,17 @@
 import contextlib
 from collections.abc import Callable
 
-import trio
-
 from clawtrio.net.errors import HttpError
 from clawtrio.net.multipart import Upload
-from clawtrio.net.pacing import PacedStream
 from clawtrio.net.responses import MAX_HEAD_BYTES, ResponseReader
+from clawtrio.net.transport import TlsTransport, Transport
 from clawtrio.net.urls import Origin
 
 
 class Connection:
     """An open connection, which carries one request at a time and may then be reused."""
 
-    def __init__(self, origin: Origin, tcp: PacedStream, stream: trio.abc.Stream) -> None:
+    def __init__(self, origin: Origin, tcp: Transport, tls: TlsTransport | None = None) -> None:
         self.origin = origin
         # The proxy settings that it was opened under. It is reused only under the same.
         self.route: object = None
@@ -23,16 +21,15 @@ class Connection:
         self.answered = False
         self.response = ResponseReader()
         self.tcp = tcp
-        self._socket = tcp.socket
-        self.stream = stream
+        self._stream = tls or tcp
         self._write_failed = False
 
     def is_stale(self) -> bool:
         """An idle connection has nothing to read unless the server has hung up."""
-        return self._socket.is_readable()
+        return self._stream.is_readable()
 
     def close(self) -> None:
-        self._socket.close()
+        self.tcp.close()
 
     def recycle(self) -> bool:
         """Make ready for another request, if the last exchange ended cleanly."""
@@ -45,11 +42,14 @@ class Connection:
 
     async def exchange(self, head: bytes, body: bytes | Upload, progressed: Callable[[], None]) -> int:
         """Send a request, read the head of its response and return the status."""
-        try:
-            await self._send(head, body, progressed)
-        except trio.BrokenResourceError:
-            # A server that refuses a large body may have said why before it hung up.
-            self._write_failed = True
+        if isinstance(body, bytes):
+            await self._send(head + body)
+        elif await self._send(head):
+            async with contextlib.aclosing(body.pieces()) as pieces:
+                async for piece in pieces:
+                    if not await self._send(piece):
+                        break
+                    progressed()
         while (status := self.response.status) is None:
             if self.response.room <= 0:
                 raise HttpError("dropped", f"{self.origin} sent a head of more than {MAX_HEAD_BYTES:,} bytes")
@@ -69,19 +69,17 @@ class Connection:
 
     async def fill(self) -> None:
         try:
-            data = await self.stream.receive_some(self.response.room)
-        except (trio.BrokenResourceError, trio.ClosedResourceError):
+            data = await self._stream.receive_some(self.response.room)
+        except OSError:
             raise HttpError("dropped", f"the connection to {self.origin} was lost") from None
         if data:
             self.answered = True
         self.response.feed(data)
 
-    async def _send(self, head: bytes, body: bytes | Upload, progressed: Callable[[], None]) -> None:
-        if isinstance(body, bytes):
-            await self.stream.send_all(head + body)
-            return
-        await self.stream.send_all(head)
-        async with contextlib.aclosing(body.pieces()) as pieces:
-            async for piece in pieces:
-                await self.stream.send_all(piece)
-                progressed()
+    async def _send(self, data: bytes) -> bool:
+        """False if the server hung up. One that refuses a large body may have said why before that."""
+        try:
+            await self._stream.send_all(data)
+        except OSError:
+            self._write_failed = True
+        return not self._write_failed

@@ -16,8 +16,8 @@ import trio
 from clawtrio.net.connection import Connection
 from clawtrio.net.errors import HttpError
 from clawtrio.net.network import DNS_VARIABLE, Network, current_network
-from clawtrio.net.pacing import PacedStream
 from clawtrio.net.proxies import Proxy, is_at_home, literal_address
+from clawtrio.net.transport import TlsTransport, Transport
 from clawtrio.net.urls import Origin, split_url
 
 # A filter may block: it is called in a thread.
@@ -41,12 +41,31 @@ class Dialer:
         self, origin: Origin, allow: AddressFilter | None = None, own_proxy: Proxy | None = None
     ) -> Connection:
         """With TLS if the origin has it. The caller bounds the wait."""
-        tcp = PacedStream(await self.connect(origin, allow, own_proxy))
+        tcp = Transport(await self.connect(origin, allow, own_proxy))
         try:
-            return Connection(origin, tcp, await self.secure(tcp, origin) if origin.tls else tcp)
+            return Connection(origin, tcp, await self.secure(tcp, origin) if origin.tls else None)
+        except BaseException:
+            tcp.close()
+            raise
+
+    async def open_stream(
+        self, origin: Origin, allow: AddressFilter | None, own_proxy: Proxy | None
+    ) -> trio.abc.Stream:
+        """As `open`, for a protocol in which one task reads while another writes."""
+        tcp = await self.connect(origin, allow, own_proxy)
+        if not origin.tls:
+            return tcp
+        try:
+            context, unreadable = await self._trusted()
+            stream = trio.SSLStream(tcp, context, server_hostname=origin.host, https_compatible=True)
+            try:
+                await stream.do_handshake()
+            except trio.BrokenResourceError as error:
+                raise _handshake_error(origin, error.__cause__, unreadable) from None
         except BaseException:
             tcp.socket.close()
             raise
+        return stream
 
     async def connect(
         self, origin: Origin, allow: AddressFilter | None = None, own_proxy: Proxy | None = None
@@ -68,24 +87,22 @@ class Dialer:
         except OSError as error:
             raise HttpError("unreachable", f"cannot reach {origin}: {_reason(error)}") from None
 
-    async def secure(self, tcp: trio.abc.Stream, origin: Origin) -> trio.abc.Stream:
+    async def secure(self, tcp: Transport, origin: Origin) -> TlsTransport:
+        context, unreadable = await self._trusted()
+        tls = TlsTransport(tcp, context, origin.host)
+        try:
+            await tls.do_handshake()
+        except OSError as error:
+            raise _handshake_error(origin, error, unreadable) from None
+        return tls
+
+    async def _trusted(self) -> tuple[ssl.SSLContext, str]:
         network = current_network()
         async with self._loading_tls:
             if self._tls is None or self._tls[0] != network:
                 # Reading the system's certificates takes a tenth of a second on a small machine.
                 self._tls = (network, *await trio.to_thread.run_sync(network.tls_context))
-            _, context, unreadable = self._tls
-        stream = trio.SSLStream(tcp, context, server_hostname=origin.host, https_compatible=True)
-        try:
-            await stream.do_handshake()
-        except trio.BrokenResourceError as error:
-            cause = error.__cause__
-            if isinstance(cause, ssl.SSLCertVerificationError):
-                message = f"the certificate of {origin} is not trusted: {cause.verify_message}{unreadable}"
-            else:
-                message = f"the TLS handshake with {origin} failed; does it serve https?"
-            raise HttpError("tls", message) from None
-        return stream
+            return self._tls[1:]
 
     async def _look_up_over_https(self, url: str, name: str, proxy: Proxy | None) -> list[str]:
         """RFC 8484, through the proxy."""
@@ -121,6 +138,14 @@ class Dialer:
 
 class _Unreachable(OSError):
     """A failure to connect whose message is ours."""
+
+
+def _handshake_error(origin: Origin, cause: BaseException | None, unreadable: str) -> HttpError:
+    if isinstance(cause, ssl.SSLCertVerificationError):
+        return HttpError(
+            "tls", f"the certificate of {origin} is not trusted: {cause.verify_message}{unreadable}"
+        )
+    return HttpError("tls", f"the TLS handshake with {origin} failed; does it serve https?")
 
 
 async def _look_up(origin: Origin, *, explains_proxy: bool) -> list[str]:

@@ -15,8 +15,8 @@ from clawtrio.net.dial import AddressFilter, Dialer
 from clawtrio.net.errors import HttpError
 from clawtrio.net.multipart import Upload
 from clawtrio.net.network import current_network
-from clawtrio.net.pacing import MAX_PAUSE_SECONDS
 from clawtrio.net.proxies import Proxy
+from clawtrio.net.transport import MAX_PAUSE_SECONDS
 from clawtrio.net.urls import Origin, split_url
 
 __all__ = ["HttpClient", "HttpError", "Response", "StreamedResponse"]
@@ -26,8 +26,9 @@ MAX_IDLE_CONNECTIONS = 32
 # Home routers forget a quiet connection without telling either end.
 MAX_IDLE_SECONDS = 90
 
-_HEADER_NAME = re.compile(r"[-!#$%&'*+.^_`|~0-9a-z]+")
-_HEADER_VALUE = re.compile(r"[\t -~]*")
+_USER_AGENT = f"clawtrio/{__version__}"
+_IN_NAMES = re.compile(r"[-!#$%&'*+.^_`|~0-9a-z]+")
+_IN_VALUES = re.compile(r"[\t -~]*")
 
 
 class Response(msgspec.Struct, frozen=True):
@@ -39,14 +40,29 @@ class Response(msgspec.Struct, frozen=True):
 
 
 class StreamedResponse:
-    """A response whose head has arrived, and whose body is read piece by piece."""
+    """A response whose head has arrived, and whose body is read piece by piece within a `with` block.
 
-    def __init__(self, connection: Connection, status: int, timeout: float) -> None:
+    Only a response read to its end leaves a connection to reuse.
+    """
+
+    def __init__(self, pool: "_Pool", connection: Connection, status: int, timeout: float) -> None:
         self.status = status
         self.headers = connection.response.headers
+        self._pool = pool
         self._connection = connection
         self._timeout = timeout
         connection.tcp.pace("event-stream" in self.headers.get("content-type", ""))
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._pool.release(self._connection)
+
+    @property
+    def has_arrived(self) -> bool:
+        """Whether the whole body is here, so that no read will wait."""
+        return self._connection.response.has_ended
 
     async def receive_some(self) -> bytes:
         """Everything that has arrived, or b"" at the end."""
@@ -146,15 +162,11 @@ class HttpClient:
         max_bytes: int = MAX_BODY_BYTES,
     ) -> Response:
         """`timeout` bounds the wait for the response's head, and then again for its whole body."""
-        connection, status = await self._start(method, url, headers, body, timeout)
-        try:
-            response = StreamedResponse(connection, status, timeout)
+        with await self.start(method, url, headers=headers, body=body, timeout=timeout) as response:
             # Most bodies come with their head.
-            with contextlib.nullcontext() if connection.response.has_ended else trio.move_on_after(timeout):
+            with contextlib.nullcontext() if response.has_arrived else trio.move_on_after(timeout):
                 return Response(response.status, response.headers, await response.read(max_bytes))
-            raise HttpError("timeout", f"{connection.origin} did not finish its answer in {timeout:g} s")
-        finally:
-            self._pool.release(connection)
+            raise HttpError("timeout", f"{split_url(url)[0]} did not finish its answer in {timeout:g} s")
 
     @contextlib.asynccontextmanager
     async def stream(
@@ -166,25 +178,24 @@ class HttpClient:
         body: bytes | Upload | None = None,
         timeout: float = 30,
     ) -> AsyncIterator[StreamedResponse]:
-        """`timeout` bounds each read. Only a response read to its end leaves a connection to reuse."""
-        connection, status = await self._start(method, url, headers, body, timeout)
-        try:
-            yield StreamedResponse(connection, status, timeout)
-        finally:
-            self._pool.release(connection)
+        """`start`, as one `async with`."""
+        with await self.start(method, url, headers=headers, body=body, timeout=timeout) as response:
+            yield response
 
     async def open_stream(self, origin: Origin) -> trio.abc.Stream:
         """A connection of the caller's own, for another protocol. The caller bounds the wait."""
-        return (await self._connect(origin)).stream
+        return await self._dialer.open_stream(origin, self._allow_address, self._own_proxy)
 
-    async def _start(
+    async def start(
         self,
         method: str,
         url: str,
-        headers: Mapping[str, str] | None,
-        body: bytes | Upload | None,
-        timeout: float,
-    ) -> tuple[Connection, int]:
+        *,
+        headers: Mapping[str, str] | None = None,
+        body: bytes | Upload | None = None,
+        timeout: float = 30,
+    ) -> StreamedResponse:
+        """Send a request and wait for the response's head. `timeout` bounds that, and each later read."""
         origin, target = split_url(url)
         body = body or b""
         head = _request_head(method, origin, target, headers or {}, body)
@@ -198,7 +209,8 @@ class HttpClient:
                 reused = connection is not None
                 connection = connection or await self._connect(origin)
                 try:
-                    return connection, await connection.exchange(head, body, progressed)
+                    status = await connection.exchange(head, body, progressed)
+                    return StreamedResponse(self._pool, connection, status, timeout)
                 except BaseException as error:
                     connection.close()
                     # The server may close an idle connection just as we write to it.
@@ -220,7 +232,7 @@ class HttpClient:
 def _request_head(
     method: str, origin: Origin, target: str, headers: Mapping[str, str], body: bytes | Upload
 ) -> bytes:
-    fields = {"host": str(origin), "user-agent": f"clawtrio/{__version__}", "accept-encoding": "identity"}
+    fields = {"host": str(origin), "user-agent": _USER_AGENT, "accept-encoding": "identity"}
     if isinstance(body, Upload):
         fields["content-type"] = body.content_type
     for name, value in headers.items():
@@ -230,7 +242,9 @@ def _request_head(
     fields.pop("transfer-encoding", None)
     if length or method in ("POST", "PUT", "PATCH"):
         fields["content-length"] = str(length)
-    if not (all(map(_HEADER_NAME.fullmatch, fields)) and all(map(_HEADER_VALUE.fullmatch, fields.values()))):
+    if "" in fields or not (
+        _IN_NAMES.fullmatch("".join(fields)) and _IN_VALUES.fullmatch("".join(fields.values()))
+    ):
         message = f"a header for {origin} holds a line break or a non-ASCII character; check the key or token"
         raise HttpError("request", message)
     lines = [f"{name}: {value}\r\n" for name, value in fields.items()]

@@ -102,11 +102,9 @@ async def _exchange(
     is_billed = False
     try:
         with trio.move_on_after(MAX_ATTEMPT_SECONDS) as limit:
-            async with contextlib.AsyncExitStack() as stack:
-                with request.awaiting_server():
-                    reply = await stack.enter_async_context(
-                        http.stream("POST", api.url(endpoint), headers=headers, body=body, timeout=stall)
-                    )
+            with request.awaiting_server():
+                reply = await http.start("POST", api.url(endpoint), headers=headers, body=body, timeout=stall)
+            with reply:
                 if reply.status != 200 or api.stream_type not in reply.headers.get(
                     "content-type", api.stream_type
                 ):
@@ -138,7 +136,7 @@ async def _read(
 ) -> None:
     events, mend, size = api.framing(), SurrogateJoiner().mend, 0
     while True:
-        with request.awaiting_server():
+        with contextlib.nullcontext() if reply.has_arrived else request.awaiting_server():
             if not (chunk := await reply.receive_some()):
                 return
         size += len(chunk)
@@ -152,6 +150,8 @@ async def _read(
             raise Failure("server", "its stream is not in the form of the configured api") from None
         if text:
             sink.text(text)
+        if reply.has_arrived:
+            return
         if reader.finished or reader.closed:
             limit.deadline = min(limit.deadline, trio.current_time() + TAIL_SECONDS)
 

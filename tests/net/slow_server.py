@@ -33,8 +33,8 @@ class SlowServer:
         self._nursery.start_soon(self._follow, script, server)
         return client
 
-    async def _leave_plain(self, stream, origin):
-        return stream
+    async def _leave_plain(self, tcp, origin):
+        return None
 
     async def _follow(self, script, stream):
         async with stream:

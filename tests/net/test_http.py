@@ -11,6 +11,7 @@ import trustme
 
 from clawtrio.net.http import MAX_IDLE_CONNECTIONS, MAX_IDLE_SECONDS, HttpClient, HttpError
 from clawtrio.net.multipart import FilePart, file_body, multipart
+from clawtrio.net.urls import split_url
 from tests.fakes.server import FakeServer
 
 SECRET = "s3cret-token"
@@ -323,8 +324,17 @@ async def test_tls_connections_are_reused_and_replaced(client, authority):
 async def test_a_wrong_certificate_is_refused(client, authority, name, trusted):
     with FakeServer(tell_port, tls=certified(name, authority if trusted else trustme.CA())) as server:
         error = await failure(client.request("GET", f"{server.url}/{SECRET}"))
-    assert error.fault == "tls"
+        of_stream = await failure(client.open_stream(split_url(server.url)[0]))
+    assert error.fault == of_stream.fault == "tls"
     assert "not trusted" in str(error)
+    assert str(of_stream) == str(error)
+
+
+async def test_a_stream_of_the_callers_own_has_tls(client, authority):
+    with FakeServer(tell_port, tls=certified("127.0.0.1", authority)) as server:
+        async with await client.open_stream(split_url(server.url)[0]) as stream:
+            await stream.send_all(b"GET / HTTP/1.1\r\nHost: h\r\n\r\n")
+            assert (await stream.receive_some()).startswith(b"HTTP/1.1 200")
 
 
 async def test_a_form_with_a_file_survives_awkward_names_and_a_retry(client, tmp_path):
