@@ -100,7 +100,6 @@ class Dialer:
         network = current_network()
         async with self._loading_tls:
             if self._tls is None or self._tls[0] != network:
-                # Reading the system's certificates takes a tenth of a second on a small machine.
                 self._tls = (network, *await trio.to_thread.run_sync(network.tls_context))
             return self._tls[1:]
 

@@ -72,9 +72,9 @@ class Network:
 
     def tls_context(self) -> tuple["ssl.SSLContext", str]:
         """Blocks. Trusts the system's certificates and the variables'; the text names what was unreadable."""
-        import ssl
+        from clawtrio.net.certificates import system_context
 
-        context, problem = ssl.create_default_context(), ""
+        context, problem = system_context(), ""
         for name, keyword in zip(CERTIFICATE_VARIABLES, ("cafile", "capath"), strict=True):
             try:
                 if path := self.variables.get(name):
