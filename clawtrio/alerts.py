@@ -1,14 +1,11 @@
 """Faults that need a person. The parts that find them report them here, and the owner is told."""
 
-import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 import msgspec
 import trio
 
 from clawtrio.clock import now_ms
-
-MAX_SHOWN_IN_CHAT = 8
 
 
 class Alert(msgspec.Struct, frozen=True):
@@ -56,23 +53,3 @@ class Alerts:
             self.since_ms = {fault: self.since_ms.get(fault) or now_ms() for fault in faults}
             self.changed.set()
             self.changed = trio.Event()
-
-
-def listing(alerts: Sequence[Alert]) -> str:
-    """The alerts as Markdown for a chat."""
-    parts = [
-        f"**Needs attention:** {as_markdown(alert.problem)}\nWhat to do: {as_markdown(alert.fix)}"
-        for alert in alerts[:MAX_SHOWN_IN_CHAT]
-    ]
-    if len(alerts) > MAX_SHOWN_IN_CHAT:
-        parts.append(f"And {len(alerts) - MAX_SHOWN_IN_CHAT} more, which `clawtrio health` lists.")
-    return "\n\n".join(parts)
-
-
-def as_markdown(text: str) -> str:
-    """On one line. What is in backticks is code, and nothing else is markup."""
-    return re.sub(
-        r"(?<!`)`[^`]+`(?!`)|([\\`*_~|<>\[\]&])",
-        lambda found: f"\\{found[1]}" if found[1] else found[0],
-        " ".join(text.split()),
-    )

@@ -6,17 +6,17 @@ from collections.abc import Sequence
 import msgspec
 
 from clawtrio.alerting.ledger import Entry
-from clawtrio.alerts import as_markdown, listing
 from clawtrio.providers.faults import redact
+from clawtrio.runtime.queue.replies import alerts_as_text, as_text
 from clawtrio.runtime.snapshot import Snapshot
 
 MAX_ENDINGS_SHOWN = 10
 
 
 def notice_text(snapshot: Snapshot, raised: Sequence[Entry], ended: Sequence[Entry]) -> str:
-    parts = [listing([entry.alert for entry in raised])] if raised else []
+    parts = [alerts_as_text([entry.alert for entry in raised])] if raised else []
     endings = list(dict.fromkeys(departure(snapshot, each.scope) or each.alert.resolved for each in ended))
-    parts += [f"**Resolved:** {as_markdown(text)}" for text in endings[:MAX_ENDINGS_SHOWN]]
+    parts += [f"**Resolved:** {as_text(text, keep_code=True)}" for text in endings[:MAX_ENDINGS_SHOWN]]
     if len(endings) > MAX_ENDINGS_SHOWN:
         parts.append(f"And {len(endings) - MAX_ENDINGS_SHOWN} more are resolved.")
     return "\n\n".join(parts)

@@ -20,6 +20,7 @@ from clawtrio.journal.records import Work
 from clawtrio.messages import Address
 from clawtrio.ports import SendFailed, SendRefused
 from clawtrio.runtime.inbound import accounts as accounts_module
+from clawtrio.runtime.queue.replies import alerts_as_text
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.supervise import REPORTS_TO, supervise
 from tests.runtime.conftest import InlineJournal
@@ -285,3 +286,11 @@ async def test_a_chat_that_takes_no_alert_is_tried_seldom(house, autojump_clock)
         assert house.first.attempts == 30
         await trio.sleep(HOUR)
         assert house.first.attempts == 36
+
+
+def test_an_alert_has_no_markup_but_its_code_and_no_backslash_in_a_link():
+    alert = Alert("key", "*No* answer from\nhttp://my_server/v1?a=1&b=2", "Run `ls *_a`, [not](this).", "")
+    assert alerts_as_text([alert]).splitlines() == [
+        r"**Needs attention:** \*No\* answer from http://my_server/v1?a=1&b=2",
+        r"What to do: Run `ls *_a`, \[not\](this).",
+    ]

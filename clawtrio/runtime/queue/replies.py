@@ -5,6 +5,7 @@ import re
 from collections.abc import Sequence
 
 from clawtrio.agent.reply import Reply
+from clawtrio.alerts import Alert
 from clawtrio.channels import text_limits
 from clawtrio.channels.chunking import split_markdown
 from clawtrio.config import Config
@@ -14,8 +15,11 @@ from clawtrio.journal.records import Delivery, Work
 from clawtrio.messages import Address, Outbound, OutboundFile
 from clawtrio.sessions.entry import SessionEntry
 
+MAX_ALERTS_SHOWN = 8
+
 # A plain link is matched only to be left alone: some services show a backslash in one.
-_MARKUP = re.compile(r"(\bhttps?://(?:[\w/.:?=&%#+@-]*[^\W_])?)|[\\`*_~|<>\[\]&]|^#")
+_MARKUP = re.compile(r"(?P<link>\bhttps?://(?:[\w/.:?=&%#+@-]*[^\W_])?)|[\\`*_~|<>\[\]&]|^#")
+_CODE = r"(?P<code>(?<!`)`[^`]+`(?!`))"
 # Where a backslash goes so that a line begins no list or rule, and underlines no heading.
 _BLOCK_MARK = re.compile(r"^(?=[-=]|\+(?: |$))|^\d+(?=[.)](?: |$))")
 
@@ -24,14 +28,26 @@ def new_key() -> str:
     return os.urandom(16).hex()
 
 
-def as_text(words: str) -> str:
-    """Markdown that shows these words as they are, on one line."""
-    return _MARKUP.sub(lambda found: found[1] or f"\\{found[0]}", " ".join(words.split()))
+def as_text(words: str, *, keep_code: bool = False) -> str:
+    """Markdown that shows these words as they are, on one line. With `keep_code`, backticks mark code."""
+    markup = re.compile(f"{_CODE}|{_MARKUP.pattern}") if keep_code else _MARKUP
+    return markup.sub(lambda found: found[0] if found.lastgroup else f"\\{found[0]}", " ".join(words.split()))
 
 
 def lines_as_text(text: str) -> str:
     """Markdown that shows each of these lines as it is."""
     return "\n".join(_BLOCK_MARK.sub(r"\g<0>\\", as_text(line)) for line in text.splitlines())
+
+
+def alerts_as_text(alerts: Sequence[Alert]) -> str:
+    parts = [
+        f"**Needs attention:** {as_text(alert.problem, keep_code=True)}\n"
+        f"What to do: {as_text(alert.fix, keep_code=True)}"
+        for alert in alerts[:MAX_ALERTS_SHOWN]
+    ]
+    if len(alerts) > MAX_ALERTS_SHOWN:
+        parts.append(f"And {len(alerts) - MAX_ALERTS_SHOWN} more, which `clawtrio health` lists.")
+    return "\n\n".join(parts)
 
 
 def chunks(config: Config, to: Address, text: str) -> list[str]:

@@ -4,8 +4,9 @@ from msgspec.structs import replace
 
 from clawtrio.agent.compaction import compact as compact_transcript
 from clawtrio.agent.context import context_report
-from clawtrio.alerts import Alerts, listing
+from clawtrio.alerts import Alerts
 from clawtrio.people.seats import asker_of
+from clawtrio.runtime.queue.replies import alerts_as_text
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.turn.commands.call import Call, Done
 from clawtrio.runtime.turn.commands.parse import COMMANDS
@@ -50,7 +51,7 @@ def _alerts_for(call: Call, alerts: Alerts) -> str:
         return "Something needs attention, and the owner has been told." if alerts.is_owner_told else ""
     if (message := call.work.message) and message.peer_kind != "dm":
         return "Something needs attention. Send /status in a direct chat to see what."
-    return listing(current)
+    return alerts_as_text(current)
 
 
 async def stop(queue: WorkQueue, call: Call) -> Done:
