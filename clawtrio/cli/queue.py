@@ -3,13 +3,12 @@
 import argparse
 
 from clawtrio.cli.output import local_minute, print_json, print_table, print_text
-from clawtrio.cli.remote import load_even_if_broken
+from clawtrio.cli.remote import here_or_in_gateway, load_even_if_broken
 from clawtrio.clock import now_ms
 from clawtrio.config import Config, ConfigError, load_config
 from clawtrio.errors import UserError
 from clawtrio.journal import parked
 from clawtrio.journal.schema import changing, reading
-from clawtrio.state_lock import AlreadyRunning, own_state
 
 TEXT_COLUMN_CHARS = 40
 
@@ -75,12 +74,16 @@ def _row(item: parked.Parked) -> tuple[object, ...]:
 
 def _change(config: Config, action: str, ids: list[str] | None) -> tuple[list[str], bool]:
     """The ids that were changed, and whether a running gateway did it."""
-    try:
-        with own_state(config.paths.state_dir), changing(config.paths.state_dir) as db:
-            if action == "drop":
-                return parked.drop(db, ids, now_ms()).ids, False
-            return parked.retry(db, ids, now_ms(), _accounts()).ids, False
-    except AlreadyRunning:
-        from clawtrio.gateway.client import call
+    running = True
 
-        return call(config, f"queue.{action}", {"ids": ids} if ids else {"all": True})["ids"], True
+    def here() -> dict[str, list[str]]:
+        nonlocal running
+        running = False
+        with changing(config.paths.state_dir) as db:
+            if action == "drop":
+                return {"ids": parked.drop(db, ids, now_ms()).ids}
+            return {"ids": parked.retry(db, ids, now_ms(), _accounts()).ids}
+
+    params = {"ids": ids} if ids else {"all": True}
+    changed = here_or_in_gateway(config, here, f"queue.{action}", params, dict[str, list[str]])
+    return changed["ids"], running

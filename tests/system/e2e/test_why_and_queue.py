@@ -62,7 +62,10 @@ def test_parked_work_is_listed_retried_and_dropped_with_or_without_a_gateway(gat
     assert (mistyped.returncode, "Nothing is parked as m0" in mistyped.stderr) == (1, True)
     assert gateway.cli_json("queue", "retry", ids["re: one"], ids["three"].upper())["gatewayRunning"]
     assert chat.wait_for("re: three") == [TOO_MANY, "re: two", "re: one", "re: three"]
+    # The ids are those of this state directory, so its gateway is asked and never the config's remote one.
+    gateway.configure(gateway={"mode": "remote"})
     gateway.cli_json("queue", "drop", ids["four"])
+    gateway.configure(gateway={"mode": "local"})
 
     gateway.stop()
     assert gateway.cli_json("queue", "retry", "--all") == {"ids": [ids["five"]], "gatewayRunning": False}
