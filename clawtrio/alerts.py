@@ -33,7 +33,7 @@ class Alerts:
         self.by_scope: dict[str, tuple[Alert, ...]] = {}
         # When each fault began, by its scope and `Alert.resolved`, which all stages of a fault share.
         self.since_ms: dict[tuple[str, str], int] = {}
-        self.changed = trio.Event()
+        self.changed = trio.lowlevel.ParkingLot()
         # Whether word of a current alert has reached the owner.
         self.is_owner_told = False
 
@@ -51,5 +51,4 @@ class Alerts:
             self.by_scope[scope] = current
             faults = ((scope, alert.resolved) for scope, alert in self.current)
             self.since_ms = {fault: self.since_ms.get(fault) or now_ms() for fault in faults}
-            self.changed.set()
-            self.changed = trio.Event()
+            self.changed.unpark_all()

@@ -4,7 +4,6 @@ import math
 
 import trio
 
-from clawtrio.alerting.wakeup import Wakeup
 from clawtrio.alerting.wording import cause
 from clawtrio.alerts import Alert, Alerts
 from clawtrio.journal import outbox
@@ -12,6 +11,7 @@ from clawtrio.runtime.inbound.accounts import Accounts, AccountStatus
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.snapshot import Snapshots
 from clawtrio.supervise import MAX_DELAY_SECONDS, STABLE_SECONDS
+from clawtrio.wakeup import Wakeup
 
 # A shorter failure is most often the home's connection, which needs nobody.
 LONG_MINUTES = 5

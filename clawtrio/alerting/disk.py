@@ -5,10 +5,10 @@ from collections.abc import Callable
 
 import trio
 
-from clawtrio.alerting.wakeup import Wakeup
 from clawtrio.alerts import Alert, Alerts
 from clawtrio.config import Config
 from clawtrio.runtime.snapshot import Snapshots
+from clawtrio.wakeup import Wakeup
 
 SCOPE = "disk"
 MB = 10**6

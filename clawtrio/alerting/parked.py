@@ -13,7 +13,6 @@ import trio
 from msgspec.structs import replace
 
 from clawtrio import jsonio
-from clawtrio.alerting.wakeup import Wakeup
 from clawtrio.alerting.wording import cause
 from clawtrio.alerts import Alert, Alerts
 from clawtrio.journal import inbox, marks, outbox
@@ -22,6 +21,7 @@ from clawtrio.runtime.inbound.notices import has_owner_heard
 from clawtrio.runtime.queue.replies import new_key
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.snapshot import Snapshot, Snapshots
+from clawtrio.wakeup import Wakeup
 
 SCOPE = "parked"
 MARK = "alerts/parked"

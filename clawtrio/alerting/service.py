@@ -14,7 +14,6 @@ from clawtrio.alerting.checks import config_alerts, file_alerts, upkeep_alerts
 from clawtrio.alerting.disk import watch_disk
 from clawtrio.alerting.parked import watch_parked
 from clawtrio.alerting.teller import Teller
-from clawtrio.alerting.wakeup import Wakeup
 from clawtrio.alerting.wording import departure
 from clawtrio.automation.service import jobs_file
 from clawtrio.backup.failure import failure_file
@@ -23,6 +22,7 @@ from clawtrio.errors import UserError
 from clawtrio.gateway.parts import Gateway
 from clawtrio.people.records import RecordsFile
 from clawtrio.supervise import STOPPED_SCOPE, supervise
+from clawtrio.wakeup import Wakeup
 
 log = logging.getLogger(__name__)
 

@@ -15,7 +15,6 @@ from msgspec.structs import replace
 
 from clawtrio.alerting import ledger
 from clawtrio.alerting.ledger import Ledger, Notice
-from clawtrio.alerting.wakeup import Wakeup
 from clawtrio.alerting.wording import notice_text
 from clawtrio.alerts import Alerts
 from clawtrio.clock import now_ms
@@ -31,6 +30,7 @@ from clawtrio.runtime.queue.replies import deliveries, new_key
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.snapshot import Snapshots
+from clawtrio.wakeup import Wakeup
 
 log = logging.getLogger(__name__)
 
@@ -106,7 +106,7 @@ class Teller:
 
     async def _follow_alerts(self) -> None:
         while True:
-            await self._alerts.changed.wait()
+            await self._alerts.changed.park()
             self.wakeup.set()
 
     async def _step(self) -> float:

@@ -45,7 +45,7 @@ class LoginAttempt:
         waiting = f"Waiting for {account.channel.label}'s code."
         self.progress = LoginStatus(connected=False, pending=True, message=waiting)
         self._account = account
-        self._changed = trio.Event()
+        self._changed = trio.lowlevel.ParkingLot()
         self._scope = trio.CancelScope()
 
     async def run(self, warning: str | None) -> None:
@@ -69,13 +69,12 @@ class LoginAttempt:
 
     def _report(self, progress: LoginStatus) -> None:
         self.progress = progress
-        self._changed.set()
-        self._changed = trio.Event()
+        self._changed.unpark_all()
 
     async def wait(self, seconds: float, is_enough: Callable[[LoginStatus], object]) -> LoginStatus:
         with trio.move_on_after(seconds):
             while self.progress.pending and not is_enough(self.progress):
-                await self._changed.wait()
+                await self._changed.park()
         return self.progress
 
     async def stop(self) -> None:

@@ -257,7 +257,7 @@ class SetupDialogues:
         self._nursery = nursery
         self._latest: PageDialogue | None = None
         self._revision = ""
-        self._changed = trio.Event()
+        self._changed = trio.lowlevel.ParkingLot()
 
     @property
     def progress(self) -> SetupProgress | None:
@@ -300,9 +300,8 @@ class SetupDialogues:
     async def wait(self, revision: str) -> None:
         """Until `progress` differs from the one that had `revision`."""
         while self._revision == revision:
-            await self._changed.wait()
+            await self._changed.park()
 
     def _touch(self) -> None:
         self._revision = secrets.token_hex(8) if self._latest else ""
-        self._changed.set()
-        self._changed = trio.Event()
+        self._changed.unpark_all()

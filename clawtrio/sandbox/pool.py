@@ -21,6 +21,7 @@ from clawtrio.sandbox.images import Images, recipe
 from clawtrio.sandbox.jobs import SharedJobs
 from clawtrio.sandbox.options import EngineTraits, Options, default_user, sandbox_options
 from clawtrio.sandbox.settings import Plan, digest, prune_of, sandboxed_agents
+from clawtrio.wakeup import Wakeup
 
 log = logging.getLogger(__name__)
 
@@ -55,7 +56,7 @@ class Pool:
         self._locks: weakref.WeakValueDictionary[str, trio.Lock] = weakref.WeakValueDictionary()
         self._workers: tuple[SharedJobs[_Started], Images] | None = None
         self._is_running = trio.Event()
-        self._changed = trio.Event()
+        self._changed = Wakeup()
 
     def reconfigure(self, config: Config) -> None:
         self._config = config
@@ -68,9 +69,7 @@ class Pool:
                 self._workers = SharedJobs(nursery), images
                 self._is_running.set()
                 while True:
-                    self._changed = trio.Event()
-                    with trio.move_on_after(await self._prune(images)):
-                        await self._changed.wait()
+                    await self._changed.wait(await self._prune(images))
         finally:
             self._workers = None
             for name in list(self._by_name):

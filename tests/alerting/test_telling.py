@@ -9,7 +9,6 @@ from clawtrio.alerting import teller as teller_module
 from clawtrio.alerting.accounts import AccountWatcher
 from clawtrio.alerting.parked import watch_parked
 from clawtrio.alerting.teller import Teller
-from clawtrio.alerting.wakeup import Wakeup
 from clawtrio.alerts import Alert
 from clawtrio.app import Core
 from clawtrio.config import config_from_dict
@@ -23,6 +22,7 @@ from clawtrio.runtime.inbound import accounts as accounts_module
 from clawtrio.runtime.queue.replies import alerts_as_text
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.supervise import REPORTS_TO, supervise
+from clawtrio.wakeup import Wakeup
 from tests.runtime.conftest import InlineJournal
 
 HOUR = 3600

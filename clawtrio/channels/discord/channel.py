@@ -19,7 +19,6 @@ from clawtrio.channels.discord.spec import DISCORD
 from clawtrio.channels.discord.wire import Identified, Message
 from clawtrio.channels.downloads import downloading, save
 from clawtrio.channels.markdown import Tables
-from clawtrio.channels.recent import Recent
 from clawtrio.config import Config, required
 from clawtrio.errors import UserError
 from clawtrio.jsonio import dumps
@@ -27,6 +26,7 @@ from clawtrio.messages import Address, Attachment, Inbound, Outbound, OutboundFi
 from clawtrio.net.http import HttpClient
 from clawtrio.net.multipart import FilePart, multipart
 from clawtrio.ports import DownloadFailed, Ingress, SendFailed, SendRefused
+from clawtrio.recent import Recent
 
 _MAX_NONCE = 25
 # The largest request. A file may have 20 MiB, and more only in a boosted server, which Discord then decides.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from clawtrio.channels.discord.rest import Rest
 from clawtrio.channels.discord.wire import Chat, Guild
-from clawtrio.channels.recent import Recent
+from clawtrio.recent import Recent
 
 _MAX_CHATS = 500
 _MAX_GUILDS = 100

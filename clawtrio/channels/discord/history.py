@@ -8,9 +8,9 @@ import msgspec
 
 from clawtrio.channels.discord.rest import Rest
 from clawtrio.channels.discord.wire import Chat, Member, Message, Snowflake
-from clawtrio.channels.recent import Recent
 from clawtrio.clock import now_ms
 from clawtrio.jsonio import decode, encode
+from clawtrio.recent import Recent
 
 MAX_CHATS_OF_A_KIND = 100
 _PAGE = 100

@@ -6,7 +6,7 @@ from collections import deque
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from clawtrio.channels.recent import Recent
+from clawtrio.recent import Recent
 
 # Discord allows 50, counted as they arrive rather than as they leave.
 _REQUESTS_A_SECOND = 45

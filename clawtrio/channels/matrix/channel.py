@@ -40,13 +40,13 @@ from clawtrio.channels.matrix.wire import (
     Wire,
     unsigned_of,
 )
-from clawtrio.channels.recent import Recent
 from clawtrio.config import Config, required
 from clawtrio.errors import UserError, first_cause
 from clawtrio.messages import Address, Attachment, Inbound, Outbound, Quote
 from clawtrio.net.http import HttpClient, HttpError
 from clawtrio.net.urls import split_url
 from clawtrio.ports import DownloadDelayed, Ingress, SendFailed, SendRefused
+from clawtrio.recent import Recent
 
 if TYPE_CHECKING:
     from clawtrio.channels.matrix.megolm import Megolm

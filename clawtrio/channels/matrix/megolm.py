@@ -34,7 +34,7 @@ from clawtrio.channels.matrix.wire import (
     parse,
     parse_each,
 )
-from clawtrio.channels.recent import Recent
+from clawtrio.recent import Recent
 
 MAX_SENDING_ROOMS = 100
 DEVICES_IN_A_REQUEST = 100

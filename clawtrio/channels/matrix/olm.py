@@ -23,7 +23,7 @@ from clawtrio.channels.matrix.devices import Device, Json
 from clawtrio.channels.matrix.identity import PICKLE_KEY, Identity
 from clawtrio.channels.matrix.store import Store
 from clawtrio.channels.matrix.wire import EMPTY, ENCRYPTED, OLM, Event, Wire, parse
-from clawtrio.channels.recent import Recent
+from clawtrio.recent import Recent
 
 log = logging.getLogger(__name__)
 

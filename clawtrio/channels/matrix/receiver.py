@@ -51,9 +51,9 @@ from clawtrio.channels.matrix.wire import (
     relation_of,
     unsigned_of,
 )
-from clawtrio.channels.recent import Recent
 from clawtrio.messages import Inbound
 from clawtrio.ports import Ingress
+from clawtrio.recent import Recent
 
 if TYPE_CHECKING:
     from clawtrio.channels.matrix.megolm import Megolm

@@ -22,8 +22,8 @@ from clawtrio.channels.matrix.wire import (
     parse_each,
     text_in,
 )
-from clawtrio.channels.recent import Recent
 from clawtrio.ports import SendRefused
+from clawtrio.recent import Recent
 
 log = logging.getLogger(__name__)
 

@@ -8,6 +8,7 @@ import trio
 
 from clawtrio.channels.slack.api import ApiError, WebApi
 from clawtrio.channels.slack.wire import Chat, ChatInfo, UserInfo
+from clawtrio.recent import Recent
 
 log = logging.getLogger(__name__)
 
@@ -25,9 +26,8 @@ class _Cache(Generic[T]):
     """Lookups that expire. A permanent error is cached as None, and a transient one is raised."""
 
     def __init__(self, size: int, fetch: Callable[[str], Awaitable[T | None]]) -> None:
-        self._size = size
         self._fetch = fetch
-        self._entries: dict[str, tuple[float, T | None]] = {}
+        self._entries: Recent[str, tuple[float, T | None]] = Recent(size)
 
     async def get(self, key: str, *, again: bool = False) -> T | None:
         entry = self._entries.pop(key, None)
@@ -41,8 +41,6 @@ class _Cache(Generic[T]):
                 found = None
             entry = (trio.current_time() + FRESH_SECONDS, found)
         self._entries[key] = entry
-        if len(self._entries) > self._size:
-            del self._entries[next(iter(self._entries))]
         return entry[1]
 
 

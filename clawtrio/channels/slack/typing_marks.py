@@ -12,6 +12,7 @@ import trio
 from clawtrio.channels.slack.api import WebApi, as_send_errors
 from clawtrio.messages import Address
 from clawtrio.ports import SendFailed, SendRefused
+from clawtrio.wakeup import Wakeup
 
 LASTS_SECONDS = 8
 _MAX_MARKS = 100
@@ -24,7 +25,7 @@ class TypingMarks:
     def __init__(self, api: WebApi) -> None:
         self._api = api
         self._deadlines: dict[tuple[Address, str], float] = {}
-        self._changed = trio.Event()
+        self._changed = Wakeup()
 
     async def show(self, address: Address, ts: str) -> None:
         mark = (address, ts)
@@ -49,9 +50,9 @@ class TypingMarks:
     async def run(self) -> None:
         try:
             while True:
-                with trio.move_on_at(min(self._deadlines.values(), default=math.inf)):
-                    await self._changed.wait()
-                self._changed = trio.Event()
+                await self._changed.wait(
+                    min(self._deadlines.values(), default=math.inf) - trio.current_time()
+                )
                 await self._take_down(trio.current_time())
         finally:
             with trio.move_on_after(_TAKE_DOWN_SECONDS, shield=True):

@@ -8,13 +8,13 @@ import re
 
 from msgspec.structs import replace
 
-from clawtrio.channels.recent import Recent
 from clawtrio.channels.telegram.api import ApiError, BotApi
 from clawtrio.channels.telegram.inbound import as_sender, located, poll_name, thread_of, to_inbound
 from clawtrio.channels.telegram.wire import Chat, Message, ReactionChange, Tap, Update, User, Vote
 from clawtrio.clock import now_ms
 from clawtrio.messages import Edit, Inbound, Pick, Reaction, Sender, Sent
 from clawtrio.ports import Ingress
+from clawtrio.recent import Recent
 
 MAX_REMEMBERED = 500
 _POSITION = re.compile("[0-9]{1,3}")

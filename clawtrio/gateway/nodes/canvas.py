@@ -13,6 +13,7 @@ import msgspec
 from clawtrio.config import Config, required
 from clawtrio.gateway.auth.secret import same_secret
 from clawtrio.gateway.connections.connection import ClientConnection
+from clawtrio.recent import Recent
 
 PREFIX = "/__clawdbot__/canvas/"
 MAX_FILE_BYTES = 8 * 1024 * 1024
@@ -30,7 +31,7 @@ class Canvas(msgspec.Struct, frozen=True):
 
 class _Viewer(msgspec.Struct, frozen=True):
     origin: str
-    tokens: dict[Canvas, str]
+    tokens: Recent[Canvas, str]
 
 
 class CanvasTokens:
@@ -47,13 +48,11 @@ class CanvasTokens:
         self._viewers = {
             other: viewer for other, viewer in self._viewers.items() if not other.closed.is_set()
         }
-        self._viewers[connection] = _Viewer(origin, {})
+        self._viewers[connection] = _Viewer(origin, Recent(_MAX_TOKENS))
 
     def url(self, connection: ClientConnection, canvas: Canvas, path: str) -> str:
         viewer = self._viewers[connection]
-        token = viewer.tokens[canvas] = viewer.tokens.pop(canvas, "") or f"~{os.urandom(16).hex()}"
-        if len(viewer.tokens) > _MAX_TOKENS:
-            del viewer.tokens[next(iter(viewer.tokens))]
+        token = viewer.tokens[canvas] = viewer.tokens.get(canvas) or f"~{os.urandom(16).hex()}"
         return f"{viewer.origin}{PREFIX}{token}/{quote(path, safe='/?=&#%')}"
 
     def canvas_of(self, given: str) -> Canvas | None:

@@ -29,7 +29,7 @@ class Pool:
         # Browsers with the same reach share a proxy, so that a fixed port will do.
         self._proxies: dict[Browser, Proxy] = {}
         self._starting_proxy = trio.Lock()
-        self._changed = trio.Event()
+        self._changed = trio.lowlevel.ParkingLot()
 
     def running(self, profile: Path, settings: Browser) -> Instance | None:
         """One that was started with other settings does not count: it may reach further."""
@@ -78,7 +78,7 @@ class Pool:
             with instance.in_use():
                 yield instance
         finally:
-            self._note_change()
+            self._changed.unpark_all()
 
     async def _make_room(self, deadline: float) -> None:
         """The lowest role gives way first, so that strangers mostly close each other's tabs."""
@@ -86,7 +86,7 @@ class Pool:
         if idle and not any(each.is_ending for each in self._instances.values()):
             min(idle, key=lambda each: (ROLES.index(each.role), each.used_at)).stop()
         with trio.move_on_at(deadline):
-            return await self._changed.wait()
+            return await self._changed.park()
         raise ToolError("Other chats are using every browser that browser.maxRunning allows. Try again soon.")
 
     async def _start_proxy(self, reach: Browser, is_wanted: Callable[[], bool]) -> None:
@@ -104,15 +104,11 @@ class Pool:
         del self._instances[profile]
         if not self._instances:
             self._stop_proxies()
-        self._note_change()
+        self._changed.unpark_all()
 
     def _stop_proxies(self) -> None:
         while self._proxies:
             self._proxies.popitem()[1].stop()
-
-    def _note_change(self) -> None:
-        self._changed.set()
-        self._changed = trio.Event()
 
 
 def _needs_proxy(settings: Browser) -> bool:

@@ -15,6 +15,7 @@ from clawtrio.config.schema.browser import Browser
 from clawtrio.net.dial import Dialer
 from clawtrio.net.errors import HttpError
 from clawtrio.net.urls import Origin
+from clawtrio.recent import Recent
 from clawtrio.tools.browser.guard import may_connect
 from clawtrio.tools.tool import ToolError
 
@@ -36,7 +37,7 @@ class Proxy:
         self._client = client
         self._dialer = Dialer()
         self._connections = 0
-        self._failures: dict[tuple[str, int], HttpError] = {}
+        self._failures: Recent[tuple[str, int], HttpError] = Recent(_REMEMBERED_FAILURES)
         self._lifetime = trio.CancelScope()
         self._listener: trio.SocketListener
         self.url = ""
@@ -94,8 +95,6 @@ class Proxy:
             return await self._dialer.connect(Origin(port != 80, host, port), allow)
         except HttpError as error:
             self._failures[host, port] = error.with_traceback(None)
-            if len(self._failures) > _REMEMBERED_FAILURES:
-                del self._failures[next(iter(self._failures))]
             return None
 
 

@@ -22,7 +22,7 @@ async def test_a_restart_is_no_fault_and_a_crash_loop_is_one(autojump_clock):
 
     async def record():
         while True:
-            await alerts.changed.wait()
+            await alerts.changed.park()
             seen.append((trio.current_time(), len(alerts.by_scope["mcp/mail/work"])))
 
     async def run_then_crash(up, down):

@@ -3,7 +3,6 @@
 import re
 import threading
 import time
-from collections import OrderedDict
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -13,6 +12,7 @@ from neonize.proto.Neonize_pb2 import JID
 from neonize.utils.jid import build_jid
 
 from clawtrio.channels.whatsapp.child.store import Store
+from clawtrio.recent import Recent
 
 _NUMBER_SERVERS = ("s.whatsapp.net", "c.us", "hosted")
 _LID_SERVERS = ("lid", "hosted.lid")
@@ -50,7 +50,7 @@ class Directory:
     def __init__(self, client: NewClient, store: Store) -> None:
         self._client = client
         self._store = store
-        self._recent: OrderedDict[tuple[str, str | None], Seen] = OrderedDict()
+        self._recent: Recent[tuple[str, str | None], Seen] = Recent(_MAX_RECENT)
 
     def me(self) -> tuple[str, str, int]:
         """Our number, LID user and device."""
@@ -91,11 +91,7 @@ class Directory:
             self._store.record_title(chat_id, str(name) or None, time.time() + _TITLE_SECONDS)
 
     def remember(self, chat_id: str, message_id: str, seen: Seen) -> None:
-        for key in ((chat_id, message_id), (chat_id, None)):
-            self._recent[key] = seen
-            self._recent.move_to_end(key)
-        while len(self._recent) > _MAX_RECENT:
-            self._recent.popitem(last=False)
+        self._recent[chat_id, message_id] = self._recent[chat_id, None] = seen
 
     def recall(self, chat_id: str, message_id: str | None = None) -> Seen | None:
         """With no id, the chat's latest."""
