@@ -74,7 +74,7 @@ T = TypeVar("T")
 class Core:
     """The parts that the gateway and `clawtrio agent --local` both need. No other module is given it."""
 
-    def __init__(self, snapshot: Snapshot, journal: Journal, http: HttpClient) -> None:
+    def __init__(self, snapshot: Snapshot, journal: Journal, http: HttpClient, nursery: trio.Nursery) -> None:
         self.snapshots = Snapshots(snapshot)
         self.journal = journal
         self.http = http
@@ -85,8 +85,8 @@ class Core:
         self.workers = OutboxWorkers()
         self.mirror = SessionMirror(journal)
         self.transcripts = Transcripts()
-        self.memory = Memory(lambda _: self.snapshots.current.roster, http)
-        self.voice = HostVoice()
+        self.memory = Memory(lambda _: self.snapshots.current.roster, http, nursery)
+        self.voice = HostVoice(nursery)
         self.tool_services = ToolServices(snapshot.config, self.alerts)
         self.queue = WorkQueue(
             journal,
@@ -243,16 +243,15 @@ async def running_core(config: Config) -> AsyncIterator[tuple[Core, trio.Nursery
         local_models() as local,
     ):
         snapshot = Snapshot(config, http, local)
-        core = Core(snapshot, journal, http)
         await snapshot.check_budgets()
         await trio.to_thread.run_sync(snapshot.roster.record_owner)
-        await core.mirror.import_newer(snapshot.agents)
-        await core.queue.transact(upgrade_to_household, sync=False)
         async with trio.open_nursery() as outer:
-            # The mirror stops last, so that its final write holds what the others stored as they ended.
-            outer.start_soon(core.mirror.run)
             async with trio.open_nursery() as nursery:
-                core.memory.nursery = core.voice.nursery = nursery
+                core = Core(snapshot, journal, http, nursery)
+                await core.mirror.import_newer(snapshot.agents)
+                await core.queue.transact(upgrade_to_household, sync=False)
+                # The mirror stops last, so that its final write holds what the others stored as they ended.
+                outer.start_soon(core.mirror.run)
                 yield core, nursery
                 nursery.cancel_scope.cancel()
             outer.cancel_scope.cancel()

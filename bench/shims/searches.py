@@ -41,10 +41,12 @@ async def current(config, nursery, http):
     from clawtrio.recall.tools import Memory
 
     roster = Roster(config)
-    seat, memory = seat_for(roster.household, "main", "owner", "", "owner"), Memory(lambda _: roster, http)
-    if config.agents.defaults.memory_search.provider:
+    seat = seat_for(roster.household, "main", "owner", "", "owner")
+    has_model = bool(config.agents.defaults.memory_search.provider)
+    memory = Memory(lambda _: roster, http, nursery if has_model else None)
+    if has_model:
         # On a busy machine, a query must wait for its embedding and not do without.
-        memory.nursery, service.EMBEDDING_SECONDS = nursery, 600
+        service.EMBEDDING_SECONDS = 600
         await memory.recall.catch_up(Searcher(roster.household, "main", seat))
     caller = Caller(model=MODEL, seat=seat, **CALLER)
     return memory.tools[0], Context(config, caller, host_workplace(config, caller), None)

@@ -35,10 +35,14 @@ class GetArguments(Arguments, frozen=True):
 class Memory:
     """Provides the two tools, and the service behind them, which is imported on first use."""
 
-    def __init__(self, roster: Callable[[Config], Roster] = Roster, http: HttpClient | None = None) -> None:
-        self._roster, self._http = roster, http
-        # For the work that goes on after a search.
-        self.nursery: trio.Nursery | None = None
+    def __init__(
+        self,
+        roster: Callable[[Config], Roster] = Roster,
+        http: HttpClient | None = None,
+        nursery: trio.Nursery | None = None,
+    ) -> None:
+        """`nursery` is for the work that goes on after a search."""
+        self._roster, self._http, self._nursery = roster, http, nursery
         self.tools: tuple[Tool[Any], ...] = (
             Tool(
                 "memory_search",
@@ -54,7 +58,7 @@ class Memory:
     def recall(self) -> "Recall":
         from clawtrio.recall.service import Recall
 
-        return Recall(self.nursery, self._http)
+        return Recall(self._nursery, self._http)
 
     async def stop(self) -> None:
         """After a change of the config, no more text may go to a provider that it no longer names."""

@@ -10,13 +10,12 @@ if TYPE_CHECKING:
 
 
 class HostVoice:
-    def __init__(self) -> None:
-        # For the child and the downloads, which outlast the message that starts them.
-        self.nursery: trio.Nursery | None = None
+    def __init__(self, nursery: trio.Nursery) -> None:
+        """`nursery` is for the child and the downloads, which outlast the message that starts them."""
+        self._nursery = nursery
 
     @cached_property
     def engine(self) -> "Engine":
         from clawtrio.voice.engine import Engine
 
-        assert self.nursery
-        return Engine(self.nursery)
+        return Engine(self._nursery)

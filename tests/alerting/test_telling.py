@@ -69,7 +69,7 @@ class House:
     @asynccontextmanager
     async def running(self):
         config = config_from_dict(self.settings, environ=self.environ)
-        self.core = core = Core(Snapshot(config, None), self.journal, None)
+        self.core = core = Core(Snapshot(config, None), self.journal, None, None)
         parts, parked = (core.alerts, core.snapshots, core.queue), Wakeup()
         watcher = AccountWatcher(*parts, core.accounts)
         teller = Teller(*parts, core.workers, working=watcher.working, sending=core.accounts.sending)

@@ -28,7 +28,7 @@ class Rig:
     def __init__(self, tmp_path, nursery):
         settings = {"gateway": {"http": {"endpoints": {"chatCompletions": {"enabled": True}}}}}
         config = config_from_dict(settings, Paths(tmp_path, tmp_path / "config", tmp_path), environ={})
-        core = Core(Snapshot(config, None), None, None)
+        core = Core(Snapshot(config, None), None, None, None)
         self.gateway = make_gateway(core, SimpleNamespace(listeners=[]), None)
         self.api = Api(
             self.gateway,

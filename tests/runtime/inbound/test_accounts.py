@@ -50,7 +50,7 @@ async def test_twelve_conflicts_show_in_status_and_pass_with_one_poll_at_a_time(
     # The mock clock would jump past a thread.
     monkeypatch.setattr(trio.to_thread, "run_sync", with_no_thread)
     telegram = ConflictedTelegram()
-    core = Core(snapshot(configured, telegram), journal, telegram)
+    core = Core(snapshot(configured, telegram), journal, telegram, None)
     accounts = core.accounts
 
     async def restart(**keys):
@@ -100,7 +100,7 @@ async def test_a_parked_account_rests_until_it_is_mended(
     channel = LoggedOut()
     monkeypatch.setattr("clawtrio.runtime.inbound.accounts.open_channel", lambda *arguments: channel)
     outbox.add(journal.db, [Delivery(Outbound(Address("telegram", "default", "1"), "key", "owed"))], 0)
-    accounts = Core(snapshot(configured, None), journal, None).accounts
+    accounts = Core(snapshot(configured, None), journal, None, None).accounts
     await accounts.reconcile(nursery)
     await trio.sleep(600)
     assert accounts.statuses()[0].health.state == "parked"

@@ -47,7 +47,7 @@ def service():
 
 @pytest.fixture
 def sender(service, journal, configured):
-    queue = Core(Snapshot(configured(), None), journal, None).queue
+    queue = Core(Snapshot(configured(), None), journal, None, None).queue
     return OutboxWorker(("telegram", "default"), service, Retry(jitter=0), queue)
 
 

@@ -25,7 +25,7 @@ def start(tmp_path):
 
     def start(**subagents):
         config = {"agents": {"defaults": {"subagents": subagents}}}
-        core = Core(Snapshot(Turn(tmp_path, (), config).context.config, None), journal, None)
+        core = Core(Snapshot(Turn(tmp_path, (), config).context.config, None), journal, None, None)
         directory = Directory(core.snapshots, core.queue)
         tools = [*directory.tools, *Delegation(core.snapshots, core.queue, core.lanes, directory).tools]
         return core, Turn(tmp_path, tools, config, rights=Rights(trusted=True), origin="api")

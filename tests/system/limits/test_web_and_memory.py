@@ -77,8 +77,7 @@ class SlowDisk(Mounted):
 async def test_a_search_answers_from_the_newest_notes_while_the_rest_are_indexed(
     tmp_path, mock_clock, monkeypatch, nursery
 ):
-    read, memory, reads = Notes.read, Memory(), []
-    memory.nursery = nursery
+    read, memory, reads = Notes.read, Memory(nursery=nursery), []
 
     def slowly(*arguments):
         trio.from_thread.run_sync(mock_clock.jump, 0.5)
