@@ -21,6 +21,7 @@ from clawtrio.heap import give_back_memory, share_one_heap
 from clawtrio.journal.database import Journal
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.journal.schema import journal_path
+from clawtrio.journal.transcript_log import TranscriptLog
 from clawtrio.net.http import HttpClient
 from clawtrio.net.network import use_network
 from clawtrio.people.overview import owner_remark
@@ -84,7 +85,8 @@ class Core:
         self.lanes = Lanes(snapshot.config)
         self.workers = OutboxWorkers()
         self.mirror = SessionMirror(journal)
-        self.transcripts = Transcripts()
+        self.transcript_log = TranscriptLog(journal)
+        self.transcripts = Transcripts(self.transcript_log.add)
         self.memory = Memory(lambda _: self.snapshots.current.roster, http, nursery)
         self.voice = HostVoice(nursery)
         self.tool_services = ToolServices(snapshot.config, self.alerts)
@@ -204,6 +206,7 @@ def make_gateway(core: Core, automation: Automation, reloader: Reloader) -> Gate
         lanes=core.lanes,
         workers=core.workers,
         transcripts=core.transcripts,
+        transcript_log=core.transcript_log,
         approvals=core.tool_services.approvals,
         shell=core.tool_services.shell,
         tool_contexts=core.tool_contexts,
@@ -226,6 +229,7 @@ def make_removal(core: Core, cron: "Cron", reload: Callable[[], Awaitable[None]]
         lanes=core.lanes,
         mirror=core.mirror,
         transcripts=core.transcripts,
+        transcript_log=core.transcript_log,
         external=core.tool_services.external,
         recall=core.memory.recall,
         cron=cron,
@@ -248,9 +252,11 @@ async def running_core(config: Config) -> AsyncIterator[tuple[Core, trio.Nursery
         async with trio.open_nursery() as outer:
             async with trio.open_nursery() as nursery:
                 core = Core(snapshot, journal, http, nursery)
+                await core.transcript_log.recover()
                 await core.mirror.import_newer(snapshot.agents)
                 await core.queue.transact(upgrade_to_household, sync=False)
-                # The mirror stops last, so that its final write holds what the others stored as they ended.
+                # These stop last, so that their final writes hold what the others stored as they ended.
+                outer.start_soon(core.transcript_log.run)
                 outer.start_soon(core.mirror.run)
                 yield core, nursery
                 nursery.cancel_scope.cancel()

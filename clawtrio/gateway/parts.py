@@ -10,6 +10,7 @@ from clawtrio.automation.service import Automation
 from clawtrio.config import Config
 from clawtrio.errors import UserError
 from clawtrio.journal.database import Journal
+from clawtrio.journal.transcript_log import TranscriptLog
 from clawtrio.recall.tools import Memory
 from clawtrio.runtime.inbound.accounts import Accounts
 from clawtrio.runtime.queue.events import Events
@@ -42,6 +43,7 @@ class Gateway:
         lanes: Lanes,
         workers: OutboxWorkers,
         transcripts: Transcripts,
+        transcript_log: TranscriptLog,
         approvals: Approvals,
         shell: Shell,
         tool_contexts: ToolContexts,
@@ -59,6 +61,7 @@ class Gateway:
         self.lanes = lanes
         self.workers = workers
         self.transcripts = transcripts
+        self.transcript_log = transcript_log
         self.approvals = approvals
         self.shell = shell
         self.tool_contexts = tool_contexts

@@ -25,8 +25,8 @@ DOCUMENTS: dict[str, dict[str, Any]] = {
     "sessions": {"entry": SessionEntry},
     "session_extras": {"fields": dict},
 }
-# An older journal lacks these tables. They hold nothing that is owed.
-SINCE_VERSION_2 = ("sent", "endings")
+# The tables that an older journal lacks, and the version that added each. They hold nothing that is owed.
+ADDED_IN = {"sent": 2, "endings": 2, "unsynced": 3}
 
 
 class Damaged(CannotStart):
@@ -63,7 +63,7 @@ def check(db: sqlite3.Connection, path: Path) -> None:
     # A journal that a command only reads may be of an older version.
     version = db.execute("PRAGMA user_version").fetchone()[0]
     for table, columns in DOCUMENTS.items():
-        if table in SINCE_VERSION_2 and version < 2:
+        if version < ADDED_IN.get(table, 0):
             continue
         with closing(db.execute(f"SELECT {', '.join(columns)} FROM {table}")) as rows:
             if not all(is_readable(table, list(columns), row) for row in rows):

@@ -16,7 +16,7 @@ import trio
 
 from clawtrio.batching import when_idle
 from clawtrio.journal.damage import user_error_for
-from clawtrio.journal.schema import open_for_writing, wipe_deleted
+from clawtrio.journal.schema import open_for_writing, sync_log, wipe_deleted
 
 log = logging.getLogger(__name__)
 
@@ -31,17 +31,20 @@ class StorageError(Exception):
     """The step may not have been stored, so nothing may be acknowledged on the strength of it."""
 
 
+def _log_failure(error: Exception) -> None:
+    log.error("A record was not stored in the journal: %s", error)
+
+
 class _Job:
     """One step that waits for the journal's thread, and then its result."""
 
-    __slots__ = ("done", "durable", "error", "is_alone", "is_posted", "result", "step")
+    __slots__ = ("done", "durable", "error", "is_alone", "on_failure", "result", "step")
 
-    def __init__(
-        self, step: Callable[[sqlite3.Connection], Any], durable: bool, is_posted: bool = False
-    ) -> None:
+    def __init__(self, step: Callable[[sqlite3.Connection], Any], durable: bool) -> None:
         self.step = step
         self.durable = durable
-        self.is_posted = is_posted
+        # Set if nobody waits for the step. It is called on the journal's thread, and must not raise.
+        self.on_failure: Callable[[Exception], object] | None = None
         # It runs outside a transaction.
         self.is_alone = False
         self.done = trio.Event()
@@ -86,26 +89,39 @@ class Journal:
         """Run `step` with no fsync of its own: for reads, and writes that may be done again."""
         return cast(T, await self._perform(_Job(lambda db: step(db, *args, **kwargs), durable=False)))
 
-    def post(self, step: Step[P, object], /, *args: P.args, **kwargs: P.kwargs) -> None:
-        """Like `run`, with no wait. A failure is only logged."""
-        self._queue(_Job(lambda db: step(db, *args, **kwargs), durable=False, is_posted=True))
+    def post(
+        self,
+        step: Callable[[sqlite3.Connection], object],
+        on_failure: Callable[[Exception], object] = _log_failure,
+    ) -> None:
+        """Have `step` run ahead of the next step that someone waits for, and in the same transaction.
+
+        `on_failure` may block. It has ended before that next step runs.
+        """
+        job = _Job(step, durable=False)
+        job.on_failure = on_failure
+        self._waiting.append(job)
+
+    async def sync(self) -> None:
+        """Make all earlier steps survive a power cut. It needs no room on the disk. Raises OSError."""
+        await self._perform_alone(lambda db: sync_log(self.path))
 
     async def scrub(self) -> None:
         """Leave no byte of a deleted row in the journal's files. Other steps wait meanwhile."""
-        job = _Job(wipe_deleted, durable=True)
+        await self._perform_alone(wipe_deleted)
+
+    async def _perform_alone(self, step: Callable[[sqlite3.Connection], None]) -> None:
+        job = _Job(step, durable=True)
         job.is_alone = True
         await self._perform(job)
 
-    def _queue(self, job: _Job) -> None:
+    async def _perform(self, job: _Job) -> Any:
         if self._closing:
             raise StorageError(f"{self.path} has been closed")
         self._waiting.append(job)
         if not self._busy:
             self._busy = True
             when_idle(self._hand_over)
-
-    async def _perform(self, job: _Job) -> Any:
-        self._queue(job)
         # The wait is shielded, so a cancelled caller still learns what it stored, and wakes its readers.
         with trio.move_on_after(STEP_TIMEOUT_SECONDS, shield=True) as waiting:
             await job.done.wait()
@@ -127,11 +143,9 @@ class Journal:
     def _wake(self, batch: list[_Job]) -> None:
         for job in batch:
             job.done.set()
-            if job.error and job.is_posted:
-                log.error("A record was not stored in the journal: %s", job.error)
         if self.problem:
             self.on_problem()
-        self._busy = bool(self._waiting)
+        self._busy = any(job.on_failure is None for job in self._waiting)
         if self._busy:
             when_idle(self._hand_over)
 
@@ -170,6 +184,8 @@ class Journal:
             if len(batch) == 1:
                 batch[0].error = error
                 self._note_fault(error)
+                if batch[0].on_failure:
+                    batch[0].on_failure(error)
                 return
             # All was rolled back. Steps touch only the database, so each can be tried again alone.
             for job in batch:

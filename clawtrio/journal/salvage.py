@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
-from clawtrio.journal.damage import SINCE_VERSION_2, is_readable
+from clawtrio.journal.damage import ADDED_IN, is_readable
 
 # Rows between two damaged pages are looked up one by one, up to this many numbers.
 MAX_LOOKUPS = 200_000
@@ -24,7 +24,7 @@ def salvage(old: sqlite3.Connection, new: sqlite3.Connection) -> list[str]:
         # Without this pragma, a truncated file or one bad definition makes every table unreadable.
         old.execute("PRAGMA writable_schema = ON")
     tables = new.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
-    return [table for (table,) in tables if not _copy_table(old, new, table) and table not in SINCE_VERSION_2]
+    return [table for (table,) in tables if not _copy_table(old, new, table) and table not in ADDED_IN]
 
 
 def _copy_table(old: sqlite3.Connection, new: sqlite3.Connection, table: str) -> bool:

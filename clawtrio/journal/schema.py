@@ -110,6 +110,14 @@ MIGRATIONS = (
     CREATE INDEX endings_by_conversation ON endings (session_id);
     ALTER TABLE usage ADD COLUMN unpriced INTEGER;
     """,
+    """
+    CREATE TABLE unsynced (
+        seq INTEGER PRIMARY KEY,
+        file TEXT NOT NULL,
+        start INTEGER NOT NULL,
+        lines BLOB NOT NULL
+    );
+    """,
 )
 
 BUSY_SECONDS = 10
@@ -144,8 +152,7 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
             db.executescript(f"BEGIN IMMEDIATE; {script} PRAGMA user_version = {number}; COMMIT;")
         check(db, path)
         # A process killed between a write and its fsync leaves rows that we would take for accepted.
-        with suppress(FileNotFoundError):
-            sync_file(Path(f"{path}-wal"))
+        sync_log(path)
         sync_directory(path.parent)
     except BaseException as error:
         db.close()
@@ -153,6 +160,12 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
             raise user_error_for(path, error) from error
         raise
     return db
+
+
+def sync_log(path: Path) -> None:
+    """Sync the WAL, and so each commit that did not."""
+    with suppress(FileNotFoundError):
+        sync_file(Path(f"{path}-wal"))
 
 
 def give_back_space(db: sqlite3.Connection) -> None:

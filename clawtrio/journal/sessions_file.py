@@ -1,6 +1,6 @@
 """`sessions.json`: read where Clawdbot wrote it last, and written as a mirror for going back to it.
 
-The journal is the truth. A crash can leave the mirror a few seconds behind, never torn.
+The journal is the truth. A crash can leave the mirror half a minute behind, never torn.
 """
 
 import logging

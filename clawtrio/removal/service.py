@@ -25,6 +25,7 @@ from clawtrio.journal import inbox, outbox, session_index
 from clawtrio.journal.database import Journal
 from clawtrio.journal.erasure import Erasure
 from clawtrio.journal.records import Work
+from clawtrio.journal.transcript_log import TranscriptLog
 from clawtrio.people import leaving
 from clawtrio.people.household import sender_id
 from clawtrio.people.records import Former, RecordsFile
@@ -96,6 +97,7 @@ class Removal:
         lanes: Lanes,
         mirror: SessionMirror,
         transcripts: Transcripts,
+        transcript_log: TranscriptLog,
         external: ExternalTools,
         recall: Recall,
         cron: Cron,
@@ -108,6 +110,7 @@ class Removal:
         self._lanes = lanes
         self._mirror = mirror
         self._transcripts = transcripts
+        self._transcript_log = transcript_log
         self._external = external
         self._recall = recall
         self._cron = cron
@@ -286,6 +289,7 @@ class Removal:
                 if not any(map(is_meant, running)) and not any(
                     job.id in job_ids and job.state.running_at_ms for job in jobs
                 ):
+                    await self._transcript_log.flush()
                     return await self._recall.stop()
                 await trio.sleep(0.1)
         raise UserError("A turn that was stopped has not ended yet, so nothing was deleted. Try again.")

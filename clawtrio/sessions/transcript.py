@@ -1,6 +1,6 @@
 """The part of each conversation that a model still sees, kept in memory while it is in use.
 
-Memory changes only after the disk has, so a crash leaves what `transcript_file` describes and a
+Memory changes only after the file has, so a crash leaves what `transcript_file` describes and a
 failed write leaves memory as it was. A write that has begun is finished even when cancelled.
 On a full or read-only disk it waits, and tries again.
 """
@@ -18,12 +18,13 @@ from msgspec.structs import replace
 
 from clawtrio.batching import queued_write
 from clawtrio.conversation import Message, Text, UserMessage
-from clawtrio.files import Stamp, file_stamp, is_disk_fault, sync_directory, sync_file
+from clawtrio.files import Stamp, file_stamp, is_disk_fault, make_directory
 from clawtrio.sessions.transcript_file import (
     append_lines,
     read_chain,
     read_recent,
     repair_tail,
+    sync_with_name,
 )
 from clawtrio.sessions.transcript_lines import (
     Header,
@@ -49,6 +50,11 @@ log = logging.getLogger(__name__)
 
 MAX_RETRY_SECONDS = 16
 MAX_TEXT_BYTES = 6 * 2**20
+# A longer write is synced at once, as that costs the disk less than a copy of it.
+MAX_LOGGED_BYTES = 32 * 2**10
+
+# Takes a file, and the offset and bytes of lines that it has been given, to make them durable.
+LogLines = Callable[[Path, int, bytes], None]
 
 
 class Entry(msgspec.Struct, frozen=True):
@@ -57,7 +63,7 @@ class Entry(msgspec.Struct, frozen=True):
     message: Message
     id: str = msgspec.field(default_factory=new_entry_id)
     turn: str | None = None
-    # It is set once the entry is on disk.
+    # It is set once the entry is in the file.
     text_bytes: int = 0
 
 
@@ -74,10 +80,14 @@ class _State(msgspec.Struct, frozen=True):
     text_bytes: int = 0
 
 
+# The state after some work on the file, and the lines at the file's end that this work left unsynced.
+_Update = tuple[_State, bytes]
+
+
 class Transcript:
     """One session's conversation: its JSONL file, and the recent part of that in memory."""
 
-    def __init__(self, path: Path, header: Header) -> None:
+    def __init__(self, path: Path, header: Header, log_lines: LogLines) -> None:
         self.path = path
         self.folder = path.parent
         # Why it is waiting for the disk.
@@ -90,6 +100,7 @@ class Transcript:
         # The bytes that it holds in memory.
         self.size = 0
         self._header = header
+        self._log_lines = log_lines
         self._state = _State()
         self._loaded = False
         self._lock = trio.Lock()
@@ -130,17 +141,15 @@ class Transcript:
         """Read the file, unless that has been done."""
         if not self._loaded:
             # The read gets a queue of its own, or a long file would hold up the agent's other sessions.
-            await self._update(self.path, lambda: self._state if self._loaded else _load(self.path))
+            await self._update(self.path, lambda: (self._state if self._loaded else _load(self.path), b""))
 
-    async def sync(self) -> bool:
-        """Sync a file whose writer may have been killed before it did. False if there is no file."""
-        if self._state.stamp is None:
-            return False
-        await self._update(self.folder, self._sync_blocking)
-        return True
+    async def sync(self) -> None:
+        """For when no commit follows, or the file's last writer may have been killed before it logged."""
+        if self._state.stamp:
+            await self._update(self.folder, self._sync_blocking)
 
     async def append(self, *messages: Message | Entry) -> None:
-        """Return once they are on disk: one thread hop and one sync for all of them."""
+        """Return once they are in the file. They survive a power cut after the journal's next commit."""
         entries = [item if isinstance(item, Entry) else Entry(item) for item in messages]
         await self._write(
             [
@@ -165,7 +174,7 @@ class Transcript:
         if records:
             await self._update(self.folder, lambda: self._write_blocking(self._state, records))
 
-    async def _update(self, queue: Path, blocking: Callable[[], _State]) -> None:
+    async def _update(self, queue: Path, blocking: Callable[[], _Update]) -> None:
         """Run `blocking` and keep the state that it returns, retrying while the disk is full or read-only.
 
         Giving up would throw away an answer that was paid for, or the result of a tool.
@@ -176,9 +185,7 @@ class Transcript:
                 try:
                     with trio.CancelScope(shield=True):
                         async with self._lock:
-                            state = self._state = await queued_write(queue, blocking)
-                            self.size = state.text_bytes + len(state.summary or "")
-                            self._loaded = True
+                            self._keep(*await queued_write(queue, blocking))
                     return
                 except OSError as error:
                     if not is_disk_fault(error):
@@ -193,38 +200,49 @@ class Transcript:
         finally:
             self.problem = None
 
-    def _sync_blocking(self) -> _State:
-        with suppress(FileNotFoundError):
-            sync_directory(self.folder)
-            sync_file(self.path)
-        return self._state
+    def _keep(self, state: _State, unsynced: bytes) -> None:
+        self._state, self._loaded = state, True
+        self.size = state.text_bytes + len(state.summary or "")
+        if unsynced and state.stamp:
+            self._log_lines(self.path, state.stamp.size - len(unsynced), unsynced)
 
-    def _write_blocking(self, state: _State, records: Sequence[dict[str, Any]]) -> _State:
-        if file_stamp(self.path, strict=True) != state.stamp:
+    def _sync_blocking(self) -> _Update:
+        with suppress(FileNotFoundError):
+            sync_with_name(self.path)
+        return self._state, b""
+
+    def _write_blocking(self, state: _State, records: Sequence[dict[str, Any]]) -> _Update:
+        if was_changed := file_stamp(self.path, strict=True) != state.stamp:
             state = _load(self.path)
             # A disk that turned read-only in mid-write kept part of that write, so skip those records.
             written = {state.leaf, *(entry.id for entry in state.entries)}
             records = [record for record in records if record["id"] not in written]
         parents = [state.leaf, *(record["id"] for record in records)]
         lines = [encode_line(record, parent) for record, parent in zip(records, parents, strict=False)]
-        new = state.stamp is None or state.stamp.size == 0
-        header = encode_header(self._header) if new else b""
-        stamp = append_lines(self.path, header + b"".join(lines), new=new)
+        unsynced = b"".join(lines)
+        if state.stamp is None or state.stamp.size == 0:
+            make_directory(self.folder)
+            unsynced = encode_header(self._header) + unsynced
+        stamp = append_lines(self.path, [unsynced])
+        if was_changed or len(unsynced) > MAX_LOGGED_BYTES:
+            sync_with_name(self.path)
+            unsynced = b""
         if any(record["type"] == "compaction" for record in records):
-            return _load(self.path)
+            return _load(self.path), unsynced
         # Decoding what was written keeps memory the same as what a restart would read.
         added = [
             entry
             for raw in lines
             if (line := decode_line(raw)) and (entry := _entry(self.path, line, len(raw)))
         ]
-        return _extended(replace(state, leaf=parents[-1], stamp=stamp), added)
+        return _extended(replace(state, leaf=parents[-1], stamp=stamp), added), unsynced
 
 
 class Transcripts:
     """A cache of the most recently used transcripts. One that is in use is never opened twice."""
 
-    def __init__(self, max_bytes: int = 4 * 2**20, max_count: int = 64) -> None:
+    def __init__(self, log_lines: LogLines, max_bytes: int = 4 * 2**20, max_count: int = 64) -> None:
+        self._log_lines = log_lines
         # Called when a transcript begins to wait for the disk.
         self.on_problem: Callable[[], None] = lambda: None
         self._max_bytes = max_bytes
@@ -232,7 +250,6 @@ class Transcripts:
         # Oldest first. An OrderedDict would hash every path again to list its values.
         self._recent: dict[Path, Transcript] = {}
         self._alive: WeakValueDictionary[Path, Transcript] = WeakValueDictionary()
-        self._synced_folders: set[Path] = set()
 
     @property
     def problem(self) -> str | None:
@@ -242,12 +259,11 @@ class Transcripts:
         """All but `path` go into the header, if the first append has to create the file."""
         transcript = self._alive.get(path)
         if transcript is None:
-            transcript = self._alive[path] = Transcript(path, Header(session_id, str(cwd), key))
+            transcript = self._alive[path] = Transcript(
+                path, Header(session_id, str(cwd), key), self._log_lines
+            )
             transcript.on_problem = self.on_problem
         await transcript.load()
-        # An append syncs all of its file, but not a name that a killed gateway left unsynced.
-        if (folder := transcript.folder) not in self._synced_folders and await transcript.sync():
-            self._synced_folders.add(folder)
         self._recent.pop(path, None)
         self._recent[path] = transcript
         size = sum([recent.size for recent in self._recent.values()])

@@ -1,6 +1,6 @@
 """A transcript on disk. Everything here blocks.
 
-Lines are only ever added, and each batch is synced before `append_lines` returns. A crash leaves:
+Lines are only ever added. `journal/transcript_log.py` keeps them through a power cut. A crash leaves:
 
 - before the first write: no file or an empty one, which reads as a new conversation;
 - during a write: some whole lines, which count, and perhaps a torn one. `repair_tail` moves that to
@@ -20,7 +20,7 @@ import msgspec
 
 from clawtrio import jsonio
 from clawtrio.conversation import Message
-from clawtrio.files import Stamp, file_stamp, make_directory, sync_directory
+from clawtrio.files import Stamp, file_stamp, sync_directory, sync_file
 from clawtrio.sessions.inline_pictures import MIN_BASE64_BYTES, read_line
 from clawtrio.sessions.transcript_lines import Header, Line, decode_line, decode_message
 
@@ -34,25 +34,53 @@ _BLOCK_BYTES = 64 * 2**10
 _MAX_FAILED_SEARCHES = 8
 
 
-def append_lines(path: Path, lines: bytes | Iterable[bytes], *, new: bool) -> Stamp | None:
-    if new:
-        make_directory(path.parent)
-    with os.fdopen(os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600), "wb", buffering=0) as file:
+def append_lines(path: Path, pieces: Iterable[bytes]) -> Stamp | None:
+    """It does not sync them."""
+    descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
+    written = 0
+    try:
+        for piece in pieces:
+            rest = memoryview(piece)
+            while rest:
+                written += (count := os.write(descriptor, rest))
+                rest = rest[count:]
+        return file_stamp(descriptor, strict=True)
+    except OSError:
+        with suppress(OSError):
+            os.ftruncate(descriptor, os.fstat(descriptor).st_size - written)
+        raise
+    finally:
+        os.close(descriptor)
+
+
+def sync_with_name(path: Path) -> None:
+    sync_file(path)
+    sync_directory(path.parent)
+
+
+def restore_lines(path: Path, start: int, lines: bytes) -> None:
+    """See that the file has these lines at `start`, where a power cut may have left less, or zeros.
+
+    A file that was deleted since stays deleted. If one was changed, the lines go to `<name>.torn`.
+    """
+    if path.suffix != ".jsonl" or not (path if start else path.parent).exists():
+        return
+    with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
         size = file.seek(0, os.SEEK_END)
-        try:
-            for piece in [lines] if isinstance(lines, bytes) else lines:
-                rest = memoryview(piece)
-                while rest:
-                    rest = rest[file.write(rest) :]
-            os.fsync(file.fileno())
-        except OSError:
-            with suppress(OSError):
-                file.truncate(size)
-            raise
-        stamp = file_stamp(file.fileno(), strict=True)
-    if new:
-        sync_directory(path.parent)
-    return stamp
+        if (found := os.pread(file.fileno(), len(lines), start)) == lines:
+            return
+        if start <= size and all(byte in (0, meant) for byte, meant in zip(found, lines, strict=False)):
+            file.seek(start)
+            file.write(lines)
+            return
+    aside = _set_aside(path, [lines])
+    log.warning("%s was changed after a crash; its last lines from before that are in %s", path, aside.name)
+
+
+def _set_aside(path: Path, pieces: Iterable[bytes]) -> Path:
+    append_lines(aside := path.with_name(f"{path.name}.torn"), pieces)
+    sync_with_name(aside)
+    return aside
 
 
 def read_header(path: Path) -> Header | None:
@@ -71,14 +99,15 @@ def repair_tail(path: Path) -> None:
     if last is not None and not last[1]:
         return
     if last is None or decode_line(last[1]):
-        append_lines(path, b"\n", new=False)
+        append_lines(path, [b"\n"])
+        sync_file(path)
         return
     start = last[0]
-    aside = path.with_name(f"{path.name}.torn")
     with path.open("rb", buffering=0) as file:
         file.seek(start)
-        append_lines(aside, chain(iter(lambda: file.read(_BLOCK_BYTES), b""), [b"\n"]), new=True)
+        aside = _set_aside(path, chain(iter(lambda: file.read(_BLOCK_BYTES), b""), [b"\n"]))
     os.truncate(path, start)
+    sync_file(path)
     log.warning("%s ended in the middle of a line; that part is now in %s", path, aside.name)
 
 

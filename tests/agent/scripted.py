@@ -42,9 +42,14 @@ def texts(messages):
     return [text_of(message) for message in messages]
 
 
+def new_transcripts(**limits):
+    """With no journal behind them."""
+    return Transcripts(lambda path, start, lines: None, **limits)
+
+
 async def reopen(path):
     """As a new process would."""
-    return await Transcripts().open(path, "session-1", "/workspace")
+    return await new_transcripts().open(path, "session-1", "/workspace")
 
 
 async def say(

@@ -31,7 +31,7 @@ STATE = Path(__file__).parents[1] / "data/clawdbot-state"
 TURN = "0a0b0c0d"
 
 
-async def test_a_plain_turn_costs_one_thread_hop_and_one_sync(path, monkeypatch):
+async def test_a_plain_turn_costs_one_thread_hop_and_no_sync(path, monkeypatch):
     transcript, model = await reopen(path), ScriptedModel("one", "two")
     await say(transcript, "first", model)
     costs = []
@@ -42,7 +42,7 @@ async def test_a_plain_turn_costs_one_thread_hop_and_one_sync(path, monkeypatch)
 
     done = await say(transcript, "second", model)
 
-    assert costs == ["hop", "sync"]
+    assert costs == ["hop"]
     assert done.text == "two"
     assert texts(model.requests[1].messages) == ["first", "one", "second"]
     assert texts(read_recent(path, 9)) == ["first", "one", "second", "two"]

@@ -8,7 +8,6 @@ import trio.testing
 from clawtrio.errors import CannotStart
 from clawtrio.journal import marks, schema
 from clawtrio.journal.database import Journal, StorageError
-from tests.support.waiting import eventually
 
 
 @pytest.fixture
@@ -39,9 +38,13 @@ async def at_once(journal, *calls):
         go_on.set()
 
 
-async def test_a_posted_step_is_stored_with_no_other_to_carry_it(journal, path):
-    journal.post(marks.put, "posted", "")
-    await eventually(lambda: stored(path) == ["posted"])
+async def test_a_posted_step_is_stored_with_the_next_step_or_at_the_end(path):
+    async with Journal(path) as journal:
+        journal.post(lambda db: marks.put(db, "first", ""))
+        await journal.run(marks.get, "anything")
+        assert stored(path) == ["first"]
+        journal.post(lambda db: marks.put(db, "last", ""))
+    assert stored(path) == ["first", "last"]
 
 
 async def test_a_posted_step_that_fails_is_logged_and_spoils_no_other(journal, path, caplog):

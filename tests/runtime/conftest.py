@@ -19,6 +19,9 @@ class InlineJournal:
         await trio.lowlevel.cancel_shielded_checkpoint()
         return step(self.db, *args)
 
+    async def sync(self):
+        await trio.lowlevel.cancel_shielded_checkpoint()
+
     async def commit(self, step, *args):
         if self.failure:
             raise self.failure

@@ -10,7 +10,17 @@ import trio
 
 from clawtrio.sessions import transcript as limits
 from clawtrio.sessions.transcript import Transcripts, read_recent
-from tests.agent.scripted import ScriptedModel, assistant, call, reopen, result, say, texts, user
+from tests.agent.scripted import (
+    ScriptedModel,
+    assistant,
+    call,
+    new_transcripts,
+    reopen,
+    result,
+    say,
+    texts,
+    user,
+)
 
 HEADER = {"type": "session", "version": 3, "id": "session-1", "timestamp": "", "cwd": "/"}
 
@@ -64,34 +74,24 @@ def synced(monkeypatch):
     return kinds
 
 
-async def test_a_new_file_is_synced_with_its_directory_and_later_ones_alone(path, synced):
-    transcript = await reopen(path)
+async def test_a_short_write_is_logged_and_a_long_one_is_synced(path, synced):
+    logged = []
+    transcript = await Transcripts(lambda *row: logged.append(row)).open(path, "id", "/")
     await transcript.append(user("a"))
     await transcript.append(user("b"), user("c"))
-    assert synced == ["file", "folder", "file"]
+    (_, first, created), (file, second, added) = logged
+    assert (file, first, second, created + added) == (path, 0, len(created), path.read_bytes())
+    assert synced == []
+
+    await transcript.append(user("long" * 10_000))
+    assert (len(logged), synced) == (2, ["file", "folder"])
 
 
-async def test_names_that_a_killed_gateway_left_are_synced_once_for_each_folder(tmp_path, synced):
-    transcripts = Transcripts()
-    for agent in "ab":
-        (tmp_path / agent).mkdir()
-        synced.clear()
-        await transcripts.open(tmp_path / agent / "not yet written", "id", "/")
-        for name in "12":
-            write(path := tmp_path / agent / name, *chain(1))
-            await transcripts.open(path, "id", "/")
-            assert synced == ["folder", "file"]
-
-
-async def test_an_answer_found_after_a_crash_is_synced_before_it_is_used(tmp_path, path, synced):
+async def test_an_answer_found_after_a_crash_is_synced_before_it_is_used(path, synced):
     await say(await reopen(path), "go", ScriptedModel("Done."), entry_id="0a0b0c0d")
-    transcripts = Transcripts()
-    write(other := tmp_path / "other.jsonl", *chain(1))
-    await transcripts.open(other, "other", "/")
-    synced.clear()
-    transcript = await transcripts.open(path, "session-1", "/")
+    transcript = await reopen(path)
     done = await say(transcript, "go", ScriptedModel(), entry_id="0a0b0c0d", resumed=True)
-    assert (done.text, synced) == ("Done.", ["folder", "file"])
+    assert (done.text, synced) == ("Done.", ["file", "folder"])
 
 
 async def test_a_slow_load_holds_up_no_other_session(tmp_path, path, monkeypatch):
@@ -221,7 +221,7 @@ async def test_another_writer_and_a_deletion_are_noticed(path):
 
 
 async def test_concurrent_and_cancelled_appends_all_land_in_one_chain(path):
-    transcripts = Transcripts()
+    transcripts = new_transcripts()
 
     async def add(number):
         transcript = await transcripts.open(path, "s", "/")
@@ -236,7 +236,7 @@ async def test_concurrent_and_cancelled_appends_all_land_in_one_chain(path):
 
 
 async def test_the_cache_frees_the_least_recent_and_reads_nothing_for_a_hot_one(tmp_path, bytes_read):
-    transcripts, held = Transcripts(max_bytes=25_000), []
+    transcripts, held = new_transcripts(max_bytes=25_000), []
     for name in "abcde":
         write(tmp_path / name, said("a", None, name * 10_000))
         held.append(weakref.ref(await transcripts.open(tmp_path / name, name, "/")))

@@ -124,6 +124,7 @@ async def chat_inject(call: ApiCall, params: InjectParams) -> InjectResult:
     entry = Entry(AssistantMessage((Text(text),), "", "gateway", "injected", Usage(), "stop", now_ms()))
     transcript = await session.transcript(call.gateway.transcripts)
     await transcript.append(entry)
+    await transcript.sync()
     names = {"runId": f"inject-{entry.id}", "sessionKey": params.session_key}
     message = reply_message(text, stopReason="injected")
     call.api.connections.broadcast("chat", {**names, "seq": 0, "state": "final", "message": message})
@@ -147,6 +148,7 @@ async def sessions_preview(call: ApiCall, params: PreviewParams) -> Previews:
 
 async def sessions_compact(call: ApiCall, params: CompactParams) -> CompactResult:
     session = await _find_idle(call, params.key)
+    await call.gateway.transcript_log.flush()
     archived, kept = await trio.to_thread.run_sync(_keep_last, _path(session), params.max_lines)
     if archived:
         call.gateway.transcripts.forget(_path(session))

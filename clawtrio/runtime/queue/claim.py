@@ -1,7 +1,8 @@
 """Starting a turn in the journal: choosing its messages, and pinning them to a transcript.
 
 A crash before the claim leaves the rows waiting. After it they are pinned, and the next start claims
-the same rows for the same transcript entry, whatever has happened to the session in between.
+the same rows for the same transcript entry, whatever has happened to the session in between. A power cut
+may undo a claim, but only while its turn has run no tool and queued no reply.
 """
 
 import zlib

@@ -52,6 +52,8 @@ class Lane(Waiter):
         self.urgent = work.handling == "urgent"
         # Work has been queued since the lane last looked in the inbox.
         self.woken = True
+        # It holds work that an earlier run of the gateway left.
+        self.is_recovered = False
         self.running: tuple[Work, ...] = ()
         # Gives the claimed turn's id and its reply so far, until that turn's last transaction is stored.
         self.writing: Callable[[], tuple[str, str]] | None = None
@@ -272,7 +274,7 @@ class Lanes:
             finally:
                 self._start = None
 
-    def wake(self, work: Work, rules: QueueRules | None = None) -> None:
+    def wake(self, work: Work, rules: QueueRules | None = None) -> Lane:
         key = (work.session_key, work.handling == "urgent")
         if key not in self._lanes:
             sender_lanes = self._by_sender[_sender(work)]
@@ -282,6 +284,7 @@ class Lanes:
             if self._start:
                 self._start(self._lanes[key])
         self._lanes[key].wake(work, rules)
+        return self._lanes[key]
 
     async def run_alone(self, lane: Lane) -> None:
         """Trade the lane's slot for all slots. The chats' go last, so that they wait for no long job."""

@@ -16,7 +16,7 @@ from clawtrio.journal.schema import open_for_reading
 
 log = logging.getLogger(__name__)
 
-MIN_INTERVAL_SECONDS = 3
+MIN_INTERVAL_SECONDS = 30
 # A large index is rewritten less often, so that an SD card sees this much a second at most.
 MAX_BYTES_PER_SECOND = 20_000
 SHUTDOWN_SECONDS = 10

@@ -71,7 +71,8 @@ class WorkQueue:
         """Run `function` as one transaction, then wake whoever has more to do because of it.
 
         On return it survives a power cut. With `sync=False`, it waits for no fsync and survives only the
-        death of the process: that is for writes which may be lost or done again.
+        death of the process: that is for writes which may be lost or done again. If it turns out to have
+        queued a reply or ended work, it is synced all the same.
         """
 
         def run(db: Connection) -> tuple[Transaction, _NextReplies, T]:
@@ -80,7 +81,11 @@ class WorkQueue:
             return tx, {chat: _next_reply(db, chat) for chat in tx.chats_with_replies}, result
 
         tx, next_replies, result = await (self._journal.commit if sync else self._journal.run)(run)
-        self._wake(tx, next_replies)
+        try:
+            if not sync and (tx.chats_with_replies or tx.ended):
+                await self._journal.sync()
+        finally:
+            self._wake(tx, next_replies)
         return result
 
     async def read(self, query: Callable[[Connection, *Arguments], T], /, *arguments: *Arguments) -> T:
@@ -164,7 +169,7 @@ class WorkQueue:
         if await self.read(outbox.waiting_on, NO_CHANNEL):
             await self.transact(Transaction.address_to_holders)
         for work in await self.read(inbox.oldest_of_each_lane):
-            self._lanes.wake(work)
+            self._lanes.wake(work).is_recovered = True
 
 
 def _children(db: Connection, agent_ids: Iterable[str], session_key: str) -> list[str]:

@@ -29,8 +29,11 @@ class Dispatcher:
     async def run_next(self, lane: Lane) -> bool:
         """Returns whether more may be waiting."""
         state = "urgent" if lane.urgent else "queued"
-        # The claim is synced: if a power cut lost it, the turn would start over and run its tools twice.
-        claimed = await self._parts.queue.transact(claim_next, lane.session_key, state)
+        # A claim can wait for the sync before the turn's first tool or its reply. After a restart it cannot:
+        # a message that makes the machine lose power must have its attempts counted.
+        claimed = await self._parts.queue.transact(
+            claim_next, lane.session_key, state, sync=lane.is_recovered
+        )
         if isinstance(claimed, MustRunAlone):
             await self._lanes.run_alone(lane)
             claimed = await self._parts.queue.transact(claim_next, lane.session_key, state, True)

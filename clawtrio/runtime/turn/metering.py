@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date
+from functools import partial
 from sqlite3 import Connection
 
 import trio
@@ -74,7 +75,10 @@ class Meter:
         return self._cheaper
 
     async def start_tool(self, name: str, role: Role) -> bool:
-        """Trace a tool call. False if whoever asked no longer has the `role` that the turn began with."""
+        """Trace a tool call. False if whoever asked no longer has the `role` that the turn began with.
+
+        This commit syncs the turn's claim and the call, so that no power cut can have the tool run twice.
+        """
 
         def start(tx: Transaction) -> bool:
             household = tx.snapshot.roster.refresh()
@@ -82,8 +86,9 @@ class Meter:
             return all(has_role(household, work, role) for work in self._works)
 
         try:
-            return await self._queue.transact(start, sync=False)
+            return await self._queue.transact(start)
         except StorageError:
+            await self._journal.sync()
             return all(has_role(self._session.snapshot.household, work, role) for work in self._works)
 
     async def trace(self, step: str, detail: str, setting: str | None = None) -> None:
@@ -99,10 +104,10 @@ class Meter:
             await self._queue.transact(self._store_and_warn, model, used, is_priced, detail, sync=False)
         else:
             # No cap depends on this record, so the turn does not wait for it.
-            self._journal.post(self._store, date.today(), now_ms(), model, used, is_priced, detail)
+            self._journal.post(partial(self._store, date.today(), now_ms(), model, used, is_priced, detail))
 
     def _store(
-        self, db: Connection, day: date, at: int, model: str, used: Usage, is_priced: bool, detail: str
+        self, day: date, at: int, model: str, used: Usage, is_priced: bool, detail: str, db: Connection
     ) -> None:
         self.ledger.store(db, day, model, used, is_priced)
         trace.add(db, at, self._ids, "model", detail)

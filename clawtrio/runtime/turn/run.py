@@ -136,7 +136,7 @@ class TurnRun:
             answer.outcome, started_at=started_at, ended_at=now_ms(), session_id=claim.pin.session_id
         )
         lane.outage, lane.relapses = None, 0
-        # The slot is freed before the commit, so that the next turn's claim shares its fsync.
+        # The slot is freed before the commit, so that the next turn's claim shares its trip.
         lane.release_slot()
         return await self._parts.queue.transact(self._finish, replace(answer, outcome=outcome))
 

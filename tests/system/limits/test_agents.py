@@ -12,8 +12,8 @@ from clawtrio.agent.compaction import compact
 from clawtrio.agent.settings import ContextSettings
 from clawtrio.agent.tokens import text_tokens
 from clawtrio.ports import ModelError
-from clawtrio.sessions.transcript import Transcripts, read_recent
-from tests.agent.scripted import ScriptedModel, Tools, call, reopen, say, texts, user
+from clawtrio.sessions.transcript import read_recent
+from tests.agent.scripted import ScriptedModel, Tools, call, new_transcripts, reopen, say, texts, user
 
 KIB, MIB, GIB = 2**10, 2**20, 2**30
 
@@ -113,7 +113,7 @@ async def test_the_text_of_a_session(path):
     [([KIB] * 64, 64), ([KIB] * 65, 64), ([MIB] * 4, 4), ([MIB] * 3 + [MIB + 1], 3), ([KIB, 5 * MIB], 1)],
 )
 async def test_idle_sessions(tmp_path, sizes, kept):
-    transcripts, opened = Transcripts(), []
+    transcripts, opened = new_transcripts(), []
     for number, size in enumerate(sizes):
         (path := tmp_path / str(number)).write_bytes(line(0, size))
         opened.append(weakref.ref(await transcripts.open(path, "id", "/")))

@@ -13,7 +13,7 @@ from tests.fakes.model import FakeModel
 from tests.support.cli import COMMAND
 from tests.support.gateway import Gateway, wait_until
 from tests.support.services import require
-from tests.system.e2e.chats import Chat, do, obey
+from tests.system.e2e.chats import Chat, do, obey, query, wait_until_nothing_is_owed
 from tests.system.storage.disks import wrapper
 from tests.system.storage.power_cut import STRACE, moment_of, read_calls, surviving
 
@@ -27,7 +27,13 @@ PROMISES = {
     "the API's acceptance": (['"accepted"'], "sendto", JOURNAL, "by-api"),
     "a new job": (['"res"', "by-cron"], "sendto", "jobs.json", "by-cron"),
     "a reply": (["Send", "heard: by-whatsapp"], "write", JOURNAL, "heard: by-whatsapp"),
-    "a tool's call": (["touch by-tool"], "execve", "*.jsonl", '"arguments":{"command":"touch by-tool"'),
+    "a tool's call": (["touch by-tool"], "execve", JOURNAL, '"arguments":{"command":"touch by-tool"'),
+    "a reply's line in its transcript": (
+        ["Send", "heard: by-whatsapp"],
+        "write",
+        JOURNAL,
+        '"home":"whatsapp:',
+    ),
     "a tool's pin": (["touch by-tool"], "execve", JOURNAL, '"entry_id"'),
 }
 
@@ -130,7 +136,7 @@ def test_the_check_misses_each_sync_that_is_taken_away(first_run):
             name for name, promise in first_run.promises.items() if not first_run.keeps(*promise, ignoring)
         }
 
-    assert broken_without("*.jsonl") == broken_without("sessions") == {"a tool's call"}
+    assert broken_without("*.jsonl") == set()
     assert broken_without("cron") == broken_without(".jobs.json.*") == {"a new job"}
     assert broken_without("events.db-wal") == {"WhatsApp's only copy"}
     assert broken_without(JOURNAL) == {
@@ -165,3 +171,58 @@ def test_a_start_syncs_what_a_killed_gateway_wrote_before_it_acknowledges_that(g
     calls = run.finish().calls
     synced = [call.ended for call in calls if "sync" in call.name and call.path.name == JOURNAL]
     assert min(synced) < moment_of(calls, "getUpdates")
+
+
+def test_a_turn_waits_for_two_syncs_and_each_tool_for_one(gateway, bot, model):
+    model.respond = obey
+    run, chat = Traced(gateway), Chat(bot, 1001)
+    for text in "settles the household", "by-plain", f"by-tool\n{do('read', path='AGENTS.md', limit=1)}":
+        chat.ask(text)
+        wait_until_nothing_is_owed(gateway, bot)
+    calls = run.finish().calls
+    syncs = [call.began for call in calls if "sync" in call.name and call.path.name == JOURNAL]
+
+    def waited_for(word, *reply):
+        accepted = min(
+            call.began for call in calls if call.name == "pwrite64" and word.encode() in call.texts[0]
+        )
+        return sum(accepted < moment < moment_of(calls, *reply) for moment in syncs)
+
+    assert waited_for("by-plain", "sendMessage", "heard: by-plain") == 2
+    assert waited_for("by-tool", "sendMessage", "<pre>") == 3
+
+
+def test_the_history_is_whole_after_a_cut_that_spared_only_the_journal(gateway, bot, model):
+    model.respond = obey
+    gateway.start()
+    chat = Chat(bot, 1001)
+    chat.ask("the boiler code is 4711")
+    wait_until_nothing_is_owed(gateway, bot)
+    gateway.kill()
+    (transcript,) = gateway.state.glob("agents/main/sessions/*.jsonl")
+    # On a very slow machine, the file may have been synced by now.
+    if query(gateway, "SELECT count(*) FROM unsynced") != [(0,)]:
+        transcript.unlink()
+
+    gateway.start()
+    chat.ask("and again")
+    assert [message.role for message in model.requests[-1].messages if "4711" in message.text] == [
+        "user",
+        "assistant",
+    ]
+    gateway.stop()
+    assert query(gateway, "SELECT count(*) FROM unsynced") == [(0,)]
+
+
+def test_a_deleted_session_does_not_come_back_from_the_journal(gateway, bot, model):
+    model.respond = obey
+    gateway.start(session={"dmScope": "per-channel-peer"})
+    Chat(bot, 1001).ask("the boiler code is 4711")
+    wait_until_nothing_is_owed(gateway, bot)
+    with gateway.api() as api:
+        api.call("sessions.delete", {"key": query(gateway, "SELECT key FROM sessions")[0][0]})
+    gateway.kill()
+    gateway.start()
+    assert [
+        path for path in gateway.state.rglob("*") if path.is_file() and b"boiler code" in path.read_bytes()
+    ] == []

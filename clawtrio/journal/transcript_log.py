@@ -1,0 +1,113 @@
+"""Lets the journal's commits stand in for the syncs of transcripts, so that a turn waits for one file only.
+
+A transcript's new lines are written at once, so every reader has them, and are copied into the journal. The
+journal's next commit makes the copy durable. Later the files are synced together, and the copies deleted.
+
+    A power cut...                 leaves                           and the next start
+    before that commit             perhaps neither lines nor copy   asks the model again
+    before the files are synced    the copy, and perhaps the lines  writes what the file lacks
+    before the copies are deleted  both                             finds nothing missing
+"""
+
+import logging
+import os
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+import trio
+
+from clawtrio.errors import UserError
+from clawtrio.files import sync_directory, sync_file
+from clawtrio.journal import unsynced
+from clawtrio.journal.database import Journal, StorageError
+from clawtrio.sessions.transcript_file import restore_lines
+
+log = logging.getLogger(__name__)
+
+# Linux writes a file back by itself after this long, so an SD card gets no write that it would not anyway.
+SYNC_AFTER_SECONDS = 30
+MAX_UNSYNCED_BYTES = 2**20
+SHUTDOWN_SECONDS = 10
+
+
+class TranscriptLog:
+    """The journal's copies of unsynced transcript lines, and the task that syncs their files."""
+
+    def __init__(self, journal: Journal) -> None:
+        self._journal = journal
+        self._state_dir = journal.path.parent
+        self._prefix = f"{self._state_dir}{os.sep}"
+        self._bytes = 0
+        self._has_copies = trio.Event()
+        self._delay = trio.CancelScope()
+        self._flushing = trio.Lock()
+
+    def add(self, path: Path, start: int, lines: bytes) -> None:
+        """These lines of the file are durable once the journal's next commit has returned."""
+        row = unsynced.Row(str(path).removeprefix(self._prefix), start, lines)
+        self._journal.post(partial(unsynced.add, row=row), lambda error: self._sync([row.file]))
+        self._has_copies.set()
+        self._bytes += len(lines)
+        if self._bytes > MAX_UNSYNCED_BYTES:
+            self._delay.cancel()
+
+    async def recover(self) -> None:
+        """Write what a power cut took from the transcripts, before anything reads or extends one."""
+        if rows := await self._journal.run(unsynced.everything):
+            await trio.to_thread.run_sync(self._restore, rows)
+            await self._flush_or_warn()
+
+    async def run(self) -> None:
+        try:
+            while True:
+                await self._has_copies.wait()
+                with self._delay:
+                    await trio.sleep(SYNC_AFTER_SECONDS)
+                self._bytes, self._has_copies, self._delay = 0, trio.Event(), trio.CancelScope()
+                await self._flush_or_warn()
+        finally:
+            with trio.move_on_after(SHUTDOWN_SECONDS, shield=True):
+                await self._flush_or_warn()
+
+    async def flush(self) -> None:
+        """Sync the files and delete the copies. Raises StorageError.
+
+        Call it before a transcript is cut or deleted, or a start could put its last lines back.
+        """
+        async with self._flushing:
+            if newest := await self._journal.run(unsynced.newest_of_each_file):
+                failed = await trio.to_thread.run_sync(self._sync, newest)
+                await self._journal.run(unsynced.remove, max(newest.values()), failed)
+
+    async def _flush_or_warn(self) -> None:
+        try:
+            await self.flush()
+        except StorageError as error:
+            log.warning("The journal still holds copies of transcripts' lines: %s", error)
+
+    def _restore(self, rows: Iterable[unsynced.Row]) -> None:
+        for file, start, lines in rows:
+            try:
+                restore_lines(path := self._state_dir / file, start, lines)
+            except OSError as error:
+                raise UserError(f"Cannot complete {path}: {error.strerror}. Check the disk.") from None
+
+    def _sync(self, files: Iterable[str]) -> list[str]:
+        """Returns the files that could not be synced."""
+        by_folder: dict[Path, list[str]] = {}
+        for file in files:
+            by_folder.setdefault((self._state_dir / file).parent, []).append(file)
+        failed = []
+        for folder, its_files in by_folder.items():
+            try:
+                for file in its_files:
+                    with suppress(FileNotFoundError):
+                        sync_file(self._state_dir / file)
+                with suppress(FileNotFoundError):
+                    sync_directory(folder)
+            except OSError as error:
+                log.error("The transcripts in %s cannot be synced: %s", folder, error.strerror)
+                failed += its_files
+        return failed

@@ -1,0 +1,118 @@
+"""A power cut takes nothing from a transcript that a commit has followed."""
+
+import os
+import random
+import shutil
+import sqlite3
+
+import pytest
+
+from clawtrio.errors import UserError
+from clawtrio.journal import marks, unsynced
+from clawtrio.journal.database import Journal
+from clawtrio.journal.schema import journal_path
+from clawtrio.journal.transcript_log import TranscriptLog
+from clawtrio.sessions.transcript import Transcripts
+from tests.agent.scripted import user
+
+NAME = "agents/main/sessions/one.jsonl"
+
+
+async def talk(state, *texts):
+    """Ends as a killed gateway does, with the copies still in the journal. Returns the file's bytes."""
+    async with Journal(journal_path(state)) as journal:
+        transcript = await Transcripts(TranscriptLog(journal).add).open(state / NAME, "one", "/")
+        for text in texts:
+            await transcript.append(user(text))
+        await journal.commit(marks.put, "answered", "")
+    return (state / NAME).read_bytes()
+
+
+async def start(state):
+    """Returns the copies that are left."""
+    async with Journal(journal_path(state)) as journal:
+        await TranscriptLog(journal).recover()
+        return await journal.run(unsynced.everything)
+
+
+@pytest.mark.parametrize("seed", range(12))
+async def test_whatever_part_of_the_lines_reached_the_disk_the_rest_is_written(tmp_path, seed):
+    chance = random.Random(seed)
+    synced = await talk(tmp_path, "earlier") if seed % 2 else b""
+    await start(tmp_path)
+    whole = await talk(tmp_path, *("é" * chance.randrange(1, 900) for _ in range(4)))
+    left = bytearray(whole[: chance.randrange(len(synced), len(whole) + 1)])
+    hole = chance.randrange(len(synced), len(left) + 1)
+    left[hole : hole + 512] = bytes(len(left[hole : hole + 512]))
+    (tmp_path / NAME).write_bytes(left)
+
+    assert await start(tmp_path) == []
+    assert [(file.name, file.read_bytes()) for file in (tmp_path / NAME).parent.iterdir()] == [
+        ("one.jsonl", whole)
+    ]
+
+
+async def test_a_new_file_whose_name_was_lost_comes_back_and_is_private(tmp_path):
+    whole = await talk(tmp_path, "a", "b")
+    (tmp_path / NAME).unlink()
+    await start(tmp_path)
+    assert ((tmp_path / NAME).read_bytes(), (tmp_path / NAME).stat().st_mode & 0o777) == (whole, 0o600)
+
+
+async def test_an_older_file_that_was_deleted_since_stays_deleted(tmp_path):
+    await talk(tmp_path, "a")
+    await start(tmp_path)
+    await talk(tmp_path, "b")
+    (tmp_path / NAME).unlink()
+    assert await start(tmp_path) == []
+    assert list((tmp_path / NAME).parent.iterdir()) == []
+
+
+async def test_what_another_program_wrote_after_the_cut_is_not_overwritten(tmp_path):
+    before = await talk(tmp_path, "a")
+    await start(tmp_path)
+    ours = (await talk(tmp_path, "ours")).removeprefix(before)
+    (tmp_path / NAME).write_bytes(theirs := before + b'{"type":"custom","id":"theirs"}\n')
+    await start(tmp_path)
+    assert ((tmp_path / NAME).read_bytes(), (tmp_path / f"{NAME}.torn").read_bytes()) == (theirs, ours)
+
+
+async def test_a_copy_of_the_state_mends_its_own_files_only(tmp_path):
+    whole = await talk(old := tmp_path / "old", "a")
+    (old / NAME).write_bytes(b"")
+    await start(new := shutil.copytree(old, tmp_path / "new"))
+    assert ((old / NAME).read_bytes(), (new / NAME).read_bytes()) == (b"", whole)
+
+
+async def test_a_file_that_cannot_be_mended_stops_the_start_and_its_copy_is_kept(tmp_path):
+    whole = await talk(tmp_path, "a")
+    (tmp_path / NAME).unlink()
+    (tmp_path / NAME).mkdir()
+    with pytest.raises(UserError, match=r"Cannot complete .*one\.jsonl"):
+        await start(tmp_path)
+    (tmp_path / NAME).rmdir()
+    await start(tmp_path)
+    assert (tmp_path / NAME).read_bytes() == whole
+
+
+async def test_a_copy_stays_until_its_file_has_been_synced(tmp_path, monkeypatch):
+    await talk(tmp_path, "a")
+    async with Journal(journal_path(tmp_path)) as journal:
+        with monkeypatch.context() as failing:
+            failing.setattr(os, "fsync", lambda descriptor: os.close(-1))
+            await TranscriptLog(journal).flush()
+        assert len(await journal.run(unsynced.everything)) == 1
+
+
+async def test_lines_that_the_journal_cannot_take_are_synced_before_its_next_commit(tmp_path, monkeypatch):
+    def is_full(db, row):
+        raise sqlite3.OperationalError("database or disk is full")
+
+    order = []
+    async with Journal(journal_path(tmp_path)) as journal:
+        transcript = await Transcripts(TranscriptLog(journal).add).open(tmp_path / "one.jsonl", "one", "/")
+        monkeypatch.setattr(unsynced, "add", is_full)
+        monkeypatch.setattr(os, "fsync", lambda descriptor: order.append(os.fstat(descriptor).st_ino))
+        await transcript.append(user("a"))
+        await journal.commit(lambda db: order.append("commit"))
+    assert order == [transcript.path.stat().st_ino, tmp_path.stat().st_ino, "commit"]
