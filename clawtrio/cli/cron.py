@@ -3,6 +3,7 @@
 import argparse
 from typing import Any
 
+from clawtrio.cli import whole_number
 from clawtrio.cli.output import print_error, print_json, print_table, print_text
 from clawtrio.cli.remote import add_options, connected
 from clawtrio.errors import UserError
@@ -19,7 +20,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
         if of_job:
             added.add_argument("id", help="the job's id")
         add_options(added)
-        added.add_argument("--timeout", type=_positive, metavar="MS", help="how long to wait for the gateway")
+        added.add_argument(
+            "--timeout", type=whole_number(), metavar="MS", help="how long to wait for the gateway"
+        )
         return added
 
     action("status", "show whether jobs run, and what is wrong with the stored ones")
@@ -47,7 +50,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     which = runs.add_mutually_exclusive_group(required=True)
     which.add_argument("job", nargs="?", metavar="ID", help="the job's id")
     which.add_argument("--id", help="the same, as Clawdbot takes it")
-    runs.add_argument("--limit", type=_positive, default=50)
+    runs.add_argument("--limit", type=whole_number(), default=50)
 
 
 def _job_flags(parser: argparse.ArgumentParser) -> None:
@@ -69,20 +72,14 @@ def _job_flags(parser: argparse.ArgumentParser) -> None:
     flag("--keep-after-run", dest="delete_after_run", action="store_false", default=None)
     flag("--model")
     flag("--thinking", metavar="LEVEL")
-    flag("--timeout-seconds", type=_positive, metavar="N")
+    flag("--timeout-seconds", type=whole_number(), metavar="N")
     flag("--deliver", action=_Flag, help="send a task's answer to a chat; --to implies it")
     flag("--channel", help="default: the last one used")
     flag("--to", help="the chat's id")
     flag("--best-effort-deliver", action=_Flag, help="run even with no chat to deliver to")
     flag("--post-prefix", help="begins the report to the main session")
     flag("--post-mode", choices=("summary", "full"))
-    flag("--post-max-chars", type=_positive, metavar="N")
-
-
-def _positive(text: str) -> int:
-    if not (text.strip().isdecimal() and 0 < int(text) < 2**31):
-        raise argparse.ArgumentTypeError("must be a whole number above 0")
-    return int(text)
+    flag("--post-max-chars", type=whole_number(), metavar="N")
 
 
 def run(args: argparse.Namespace) -> None:

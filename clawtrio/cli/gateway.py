@@ -4,7 +4,7 @@ import argparse
 import logging
 from typing import TYPE_CHECKING
 
-from clawtrio.cli import remote, service
+from clawtrio.cli import remote, service, whole_number
 from clawtrio.cli.output import print_json
 from clawtrio.errors import CannotStart, UserError
 
@@ -23,7 +23,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     call.add_argument("method")
     call.add_argument("--params", metavar="JSON", default="{}")
     call.add_argument("--expect-final", action="store_true", help="wait past 'accepted' for the result")
-    call.add_argument("--timeout", metavar="MS", type=_milliseconds, help="default: 30000")
+    call.add_argument("--timeout", metavar="MS", type=whole_number(1, 10**10 - 1), help="default: 30000")
     remote.add_options(call)
     actions.add_parser("schema", help="print the API's JSON Schema")
     service.configure(actions)
@@ -33,25 +33,13 @@ def _add_run_options(parser: argparse.ArgumentParser) -> None:
     # With defaults of its own, `run` would overwrite the options that were given before it.
     unset = argparse.SUPPRESS
     add = parser.add_argument
-    add("--port", type=_port, default=unset, help="default: gateway.port")
+    add("--port", type=whole_number(0, 65535), default=unset, help="default: gateway.port")
     add("--bind", choices=("loopback", "lan", "custom"), default=unset, help="default: gateway.bind")
     secret = parser.add_mutually_exclusive_group()
     for name in ("token", "password"):
         advice = f"other users can see it; prefer CLAWDBOT_GATEWAY_{name.upper()}"
         secret.add_argument(f"--{name}", dest=f"own_{name}", metavar="SECRET", default=unset, help=advice)
     add("--verbose", action="store_true", default=unset, help="log more")
-
-
-def _port(text: str) -> int:
-    if not (text.strip().isdecimal() and int(text) <= 65535):
-        raise argparse.ArgumentTypeError("give a number up to 65535")
-    return int(text)
-
-
-def _milliseconds(text: str) -> int:
-    if not (text.strip().isdecimal() and 0 < int(text) < 10**10):
-        raise argparse.ArgumentTypeError("give a whole number of milliseconds")
-    return int(text)
 
 
 def run(args: argparse.Namespace) -> int | None:

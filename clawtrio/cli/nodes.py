@@ -7,7 +7,7 @@ import uuid
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from clawtrio.cli import remote
+from clawtrio.cli import remote, whole_number
 from clawtrio.cli.output import print_error, print_json, print_table, print_text, printable
 from clawtrio.errors import UserError
 
@@ -53,12 +53,12 @@ def configure(parser: argparse.ArgumentParser) -> None:
     each.add_argument("--env", action="append", default=[], metavar="NAME=VALUE")
     each.add_argument("--agent", default="main", help="whose allowlist applies (default: main)")
     each.add_argument("--approve", action="store_true", default=False, help="approve it, this once")
-    each.add_argument("--command-timeout", type=_milliseconds, default=1800_000, metavar="MS")
+    each.add_argument("--command-timeout", type=whole_number(1, 86_000_000), default=1800_000, metavar="MS")
 
     each = add("invoke", _invoke, "send a node any command, and print its result")
     each.add_argument("--command", required=True)
     each.add_argument("--params", default="{}", metavar="JSON")
-    each.add_argument("--invoke-timeout", type=_milliseconds, default=30_000, metavar="MS")
+    each.add_argument("--invoke-timeout", type=whole_number(1, 86_000_000), default=30_000, metavar="MS")
 
     each = add("allowlist", _allowlist, "show or change which programs run on a node without approval")
     each.add_argument("--add", action="append", default=[], metavar="PATH", help="may hold * and **")
@@ -75,12 +75,6 @@ def run(args: argparse.Namespace) -> int | None:
             return act(client, args)
         except ApiError as error:
             raise UserError(_with_hint(str(error), error.failure.details)) from None
-
-
-def _milliseconds(text: str) -> int:
-    if not (text.strip().isdecimal() and 0 < int(text) <= 86_000_000):
-        raise argparse.ArgumentTypeError("give milliseconds, from 1 to 86000000")
-    return int(text)
 
 
 def _with_hint(message: str, details: Any) -> str:

@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from clawtrio.cli import whole_number
 from clawtrio.cli.output import load, print_error, print_text
 from clawtrio.errors import UserError
 
@@ -23,16 +24,10 @@ def configure(parser: argparse.ArgumentParser) -> None:
     only("--dry-run", action="store_true", help="also check that it could be done, and print the commands")
     parser.add_argument("--no-backup", action="store_true", help="take no backup first")
     watch = "how long the new version must stay healthy (default: 30)"
-    parser.add_argument("--watch", type=_seconds, default=30, metavar="SECONDS", help=watch)
+    parser.add_argument("--watch", type=whole_number(0, 3600), default=30, metavar="SECONDS", help=watch)
     # How the kept copy of the old version is told to go on.
     parser.add_argument("--kept", type=Path, help=argparse.SUPPRESS)
     parser.add_argument("--step", choices=("forward", "back"), default="back", help=argparse.SUPPRESS)
-
-
-def _seconds(text: str) -> int:
-    if not (text.strip().isdecimal() and int(text) <= 3600):
-        raise argparse.ArgumentTypeError("give a whole number of seconds, up to 3600")
-    return int(text)
 
 
 def run(args: argparse.Namespace) -> int:
