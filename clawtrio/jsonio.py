@@ -182,3 +182,13 @@ def _with_well_formed_strings(value: object) -> Any:
     if isinstance(value, list | tuple):
         return list(map(_with_well_formed_strings, value))
     return value
+
+
+def pointed_at(value: Any, pointer: str) -> Any:
+    """The part that a JSON pointer (RFC 6901) names. None where it leads nowhere."""
+    head, *steps = pointer.split("/")
+    for step in steps:
+        if isinstance(value, list):
+            value = {str(index): item for index, item in enumerate(value)}
+        value = value.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(value, dict) else None
+    return None if head else value

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from clawtrio.backup.manifest import Manifest, Root, contains
 from clawtrio.config import Paths
+from clawtrio.config.paths import usual_workspace
 from clawtrio.errors import UserError
 
 
@@ -42,7 +43,7 @@ def _default_place(root: Root, manifest: Manifest, paths: Paths) -> Path | None:
         case "credentials":
             return paths.credentials_dir
         case "workspace":
-            return paths.home / (f"clawd-{paths.profile}" if paths.profile else "clawd")
+            return usual_workspace(paths)
     if not contains(manifest.home, root.path):
         return None
     relative = Path(root.path).relative_to(manifest.home)

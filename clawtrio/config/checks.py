@@ -10,7 +10,7 @@ from clawtrio.config.rooms import reaction_advice
 from clawtrio.config.schema.channels import Account
 from clawtrio.config.schema.root import Config
 from clawtrio.config.schema.routing import Match
-from clawtrio.config.typos import nearest
+from clawtrio.config.typos import suggestion
 from clawtrio.config.variables import unset_variable
 from clawtrio.registry import CHANNELS
 
@@ -55,7 +55,7 @@ def _check_bindings(config: Config) -> Iterator[str]:
             yield (
                 f'{setting} names the agent "{binding.agent_id}", which is not in '
                 f"{config.setting('agents', 'list')}, so its messages are parked."
-                + (_suggest(binding.agent_id, known_agents) or " Add the agent, or change the binding.")
+                + (suggestion(binding.agent_id, known_agents) or " Add the agent, or change the binding.")
                 + " 'clawtrio queue retry --all' then delivers them."
             )
         if reason := _why_never_matches(config, binding.match):
@@ -105,7 +105,7 @@ def _why_never_matches(config: Config, match: Match) -> str | None:
         return None
     if channel not in CHANNELS:
         return f'clawtrio has no channel "{match.channel}".' + (
-            _suggest(channel, set(CHANNELS)) or " Remove it."
+            suggestion(channel, set(CHANNELS)) or " Remove it."
         )
     fields = channel_type(channel).route_fields
     if (match.guild_id and "guildId" not in fields) or (match.roles and "roles" not in fields):
@@ -129,7 +129,7 @@ def _why_no_account(channel: str, match: Match, running: Mapping[str, Account]) 
     reason = f'no enabled {channel} account is named "{account_id}" (there is: {", ".join(running)}).'
     if account_id.lstrip("+-").isdigit() or "@" in account_id:
         return f"{reason} accountId names one of your own accounts; a person or group goes in peer.id."
-    return reason + _suggest(account_id, set(running))
+    return reason + suggestion(account_id, set(running))
 
 
 def _why_no_peer(channel: str, match: Match) -> str | None:
@@ -208,11 +208,6 @@ def _check_accounts(config: Config) -> Iterator[str]:
                         f'{channel.config_path(config, account_id)}.allowFrom holds "{entry}", an id on '
                         f"{other.label}, which admits nobody here. Move it there, or remove its prefix."
                     )
-
-
-def _suggest(word: str, known: set[str]) -> str:
-    meant = nearest(word, known)
-    return f' Did you mean "{meant}"?' if meant else ""
 
 
 def needing_restart(running: Config, new: Config) -> list[str]:

@@ -20,7 +20,7 @@ from clawtrio.config.paths import expand_home
 from clawtrio.config.restrictions import lost_restrictions
 from clawtrio.config.schema.base import Aliases, Section
 from clawtrio.config.tree import MAX_REPORTED, Node, Report
-from clawtrio.config.typos import nearest, restricting_key_meant
+from clawtrio.config.typos import restricting_key_meant, suggestion
 from clawtrio.config.variables import substitute, unset_variable
 
 S = TypeVar("S", bound=Section)
@@ -43,6 +43,10 @@ class Shape(msgspec.Struct, frozen=True):
     kind: Any
     arguments: tuple[Any, ...] = ()
     notes: tuple[Any, ...] = ()
+
+    @property
+    def bounds(self) -> msgspec.Meta:
+        return next((note for note in self.notes if isinstance(note, msgspec.Meta)), msgspec.Meta())
 
 
 class Keys(msgspec.Struct, frozen=True):
@@ -111,10 +115,7 @@ class Decoder:
             )
             self._report.error(node, path, message)
         elif not self._refuse_restrictions(node, path, is_listed=False):
-            meant = nearest(key, known)
-            self._report.warn(
-                node, path, "unknown key, ignored." + (f' Did you mean "{meant}"?' if meant else "")
-            )
+            self._report.warn(node, path, f"unknown key, ignored.{suggestion(key, known)}")
 
     def _unsupported(self, node: Node, path: KeyPath, harmless: tuple[Any, ...]) -> None:
         if node.plain() in harmless or self._refuse_restrictions(node, path, is_listed=True):
@@ -184,12 +185,10 @@ class Decoder:
         if word in shape.arguments:
             return word
         choices = ", ".join(f'"{choice}"' for choice in shape.arguments)
-        meant = nearest(word, shape.arguments)
-        suggestion = f' Did you mean "{meant}"?' if meant else ""
-        return self._refuse(node, path, f"must be one of {choices}.{suggestion}")
+        return self._refuse(node, path, f"must be one of {choices}.{suggestion(word, shape.arguments)}")
 
     def _number(self, shape: Shape, number: float, node: Node, path: KeyPath) -> Any:
-        bounds = next((note for note in shape.notes if isinstance(note, msgspec.Meta)), msgspec.Meta())
+        bounds = shape.bounds
         if not -(2**63) < number < 2**63 or math.isnan(number):
             return self._refuse(node, path, "is too large, or not a number.")
         if bounds.ge is not None and number < bounds.ge:

@@ -66,6 +66,6 @@ def _schema(shape: Shape) -> Schema:
         return {"type": "object", "additionalProperties": _schema(arguments[1])}
     if kind is Any:
         return {}
-    bounds = next((note for note in shape.notes if isinstance(note, msgspec.Meta)), msgspec.Meta())
+    bounds = shape.bounds
     limits = {"minimum": bounds.ge, "maximum": bounds.le}
     return {"type": _TYPES[kind], **{name: limit for name, limit in limits.items() if limit is not None}}

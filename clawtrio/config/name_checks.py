@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Mapping
 
 from clawtrio.config.deny_lists import tool_lists, tool_meant
+from clawtrio.config.people import is_time_zone
 from clawtrio.config.schema.root import Config
 from clawtrio.config.tree import format_path
 from clawtrio.config.typos import nearest
@@ -39,13 +40,7 @@ def _check_channel_keys(config: Config) -> Iterator[str]:
 
 
 def _check_time_zone(name: str | None) -> Iterator[str]:
-    if not name or unset_variable(name):
-        return
-    from zoneinfo import ZoneInfo
-
-    try:
-        ZoneInfo(name)
-    except (ValueError, KeyError, OSError):
+    if name and not unset_variable(name) and not is_time_zone(name):
         yield (
             f'agents.defaults.userTimezone is "{name}", which is no time zone, so no message can be '
             "answered. Write it like Europe/Berlin."

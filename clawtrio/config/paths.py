@@ -43,8 +43,12 @@ def expand_home(path: str, home: Path) -> str:
     return f"{home}{path[1:]}" if path == "~" or path.startswith("~/") else path
 
 
+def usual_workspace(paths: Paths) -> Path:
+    return paths.home / (f"clawd-{paths.profile}" if paths.profile else "clawd")
+
+
 def default_workspace(paths: Paths) -> Path:
-    usual = paths.home / (f"clawd-{paths.profile}" if paths.profile else "clawd")
+    usual = usual_workspace(paths)
     inside_state = paths.state_dir / "workspace"
     # Unlike Path.is_dir, this takes a folder that may not be entered as absent.
     is_dir = os.path.isdir

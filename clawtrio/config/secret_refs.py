@@ -12,6 +12,7 @@ from typing import Any
 
 import msgspec
 
+from clawtrio import jsonio
 from clawtrio.config.decode import Decoder
 from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.paths import Paths
@@ -135,7 +136,7 @@ def _from_file(file: Path, provider: SecretProvider, pointer: str) -> str:
         value = (
             text.rstrip("\r\n")
             if provider.mode == "single-value"
-            else _pointed_at(parse(Source("", text)), pointer)
+            else jsonio.pointed_at(parse(Source("", text)), pointer)
         )
     except OSError as error:
         raise _Unavailable(f"{file} cannot be read ({error.strerror}).") from None
@@ -146,13 +147,3 @@ def _from_file(file: Path, provider: SecretProvider, pointer: str) -> str:
     if not isinstance(value, str) or not value.strip():
         raise _Unavailable(f"{file} has no text at this id.")
     return value
-
-
-def _pointed_at(value: Any, pointer: str) -> Any:
-    """RFC 6901. None where it leads nowhere."""
-    head, *steps = pointer.split("/")
-    for step in steps:
-        if isinstance(value, list):
-            value = {str(index): item for index, item in enumerate(value)}
-        value = value.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(value, dict) else None
-    return None if head else value

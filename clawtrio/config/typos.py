@@ -26,6 +26,12 @@ def nearest(word: str, known: Collection[str], cutoff: float = 0.7) -> str | Non
     return by_fold[close[0]] if close else None
 
 
+def suggestion(word: str, known: Collection[str]) -> str:
+    """A question to add to a message, with its leading space. Empty if no name is near."""
+    meant = nearest(word, known)
+    return f' Did you mean "{meant}"?' if meant else ""
+
+
 def restricting_key_meant(key: str, section: KeyPath, known: Collection[str]) -> str | None:
     """The key that restricts access, of which `key` is a near miss."""
     meant = nearest(key, known, SURELY_MEANT) or _list_meant(key, known)

@@ -133,11 +133,7 @@ class _Rewriter:
     def _target(self, reference: str) -> Json:
         if not reference.startswith("#/") or self._inlined_bytes > MAX_INLINED_BYTES:
             return {}
-        found: Any = self._root
-        for step in reference[2:].split("/"):
-            if isinstance(found, list):
-                found = {str(position): each for position, each in enumerate(found)}
-            found = found.get(step.replace("~1", "/").replace("~0", "~")) if isinstance(found, dict) else None
+        found = jsonio.pointed_at(self._root, reference[1:])
         if not isinstance(found, dict):
             return {}
         self._inlined_bytes += len(jsonio.dumps(found))
