@@ -6,11 +6,12 @@ Whatever takes a path blocks: inside the gateway, call it in a thread.
 import errno
 import fcntl
 import os
+import stat
 import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import NamedTuple
+from typing import BinaryIO, NamedTuple
 
 import webencodings
 
@@ -49,6 +50,15 @@ def decode_text(content: bytes, errors: str = "strict") -> str:
     `errors` is as for `bytes.decode`, so by default other bytes raise UnicodeDecodeError.
     """
     return webencodings.decode(content, webencodings.UTF8, errors)[0]
+
+
+def open_plain(path: Path) -> BinaryIO:
+    """Open a regular file to read. A link is refused, since it could lead to another person's file."""
+    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
+        os.close(descriptor)
+        raise OSError(f"{path} is not a file")
+    return os.fdopen(descriptor, "rb")
 
 
 def write_atomic(path: Path, content: bytes | Iterable[bytes], mode: int = 0o600) -> None:

@@ -23,6 +23,7 @@ from clawtrio.messages import (
     Inbound,
     Origin,
     Outbound,
+    OutboundFile,
     Quote,
     Rights,
     Sender,
@@ -99,6 +100,10 @@ class SendFailed(Exception):
 
 class SendRefused(Exception):
     """The service will never take this message, so it is parked for the owner to see."""
+
+    @classmethod
+    def unreadable(cls, file: OutboundFile, error: OSError) -> "SendRefused":
+        return cls(f"cannot read {file.file_name}: {error.strerror or error}")
 
 
 class Channel(Protocol):

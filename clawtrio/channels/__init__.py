@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Protocol
 
 from clawtrio.config import Config, required
 from clawtrio.config.channel_type import channel_type
+from clawtrio.config.schema.channels import ChannelCommands
 from clawtrio.errors import UserError
 from clawtrio.messages import TextLimits
 from clawtrio.net.proxies import Proxy, parse_proxy
@@ -54,6 +55,11 @@ def own_proxy(config: Config, channel: str, account_id: str) -> Proxy | None:
         return parse_proxy(url, f"{kind.config_path(config, account_id)}.proxy") if url else None
     except ValueError as error:
         raise UserError(f"{error}.") from None
+
+
+def has_command_menu(config: Config, own: ChannelCommands) -> bool:
+    """Whether the service's own menu lists the commands. The account's setting outranks the general one."""
+    return bool(config.commands.native if own.native is None else own.native)
 
 
 def text_limits(config: Config, channel: str, account_id: str) -> TextLimits:

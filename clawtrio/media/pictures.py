@@ -7,18 +7,16 @@ import base64
 import hashlib
 import os
 import re
-import stat
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
 
 import msgspec
 import trio
 
 from clawtrio.conversation import Image, Span
 from clawtrio.errors import UserError
-from clawtrio.files import make_directory, write_atomic
+from clawtrio.files import make_directory, open_plain, write_atomic
 from clawtrio.media.picture_formats import COPY_SUFFIXES, HEAD_BYTES, MAX_BYTES, is_fit, picture_type
 
 # What `imageModel` said of a picture is stored under the picture's name, with this after it.
@@ -123,15 +121,6 @@ def _write_unsynced(path: Path, pieces: Iterable[bytes]) -> None:
     make_directory(path.parent)
     with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
         file.writelines(pieces)
-
-
-def open_plain(path: Path) -> BinaryIO:
-    """Follows no link, since one could lead to another person's file."""
-    descriptor = os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
-    if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-        os.close(descriptor)
-        raise OSError(f"{path} is not a file")
-    return os.fdopen(descriptor, "rb")
 
 
 def _without_decoding(source: Path, folder: Path, session_key: str) -> Image | str | None:

@@ -16,9 +16,9 @@ from pathlib import Path
 
 from clawtrio import jsonio
 from clawtrio.conversation import ChatFile
-from clawtrio.files import make_directory, sync_directory, write_atomic
+from clawtrio.files import make_directory, open_plain, sync_directory, write_atomic
 from clawtrio.media.picture_formats import HEAD_BYTES, picture_type
-from clawtrio.media.pictures import open_plain, session_prefix
+from clawtrio.media.pictures import session_prefix
 from clawtrio.person import Seat
 
 SENT = "sent"

@@ -9,6 +9,7 @@ from urllib.parse import quote
 
 import trio
 
+from clawtrio.channels import has_command_menu
 from clawtrio.channels.discord import threads
 from clawtrio.channels.discord.connection import GatewayConnection
 from clawtrio.channels.discord.menu import Menu
@@ -126,7 +127,7 @@ class Discord:
                         raise
             return await self._upload(path, body | {"attachments": [{"id": 0}]}, file)
         except OSError as error:
-            raise SendRefused(f"cannot read {file.file_name}: {error.strerror or error}") from None
+            raise SendRefused.unreadable(file, error) from None
 
     async def _upload(self, path: str, body: Body, file: OutboundFile) -> str:
         part = FilePart(Path(file.path), file.file_name, file.mime_type)
@@ -194,8 +195,10 @@ def open_account(
             f"Copy it from the Bot page of Discord's Developer Portal and set {setting}."
         )
     rest = Rest(http, required(account.api_root), token, setting)
-    native = config.commands.native if account.commands.native is None else account.commands.native
     receiver = Receiver(
-        account_id, rest, GatewayConnection(http, rest, token), Menu(commands if native else ())
+        account_id,
+        rest,
+        GatewayConnection(http, rest, token),
+        Menu(commands if has_command_menu(config, account.commands) else ()),
     )
     return Discord(http, rest, receiver, account.markdown.tables)

@@ -65,7 +65,7 @@ async def upload(client: Client, file: OutboundFile, encrypts: bool) -> dict[str
         body = await file_body(source, " ".join(file.mime_type.split()))
         voice = await trio.to_thread.run_sync(_voice_fields, source) if file.as_voice else {}
     except OSError as error:
-        raise SendRefused(f"{file.file_name} cannot be read: {error.strerror}") from None
+        raise SendRefused.unreadable(file, error) from None
     info = {"mimetype": file.mime_type, "size": body.length}
     content = voice | {
         "msgtype": f"m.{kind if kind in ('image', 'audio', 'video') else 'file'}",

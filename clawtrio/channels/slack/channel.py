@@ -6,6 +6,7 @@ from pathlib import Path
 
 import trio
 
+from clawtrio.channels import has_command_menu
 from clawtrio.channels.markdown import off_the_loop
 from clawtrio.channels.slack import files, history
 from clawtrio.channels.slack.api import ApiError, WebApi, as_send_errors
@@ -152,6 +153,5 @@ def open_account(
 
     bot_api = api("botToken", account.bot_token, "xoxb-", "OAuth & Permissions")
     app_api = api("appToken", account.app_token, "xapp-", "Basic Information")
-    native = config.commands.native if account.commands.native is None else account.commands.native
-    menu = frozenset(name for name, _ in commands) if native else None
+    menu = frozenset(name for name, _ in commands) if has_command_menu(config, account.commands) else None
     return Slack(App(account_id, bot_api, Directory(bot_api), menu), app_api)

@@ -42,7 +42,7 @@ async def upload(api: WebApi, file: OutboundFile, chat_id: str, thread_ts: str |
         )
         response = await api.http.request("POST", slot.upload_url, body=body, timeout=TIMEOUT_SECONDS)
     except OSError as error:
-        raise SendRefused(f"cannot read {file.file_name}: {error.strerror or error}") from None
+        raise SendRefused.unreadable(file, error) from None
     except HttpError as error:
         raise ApiError(f"cannot upload to Slack: {error}") from None
     if response.status != 200:

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 import trio
 
+from clawtrio.channels import has_command_menu
 from clawtrio.channels.downloads import downloading, save
 from clawtrio.channels.markdown import off_the_loop
 from clawtrio.channels.telegram.api import ApiError, BotApi
@@ -225,7 +226,6 @@ def open_account(
         http, required(account.api_root), token, setting, account.timeout_seconds or _TIMEOUT_SECONDS
     )
 
-    native = config.commands.native if account.commands.native is None else account.commands.native
     custom = [(entry.command, entry.description) for entry in account.custom_commands]
-    menu = Menu([*commands, *custom] if native else custom)
+    menu = Menu([*commands, *custom] if has_command_menu(config, account.commands) else custom)
     return Telegram(account_id, account, api, menu, TELEGRAM.backlog(config, account_id))

@@ -5,10 +5,10 @@ file of this machine shown to a model. The path holds the token, so no error may
 """
 
 import os
-import stat
 from pathlib import Path
 
 from clawtrio.channels.downloads import check_size
+from clawtrio.files import open_plain
 
 _PIECE_BYTES = 256 * 1024
 
@@ -20,16 +20,11 @@ def copy_local_file(file_path: str, token: str, target: Path, max_bytes: int) ->
         # The server writes "~" where the file system allows no colon.
         if source.parent.parent.name not in (token, token.replace(":", "~")):
             return False
-        descriptor = os.open(source, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK)
+        file = open_plain(source)
     except (OSError, ValueError):
         return False
-    try:
-        if not stat.S_ISREG(os.fstat(descriptor).st_mode):
-            return False
-        with target.open("wb") as output:
-            while piece := os.read(descriptor, _PIECE_BYTES):
-                check_size(output.tell() + len(piece), max_bytes)
-                output.write(piece)
-        return True
-    finally:
-        os.close(descriptor)
+    with file, target.open("wb") as output:
+        while piece := file.read(_PIECE_BYTES):
+            check_size(output.tell() + len(piece), max_bytes)
+            output.write(piece)
+    return True

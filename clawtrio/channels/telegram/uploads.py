@@ -47,7 +47,7 @@ async def send_file(api: BotApi, file: OutboundFile, target: Mapping[str, object
                     raise
         return await _upload(api, "document", part, size, target)
     except OSError as error:
-        raise SendRefused(f"cannot read {file.file_name}: {error.strerror or error}") from None
+        raise SendRefused.unreadable(file, error) from None
 
 
 def _kind(file: OutboundFile, size: int) -> str:

@@ -13,11 +13,12 @@ import trio
 
 from clawtrio.conversation import ChatFile
 from clawtrio.errors import UserError
+from clawtrio.files import open_plain
 from clawtrio.gateway.api import ApiCall
 from clawtrio.gateway.chat_files import client_seat
 from clawtrio.gateway.uploads import Uploads
 from clawtrio.media import session_files
-from clawtrio.media.pictures import open_plain, prepare
+from clawtrio.media.pictures import prepare
 from clawtrio.protocol import Name, Ok, Params, Shape
 from clawtrio.runtime.turn.attachments import MAX_FILES
 from clawtrio.session_key import SessionKey

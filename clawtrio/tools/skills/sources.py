@@ -20,6 +20,7 @@ from pathlib import Path, PurePosixPath
 import msgspec
 
 from clawtrio.errors import UserError
+from clawtrio.files import open_plain
 from clawtrio.net.urls import without_logins
 from clawtrio.tools.host import harmless_environment
 
@@ -101,7 +102,7 @@ def _in_folder(top: Path) -> Iterator[SourceFile]:
 
 
 def _read_file(path: Path, size: int) -> bytes:
-    with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
+    with open_plain(path) as file:
         return file.read(size)
 
 

@@ -45,7 +45,7 @@ class Toy:
         try:
             content = await trio.Path(message.file.path).read_bytes()
         except OSError as error:
-            raise SendRefused(f"cannot read {message.file.file_name}: {error.strerror}") from None
+            raise SendRefused.unreadable(message.file, error) from None
         file = [message.file.file_name, message.file.mime_type, base64.b64encode(content).decode()]
         return await self._call("post", chat=message.address.chat_id, file=file)
 
