@@ -22,6 +22,11 @@ class Address(Record, frozen=True):
     chat_id: str
     thread_id: str | None = None
 
+    @property
+    def chat_key(self) -> str:
+        """One text for the chat and all its threads."""
+        return f"{self.channel}/{self.account_id}/{self.chat_id}"
+
     def shares_account(self, other: "Address") -> bool:
         return (self.channel, self.account_id) == (other.channel, other.account_id)
 

@@ -16,7 +16,7 @@ from clawtrio.importing.move import Move
 from clawtrio.importing.source import items, section
 from clawtrio.importing.stores import our_key
 from clawtrio.messages import Address, Rights
-from clawtrio.people.household import Household, sender_id
+from clawtrio.people.household import Household, sender_in
 from clawtrio.registry import CHANNELS
 from clawtrio.session_key import SessionKey
 from clawtrio.sessions.entry import SessionEntry
@@ -108,7 +108,7 @@ def _creator(household: Household, job: Job, key: SessionKey, entry: SessionEntr
     if key.peer is None:
         # Several people may have written in the main session, so the job's own chat says who asked.
         chat = _delivered_to(job)
-        if not (chat and household.person(_person_at(chat))):
+        if not (chat and household.person(sender_in(chat))):
             return None
     elif not chat and key.channel in CHANNELS:
         chat = channel_type(key.channel or "").parse_target(key.peer, job.sending.account_id, key.thread)
@@ -116,7 +116,7 @@ def _creator(household: Household, job: Job, key: SessionKey, entry: SessionEntr
         raise UserError("The chat that asked for it is on a channel that clawtrio does not have.")
     if key.is_group:
         return Creator(key.text, chat, Rights(home=household.home_of_session(key, None) or ""))
-    asker = _person_at(chat)
+    asker = sender_in(chat)
     if key.peer is None and household.home_of(asker) == household.holder(key.agent_id):
         return None
     rights = Rights(trusted=bool(household.person(asker)), asker=asker, home=household.home_of(asker))
@@ -128,7 +128,3 @@ def _delivered_to(job: Job) -> Address | None:
     if sending.mode != "announce" or sending.channel not in CHANNELS or not sending.to:
         return None
     return channel_type(sending.channel or "").parse_target(sending.to, sending.account_id)
-
-
-def _person_at(chat: Address) -> str:
-    return sender_id(chat.channel, channel_type(chat.channel).dm_person(chat))

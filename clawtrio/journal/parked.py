@@ -156,7 +156,7 @@ def _message(row: inbox.Row, accounts: Accounts = None) -> Parked:
         row.received_at,
         row.error or "",
         work.text[:PREVIEW_CHARS],
-        _chat(work.reply_to) if work.reply_to else None,
+        work.reply_to.chat_key if work.reply_to else None,
         work.session_key,
         _obstacle(work.reply_to, accounts),
     )
@@ -171,14 +171,10 @@ def _reply(row: outbox.Row, accounts: Accounts = None) -> Parked:
         row.queued_at,
         row.error or "",
         text,
-        _chat(message.address),
+        message.address.chat_key,
         obstacle=_obstacle(message.address, accounts),
     )
 
 
 def _digest(name: str) -> str:
     return hashlib.sha256(name.encode()).hexdigest()[:9]
-
-
-def _chat(address: Address) -> str:
-    return f"{address.channel}/{address.account_id}/{address.chat_id}"

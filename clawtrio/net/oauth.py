@@ -107,11 +107,11 @@ class Attempt(_Secret, frozen=True, kw_only=True):
 
     def is_answered_by(self, address: str) -> bool:
         """Whether this is the address that the browser was sent to at the end of this attempt."""
-        query = _query_of(address)
+        query = query_of(address)
         return query.get("state") == self.state and ("code" in query or "error" in query)
 
     def code_in(self, address: str) -> str:
-        query = _query_of(address)
+        query = query_of(address)
         if not self.is_answered_by(address):
             raise UserError("That is not the address at which this sign-in ended. Copy all of it.")
         if self.issuer and (self.names_issuer or "iss" in query) and query.get("iss") != self.issuer:
@@ -300,7 +300,7 @@ def _form(fields: Mapping[str, str | None]) -> str:
     return urlencode({name: value for name, value in fields.items() if value}, quote_via=quote)
 
 
-def _query_of(address: str) -> dict[str, str]:
+def query_of(address: str) -> dict[str, str]:
     return dict(parse_qsl(address.strip().partition("?")[2].partition("#")[0]))
 
 

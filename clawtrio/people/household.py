@@ -382,3 +382,8 @@ class Household:
 def sender_id(channel: str, own_id: str) -> str:
     """The canonical `<channel>:<id>` of someone who wrote."""
     return f"{channel}:{channel_type(channel).canonical_id(own_id)}"
+
+
+def sender_in(chat: Address) -> str:
+    """The canonical id of the person in a direct chat."""
+    return sender_id(chat.channel, channel_type(chat.channel).dm_person(chat))

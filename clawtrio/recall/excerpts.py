@@ -5,15 +5,13 @@ gets a value, and a result is the run of lines around the most valuable one that
 """
 
 import math
-import sqlite3
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import closing
 from datetime import datetime, tzinfo
 from itertools import pairwise
 
 import msgspec
 
-from clawtrio.recall.index import SOURCE_SHIFT, TOKENIZER, Index, any_of, listed
+from clawtrio.recall.index import SOURCE_SHIFT, Index, listed, scratch_words
 from clawtrio.recall.results import Result
 from clawtrio.recall.text import Said, messages_in, searched_form
 
@@ -54,17 +52,14 @@ def lines_of(index: Index, prefix: str, scores: Mapping[int, float], terms: Sequ
             place, previous = place + 1, row
             lines[place] = Line(said, row, prefix + path, day, scores[row], place)
             forms.append((place, searched_form(heading, said.text)))
-    # The lines get a table of their own, since SQLite offers its stemmer in no other way.
-    with closing(sqlite3.connect(":memory:")) as db:
-        db.execute(f"CREATE VIRTUAL TABLE lines USING fts5 (text, content='', tokenize='{TOKENIZER}')")
-        db.executemany("INSERT INTO lines (rowid, text) VALUES (?, ?)", forms)
+    with scratch_words(forms) as search:
         for matches in terms:
             gains: dict[int, float] = {}
             for weight, words in matches:
-                found = db.execute("SELECT rowid FROM lines WHERE lines MATCH ?", (any_of(words),)).fetchall()
+                found = search(words)
                 for distance, share in _REACH.items():
                     gain = weight * share
-                    gains |= {at + distance: gain for (at,) in found if gains.get(at + distance, 0) < gain}
+                    gains |= {at + distance: gain for at in found if gains.get(at + distance, 0) < gain}
             for place in gains.keys() & lines.keys():
                 lines[place].value += gains[place]
     return list(lines.values())

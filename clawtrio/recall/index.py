@@ -7,7 +7,7 @@ number, so two passages are neighbours exactly if their ids are. Everything here
 import math
 import sqlite3
 import unicodedata
-from collections.abc import Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
 
@@ -223,3 +223,16 @@ def listed(ids: Iterable[int]) -> str:
 
 def any_of(words: Iterable[str]) -> str:
     return " OR ".join(['"' + word.replace('"', '""') + '"' for word in words])
+
+
+@contextmanager
+def scratch_words(forms: Iterable[tuple[int, str]]) -> Iterator[Callable[[Iterable[str]], list[int]]]:
+    """A search of numbered texts, which gives the numbers of those that have any of some words.
+
+    The texts get a table in memory, since SQLite offers its stemmer in no other way.
+    """
+    with closing(sqlite3.connect(":memory:")) as db:
+        db.execute(f"CREATE VIRTUAL TABLE words USING fts5 (text, content='', tokenize='{TOKENIZER}')")
+        db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", forms)
+        query = "SELECT rowid FROM words WHERE words MATCH ?"
+        yield lambda words: [row for (row,) in db.execute(query, (any_of(words),))]

@@ -1,11 +1,9 @@
 """Shows which words of a text a query matches, by the rules of the index. It blocks."""
 
 import re
-import sqlite3
 from collections.abc import Sequence
-from contextlib import closing
 
-from clawtrio.recall.index import TOKENIZER, any_of
+from clawtrio.recall.index import scratch_words
 from clawtrio.recall.terms import relatives, terms_of
 from clawtrio.recall.text import fold, searched_form
 
@@ -22,18 +20,11 @@ def mark_all(query: str, texts: Sequence[str]) -> list[Marked | None]:
     words = list({word for each in pieces for word in each[1::2]})
     vocabulary = "\n" + "".join([f"{each}\n" for each in sorted(set(map(fold, words)))])
     matches = []
-    # The words get a table of their own, since SQLite offers its stemmer in no other way.
-    with closing(sqlite3.connect(":memory:")) as db:
-        db.execute(f"CREATE VIRTUAL TABLE words USING fts5 (text, content='', tokenize='{TOKENIZER}')")
-        forms = [(row, searched_form("", word)) for row, word in enumerate(words)]
-        db.executemany("INSERT INTO words (rowid, text) VALUES (?, ?)", forms)
+    with scratch_words((row, searched_form("", word)) for row, word in enumerate(words)) as search:
         for term in (each for each in terms_of(query) if each.weight == 1):
             is_unknown = not any(f"\n{each}\n" in vocabulary for each in term.spellings)
             akin = (w for each in relatives(term, vocabulary, is_unknown=is_unknown).values() for w in each)
-            rows = db.execute(
-                "SELECT rowid FROM words WHERE words MATCH ?", (any_of([*term.spellings, *akin]),)
-            )
-            matches.append({words[row] for (row,) in rows})
+            matches.append({words[row] for row in search([*term.spellings, *akin])})
     matching = set[str]().union(*matches)
     return [
         _joined(each, matching) if matches and all(not m.isdisjoint(each) for m in matches) else None

@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 
 from clawtrio.automation.jobs import Job, Parties
-from clawtrio.config.channel_type import channel_type
 from clawtrio.journal.records import Work
 from clawtrio.messages import Address
-from clawtrio.people.household import Household, sender_id
+from clawtrio.people.household import Household, sender_in
 from clawtrio.people.records import Former
 from clawtrio.people.seats import asker_in, asker_of
 from clawtrio.session_key import SessionKey
@@ -54,7 +53,7 @@ class Belongings:
         return creator.rights.home in self.homes or self.has_session(creator.session_key, None)
 
     def has_chat(self, chat: Address) -> bool:
-        return sender_id(chat.channel, channel_type(chat.channel).dm_person(chat)) in self.ids
+        return sender_in(chat) in self.ids
 
 
 def with_descendants(keys: set[str], sessions: Sessions) -> set[str]:

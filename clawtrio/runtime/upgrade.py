@@ -14,7 +14,7 @@ from clawtrio.config.channel_type import channel_type
 from clawtrio.config.pins import user_name_key
 from clawtrio.errors import UserError
 from clawtrio.journal import marks, session_index, trace, usage
-from clawtrio.people.household import Household, sender_id
+from clawtrio.people.household import Household, sender_id, sender_in
 from clawtrio.people.records import Heard, Records
 from clawtrio.people.roster import with_heard, with_holders
 from clawtrio.registry import CHANNELS
@@ -59,7 +59,7 @@ def _writers(tx: Transaction, agent_id: str) -> set[str]:
     found = {sender_id(channel, own_id) for channel, _, own_id in payers}
     for _, entry in session_index.newest(tx.db, agent_id, MAX_SESSIONS):
         if entry.chat_type == "direct" and (chat := entry.last_address) and chat.channel in CHANNELS:
-            found.add(sender_id(chat.channel, channel_type(chat.channel).dm_person(chat)))
+            found.add(sender_in(chat))
     return found
 
 

@@ -4,7 +4,7 @@ import secrets
 import uuid
 from contextlib import suppress
 from functools import partial
-from urllib.parse import parse_qsl, urlencode
+from urllib.parse import urlencode
 
 import msgspec
 from msgspec.structs import replace
@@ -117,7 +117,7 @@ async def _authorize(dialogue: Dialogue, http: HttpClient, client: OAuthClient, 
         address = await redirect.wait(url, attempt.is_answered_by, dialogue.pasted_address)
     code = attempt.code_in(address)
     if is_new:
-        if (issued := _query(address).get("client_id", _NEW_CLIENT)) == _NEW_CLIENT:
+        if (issued := oauth.query_of(address).get("client_id", _NEW_CLIENT)) == _NEW_CLIENT:
             raise UserError("ChatGPT's answer names no client. Try again, and copy the whole address.")
         client = replace(client, client_id=issued)
     try:
@@ -151,11 +151,11 @@ async def _openrouter(dialogue: Dialogue, base_url: str) -> str:
         }
         address = await redirect.wait(
             f"{base_url.removesuffix('/api/v1')}/auth?{urlencode(query)}",
-            lambda address: f"/{attempt.state}?" in address and "code" in _query(address),
+            lambda address: f"/{attempt.state}?" in address and "code" in oauth.query_of(address),
             dialogue.pasted_address,
         )
     fields = {
-        "code": _query(address)["code"],
+        "code": oauth.query_of(address)["code"],
         "code_verifier": attempt.verifier,
         "code_challenge_method": "S256",
     }
@@ -181,7 +181,3 @@ def _redirect(usual_port: int) -> Redirect:
         return Redirect(usual_port)
     except UserError:
         return Redirect()
-
-
-def _query(address: str) -> dict[str, str]:
-    return dict(parse_qsl(address.partition("?")[2].partition("#")[0]))

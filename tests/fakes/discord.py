@@ -19,7 +19,7 @@ from tests.fakes.server import FakeServer
 from tests.fakes.websocket import is_upgrade
 
 EPOCH_MS = 1_420_070_400_000
-TEXT, DM, CATEGORY, THREAD, FORUM = 0, 1, 4, 11, 15
+TEXT, DM, THREAD, FORUM = 0, 1, 11, 15
 _JOINED = "2020-01-01T00:00:00+00:00"
 
 

@@ -15,7 +15,7 @@ from clawtrio.runtime.queue.outbox_worker import DirectSender
 from clawtrio.runtime.snapshot import Snapshot
 from tests.fakes.model import Error, FakeModel, Reply
 from tests.fakes.providers import pass_the_check
-from tests.fakes.telegram import FakeTelegram, user
+from tests.fakes.telegram import user
 from tests.support.gateway import Gateway
 
 OWNER = 471100815
@@ -24,12 +24,6 @@ OWNER = 471100815
 @pytest.fixture
 def model():
     with FakeModel(pass_the_check) as server:
-        yield server
-
-
-@pytest.fixture
-def telegram():
-    with FakeTelegram() as server:
         yield server
 
 

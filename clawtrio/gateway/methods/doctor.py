@@ -34,10 +34,6 @@ class Findings(msgspec.Struct, frozen=True):
     findings: list[Finding]
 
 
-class LiveParams(Params, frozen=True, kw_only=True):
-    pass
-
-
 async def doctor_check(call: ApiCall, params: Params) -> Findings:
     """Run `clawtrio doctor` itself, whose checks block and load much that the gateway never needs."""
     command = [sys.executable, "-P", "-m", "clawtrio", "doctor", "--json"]
@@ -50,7 +46,7 @@ async def doctor_check(call: ApiCall, params: Params) -> Findings:
         raise UserError("The check did not finish. `clawtrio doctor`, in a terminal, shows why.") from None
 
 
-async def doctor_live(call: ApiCall, params: LiveParams) -> LiveCheck:
+async def doctor_live(call: ApiCall, params: Params) -> LiveCheck:
     async def try_account(trial: AccountTrial) -> None:
         await trial.run(partial(_connected, call.gateway, trial.chat))
 

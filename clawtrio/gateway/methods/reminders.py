@@ -220,7 +220,7 @@ async def _chats(call: ApiCall) -> dict[str, _Chat]:
     own = await call.gateway.queue.read(chats_of, asker.household, asker.person) if asker.person else []
     names = [_chat_name(chat.address) for chat in own]
     chats = {
-        _chat_id(to): _Chat(
+        to.chat_key: _Chat(
             name if names.count(name) == 1 else f"{name}, {to.chat_id}",
             Creator(session_key, to, asker.source.rights),
         )
@@ -236,16 +236,10 @@ async def _chosen_chat(call: ApiCall, chat_id: str | None) -> Creator:
     return chat.creator
 
 
-def _chat_id(to: Address) -> str:
-    return f"{to.channel}/{to.account_id}/{to.chat_id}"
-
-
 def _chat_of(asker: Asker, job: Job) -> str | None:
     if not (job.creator and asker.may_move(job)):
         return None
-    return (
-        _chat_id(job.creator.address) if job.creator.address else WEB_CHAT if job.creator.in_session else ""
-    )
+    return job.creator.address.chat_key if job.creator.address else WEB_CHAT if job.creator.in_session else ""
 
 
 def _chat_name(to: Address) -> str:

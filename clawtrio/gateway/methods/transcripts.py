@@ -1,6 +1,5 @@
 """Transcripts as clients are shown them. Reading blocks."""
 
-import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,10 +9,9 @@ from clawtrio.agent.said import as_shown
 from clawtrio.clock import iso, now_ms
 from clawtrio.config import Agent
 from clawtrio.conversation import Image, Message, Text, UserMessage
+from clawtrio.runtime.turn.user_message import without_time
 from clawtrio.sessions.entry import SessionEntry, transcript_name
 from clawtrio.sessions.transcript_file import read_backwards
-
-_TIME_NOTE = re.compile(r"\n?\[time: [^\]\n]{1,60}\]\Z")
 
 
 def transcript_path(agent: Agent, key: str, entry: SessionEntry) -> Path:
@@ -42,7 +40,5 @@ def _without_time_note(message: Message) -> Message:
     """The message without the time of day, which was added for the model."""
     if not isinstance(message, UserMessage):
         return message
-    parts = (
-        Text(_TIME_NOTE.sub("", part.text)) if isinstance(part, Text) else part for part in message.content
-    )
+    parts = (Text(without_time(part.text)) if isinstance(part, Text) else part for part in message.content)
     return replace(message, content=tuple(parts))

@@ -1,5 +1,6 @@
 """Builds the user's message of a turn. Ids and times go here, so that the system prompt never changes."""
 
+import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
 from datetime import datetime, tzinfo
@@ -153,6 +154,11 @@ def turn_text(
     lines += [_body(work, notes.get(work.id, ())) for work in works]
     lines.append(f"[time: {now:%a %Y-%m-%d %H:%M %Z}]")
     return "\n".join(lines)
+
+
+def without_time(text: str) -> str:
+    """A turn's text without the time of day, which ends it for the model."""
+    return re.sub(r"\n?\[time: [^\]\n]{1,60}\]\Z", "", text)
 
 
 def system_text(context: Sequence[Work]) -> str:

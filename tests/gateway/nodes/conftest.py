@@ -50,12 +50,6 @@ def gateway(tmp_path_factory, model, telegram, bot):
     assert "Traceback" not in running.log
 
 
-@pytest.fixture
-def api(gateway):
-    with gateway.api() as client:
-        yield client
-
-
 @pytest.fixture(scope="package")
 def running_box(tmp_path_factory, gateway):
     with our_node(tmp_path_factory.mktemp("box"), gateway.port, "box", CLAWDBOT_GATEWAY_TOKEN=TOKEN) as node:

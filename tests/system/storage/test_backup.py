@@ -24,7 +24,7 @@ from tests.support.gateway import Gateway, wait_until
 from tests.system.e2e.chats import Chat, echo, query
 from tests.tools.mounted import save
 
-FILE, FOLDER, LINK = tarfile.REGTYPE, tarfile.DIRTYPE, tarfile.SYMTYPE
+FILE, LINK = tarfile.REGTYPE, tarfile.SYMTYPE
 
 
 def tree(folder):
