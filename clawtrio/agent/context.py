@@ -219,7 +219,7 @@ def reported_tokens(transcript: Transcript) -> int:
 
 
 class ContextReport(msgspec.Struct, frozen=True):
-    """What the next request would hold. Tokens, estimated except for `reported`."""
+    """What the next request would hold. Tokens are estimated."""
 
     window: int
     system: int
@@ -230,12 +230,7 @@ class ContextReport(msgspec.Struct, frozen=True):
     tool_results: int
     # The total at which compaction starts.
     compact_at: int
-    reported: int
     message_count: int
-
-    @property
-    def total(self) -> int:
-        return self.system + self.tools + self.summary + self.history
 
 
 def context_report(
@@ -256,6 +251,5 @@ def context_report(
         history=history_tokens(history),
         tool_results=history_tokens(m for m in history if isinstance(m, ToolResultMessage)),
         compact_at=limits.fixed + limits.compact_at,
-        reported=reported_tokens(transcript),
         message_count=len(history),
     )
