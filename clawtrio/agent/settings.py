@@ -4,6 +4,7 @@ from datetime import tzinfo
 
 import msgspec
 
+from clawtrio.config.cached import cached_per_config
 from clawtrio.config.schema.agents import AgentDefaults
 
 
@@ -27,6 +28,7 @@ class ContextSettings(msgspec.Struct, frozen=True, kw_only=True):
     max_steps: int = 50
 
 
+@cached_per_config
 def context_settings(defaults: AgentDefaults) -> ContextSettings:
     flush, pruning = defaults.compaction.memory_flush, defaults.context_pruning
     return ContextSettings(

@@ -9,6 +9,7 @@ import msgspec
 from msgspec.structs import replace
 
 from clawtrio.config.agents import Agent
+from clawtrio.config.cached import cached_per_config
 from clawtrio.config.schema.models import ModelCost, ModelDefinition, Provider
 from clawtrio.config.schema.root import Config
 from clawtrio.config.transcribers import transcribers
@@ -192,6 +193,7 @@ def _policy(config: Config, agent: Agent) -> tuple[str, ...] | None:
     return config.agents.defaults.model_policy.allow if own is None else own
 
 
+@cached_per_config
 def full_ref(config: Config, name: str) -> str:
     """`provider/model`, from that, an alias or a bare model id."""
     name = required(name).strip()

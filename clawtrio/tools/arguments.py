@@ -1,4 +1,4 @@
-"""A tool's parameters: the schema that a model is shown, and the reading of what it sends."""
+"""Reads the arguments that a model sends to a tool."""
 
 from collections.abc import Mapping
 from contextlib import suppress
@@ -7,9 +7,8 @@ from typing import Any
 import msgspec
 
 from clawtrio import jsonio
-from clawtrio.tools.tool import A, Arguments, ToolError
-
-Schema = dict[str, Any]
+from clawtrio.tools.schema import Schema, schema_of
+from clawtrio.tools.tool import A, ToolError
 
 # Parameter names that models learnt from other programs. Keys are in lower case, without `_`.
 _ALIASES = {
@@ -21,24 +20,6 @@ _ALIASES = {
     "caption": "message",
     "timeoutseconds": "runTimeoutSeconds",
 }
-# The schema keys that a model is shown. Bounds and defaults would cost tokens in every request, and
-# the error for a wrong value names its bound.
-_KEPT = ("type", "enum", "description")
-
-_schemas: dict[type[Arguments], Schema] = {}
-
-
-def schema_of(arguments: type[Arguments]) -> Schema:
-    """Flat, with no references, titles or null unions, which some model servers refuse."""
-    if arguments not in _schemas:
-        full = msgspec.json.schema(arguments)
-        _schemas[arguments] = _compact(full, full["$defs"])
-    return _schemas[arguments]
-
-
-def schema_without(arguments: type[Arguments], *hidden: str) -> Schema:
-    schema = schema_of(arguments)
-    return {**schema, "properties": {k: v for k, v in schema["properties"].items() if k not in hidden}}
 
 
 def decode_arguments(arguments: type[A], given: Mapping[str, Any]) -> A:
@@ -62,30 +43,6 @@ def decode_arguments(arguments: type[A], given: Mapping[str, Any]) -> A:
     except msgspec.ValidationError as error:
         expected = ", ".join(_describe(name, schema) for name in properties)
         raise ToolError(f"Bad arguments: {str(error)[:300]}. The parameters are: {expected}.") from None
-
-
-def _compact(node: Schema, definitions: Schema) -> Schema:
-    if "$ref" in node:
-        # A Struct's docstring is for the reader of the code.
-        target = {**definitions[node["$ref"].rpartition("/")[2]], "description": node.get("description")}
-        return _compact(target, definitions)
-    if "anyOf" in node:
-        choices = [choice for choice in node["anyOf"] if choice.get("type") != "null"]
-        outer = {key: value for key, value in node.items() if key != "anyOf"}
-        return _compact({**choices[0], **outer}, definitions)
-    compact = {key: node[key] for key in _KEPT if node.get(key)}
-    if "enum" in compact:
-        compact["enum"] = [value for value in compact["enum"] if value is not None]
-        compact = {"type": "string" if isinstance(compact["enum"][0], str) else "integer", **compact}
-    if "properties" in node:
-        compact["properties"] = {
-            name: _compact(field, definitions) for name, field in node["properties"].items()
-        }
-    if node.get("required"):
-        compact["required"] = node["required"]
-    if compact.get("type") == "array":
-        compact["items"] = _compact(node.get("items") or {}, definitions)
-    return compact
 
 
 def _parameter_for(key: str, properties: Schema) -> str | None:

@@ -6,14 +6,13 @@ end the provider's prompt cache, and invalidate the reasoning that is signed tog
 
 import math
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from functools import partial
 from typing import Annotated, Any
 
 from msgspec import Meta, field
 
 from clawtrio import jsonio
-from clawtrio.conversation import ToolSpec
 from clawtrio.tools.tool import Arguments, Context, Tool, ToolError
 
 SEARCH, RUN = "tool_search", "tool_run"
@@ -38,14 +37,12 @@ class RunArguments(Arguments, frozen=True, kw_only=True, forbid_unknown_fields=T
     )
 
 
-def left_out(
-    tools: Sequence[Tool[Any]], spec_of: Callable[[Tool[Any]], ToolSpec], max_tools: int, window: int
-) -> frozenset[str]:
+def left_out(tools: Sequence[Tool[Any]], max_tools: int, window: int) -> frozenset[str]:
     """The tools to offer on demand. Servers are listed whole while they fit, the smallest first."""
     tokens_left = min(max(window // 10, _MIN_TOKENS), _MAX_TOKENS)
     names: set[str] = set()
     for group in sorted(_by_server(tools).values(), key=len):
-        tokens = sum(len(spec_of(tool).json) for tool in group) // 4 if len(group) <= max_tools else None
+        tokens = sum(len(tool.spec.json) for tool in group) // 4 if len(group) <= max_tools else None
         if tokens is not None and tokens <= tokens_left:
             max_tools, tokens_left = max_tools - len(group), tokens_left - tokens
         else:

@@ -7,6 +7,7 @@ import msgspec
 
 from clawtrio.config import CHANNELS, Config, normalise_agent_id
 from clawtrio.config.agents import agent_setting
+from clawtrio.config.cached import cached_per_config
 from clawtrio.config.schema.mcp import McpToolFilter
 from clawtrio.config.schema.tools import AgentTools, ToolLists, ToolPolicy
 from clawtrio.config.tool_names import GROUPS, OTHER_NAMES, WRITE_NOTES
@@ -97,6 +98,7 @@ def _matches(name: str, pattern: str) -> bool:
     return fnmatchcase(name, pattern.replace("[", "[[]").replace("?", "[?]"))
 
 
+@cached_per_config
 def agent_tools(config: Config, agent_id: str) -> AgentTools:
     """The agent's own `tools`, with nothing inherited."""
     agent_id = normalise_agent_id(agent_id)
@@ -132,6 +134,25 @@ def policy_for(
     workspace_access: str,
     rights: Rights,
 ) -> Policy:
+    is_subagent = SessionKey.parse(session_key).kind == "subagent"
+    of_chat = ToolLists(allow=rights.allow_tools, deny=rights.deny_tools)
+    return _policy(
+        config, agent_id, is_subagent, provider, model, sandboxed, workspace_access, of_chat, rights.job_tools
+    )
+
+
+@cached_per_config
+def _policy(
+    config: Config,
+    agent_id: str,
+    is_subagent: bool,
+    provider: str,
+    model: str,
+    sandboxed: bool,
+    workspace_access: str,
+    of_chat: ToolLists,
+    job_tools: tuple[tuple[str, ...], ...],
+) -> Policy:
     # The agent's settings come first, since they replace the global ones where only one applies.
     scopes = {
         f"{agent_setting(config, agent_id)}.tools": agent_tools(config, agent_id),
@@ -141,14 +162,14 @@ def policy_for(
     layers = [*_profile(scopes), *_profile(by_provider)]
     for setting, lists in (*scopes.items(), *by_provider.items()):
         layers += _lists(setting, lists)
-    layers += _lists("the chat group's tools", ToolLists(allow=rights.allow_tools, deny=rights.deny_tools))
-    layers += [Layer("the job's payload.toolsAllow", allowed) for allowed in rights.job_tools]
+    layers += _lists("the chat group's tools", of_chat)
+    layers += [Layer("the job's payload.toolsAllow", allowed) for allowed in job_tools]
     if sandboxed:
         layers += _sandbox({f"{path}.sandbox.tools": tools.sandbox.tools for path, tools in scopes.items()})
         if workspace_access == "ro":
             writing = (*GROUPS["group:fs"][1:], *WRITE_NOTES)
             layers.append(Layer('sandbox.workspaceAccess "ro"', writing, denies=True))
-    if SessionKey.parse(session_key).kind == "subagent":
+    if is_subagent:
         layers += _lists("tools.subagents.tools", config.tools.subagents.tools)
         layers.append(Layer("the fixed rule for sub-agents", _SUBAGENT_DENY, denies=True))
     if provider == "embedded" and not config.models.embedded.host_exec:

@@ -2,14 +2,16 @@
 
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import cached_property
 from typing import Any, Generic, TypeVar
 
 import msgspec
 
 from clawtrio.config import Config
 from clawtrio.config.schema.tools import Exec
-from clawtrio.conversation import Message
+from clawtrio.conversation import Message, ToolSpec
 from clawtrio.ports import Bill, Caller, Conversations, Sight, Spending, Workplace
+from clawtrio.tools.schema import schema_of
 
 
 class ToolError(Exception):
@@ -56,7 +58,7 @@ def always(context: Context) -> bool:
     return True
 
 
-class Tool(msgspec.Struct, Generic[A], frozen=True, eq=False, weakref=True):
+class Tool(msgspec.Struct, Generic[A], frozen=True, eq=False, dict=True):
     """A tool: its name, its description for the model, its parameters and its function."""
 
     name: str
@@ -75,3 +77,8 @@ class Tool(msgspec.Struct, Generic[A], frozen=True, eq=False, weakref=True):
     original_name: str | None = None
     # Its server says so, and it therefore needs approval by default.
     is_destructive: bool = False
+
+    @cached_property
+    def spec(self) -> ToolSpec:
+        """The same object for every turn, so that it is encoded once."""
+        return ToolSpec(self.name, self.description, self.schema or schema_of(self.arguments))

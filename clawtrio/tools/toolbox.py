@@ -5,22 +5,18 @@ from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property, lru_cache
 from typing import Any
-from weakref import WeakKeyDictionary
 
 from msgspec.structs import replace
 
 from clawtrio import jsonio
 from clawtrio.conversation import ModelInfo, Text, ToolCall, ToolResult, ToolSpec, has_images
 from clawtrio.errors import UserError, first_cause
-from clawtrio.tools.arguments import decode_arguments, schema_of
+from clawtrio.tools.arguments import decode_arguments
 from clawtrio.tools.exec.approvals import Approvals
 from clawtrio.tools.policy import Policy, canonical_name, needs_approval, policy_for
 from clawtrio.tools.tool import Context, Tool, ToolError
 
 log = logging.getLogger(__name__)
-
-# The same spec for every turn, so that it is encoded once.
-_specs: WeakKeyDictionary[Tool[Any], ToolSpec] = WeakKeyDictionary()
 
 
 class Toolbox:
@@ -48,7 +44,7 @@ class Toolbox:
             from clawtrio.tools import on_demand
 
             limits = (context.config.mcp.max_listed_tools, context.caller.model.context_window)
-            unlisted = on_demand.left_out(self._offered, _spec_of, *limits)
+            unlisted = on_demand.left_out(self._offered, *limits)
         self._unlisted = unlisted or frozenset()
 
     def for_model(self, model: ModelInfo) -> "Toolbox":
@@ -64,8 +60,8 @@ class Toolbox:
 
     @cached_property
     def specs(self) -> tuple[ToolSpec, ...]:
-        listed = [tool for tool in self._offered if tool.name not in self._unlisted]
-        return tuple([_spec_of(tool) for tool in (*listed, *self._finders.values())])
+        listed = [tool.spec for tool in self._offered if tool.name not in self._unlisted]
+        return (*listed, *[tool.spec for tool in self._finders.values()])
 
     def unwrapped(self, call: ToolCall) -> ToolCall:
         """The call that a call of `tool_run` holds. Any other, or one that is malformed, stays as it is."""
@@ -146,12 +142,6 @@ def policy_of(context: Context) -> Policy:
 @lru_cache(maxsize=128)
 def _allowed(policy: Policy, names: tuple[str, ...]) -> tuple[str, ...]:
     return tuple(sorted(name for name in names if policy.verdict(name).allowed))
-
-
-def _spec_of(tool: Tool[Any]) -> ToolSpec:
-    if (spec := _specs.get(tool)) is None:
-        spec = _specs[tool] = ToolSpec(tool.name, tool.description, tool.schema or schema_of(tool.arguments))
-    return spec
 
 
 def _arguments(tool: Tool[Any], call: ToolCall) -> object:

@@ -13,7 +13,7 @@ from clawtrio.gateway.nodes.captures import PICTURE_PARAMS, save_capture
 from clawtrio.gateway.nodes.exec import may_use_nodes
 from clawtrio.gateway.nodes.invoker import Invoker
 from clawtrio.gateway.nodes.registry import NodeRegistry
-from clawtrio.tools.arguments import schema_without
+from clawtrio.tools.schema import schema_without
 from clawtrio.tools.tool import Arguments, Context, Tool, ToolError
 
 _WEB_ADDRESS = re.compile(r"https?://", re.IGNORECASE)

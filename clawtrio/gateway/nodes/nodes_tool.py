@@ -13,9 +13,9 @@ from clawtrio.gateway.nodes.exec import may_use_nodes
 from clawtrio.gateway.nodes.invoker import TIMEOUT_SECONDS, Invoker
 from clawtrio.gateway.nodes.registry import NodeRegistry
 from clawtrio.gateway.nodes.selection import choose
-from clawtrio.tools.arguments import schema_without
 from clawtrio.tools.exec import shell
 from clawtrio.tools.exec.gate import choose_target, exec_settings
+from clawtrio.tools.schema import schema_without
 from clawtrio.tools.tool import Arguments, Context, Tool, ToolError
 from clawtrio.tools.toolbox import policy_of
 

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta
 
-from clawtrio.tools.arguments import schema_of
+from clawtrio.tools.schema import schema_of
 from clawtrio.tools.tool import Arguments
 
 Kind = Literal[

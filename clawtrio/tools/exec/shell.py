@@ -12,7 +12,6 @@ import trio
 from msgspec import Meta
 
 from clawtrio.config.schema.tools import Exec
-from clawtrio.tools.arguments import schema_without
 from clawtrio.tools.exec.approvals import Approvals
 from clawtrio.tools.exec.approvals_file import Ask, Security
 from clawtrio.tools.exec.gate import (
@@ -28,6 +27,7 @@ from clawtrio.tools.exec.jobs import Job, Jobs, Spawn
 from clawtrio.tools.exec.process import ProcessArguments, manage
 from clawtrio.tools.files import resolve_path
 from clawtrio.tools.host import harmless_environment, host_workplace
+from clawtrio.tools.schema import schema_without
 from clawtrio.tools.tool import Arguments, Context, Tool, ToolError
 from clawtrio.tools.toolbox import policy_of
 

@@ -3,6 +3,7 @@
 import logging
 import posixpath
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 
 from clawtrio.batching import shared_read
@@ -45,9 +46,7 @@ class Skills:
                 if isinstance(error, UserError):
                     break
                 continue
-            fields = {"name": skill.front.name, "description": skill.front.description, "location": location}
-            line = "".join(f"<{tag}>{text.translate(_XML_ESCAPES)}</{tag}>" for tag, text in fields.items())
-            lines.append(f"<skill>{line}</skill>")
+            lines.append(_line(skill.front.name, skill.front.description, location))
             if (size := size + len(lines[-1]) + 1) > MAX_INDEX_CHARACTERS:
                 left_out = len(shown) - position - 1
                 break
@@ -82,6 +81,13 @@ class Skills:
         return found
 
 
+@lru_cache(maxsize=256)
+def _line(name: str, description: str, location: str) -> str:
+    fields = {"name": name, "description": description, "location": location}
+    tags = "".join(f"<{tag}>{text.translate(_XML_ESCAPES)}</{tag}>" for tag, text in fields.items())
+    return f"<skill>{tags}</skill>"
+
+
 def _listing(lines: list[str], left_out: int = 0) -> str:
     note = [f"{left_out} more skills did not fit in this list."] if left_out else []
     return "\n".join(["<available_skills>", *lines, *note, "</available_skills>"])
@@ -109,5 +115,5 @@ async def _locate(skill: Skill, mounted: Path, place: Workplace) -> str:
     if place.sandboxed and place.workspace_access == "rw" and skill.file.is_relative_to(mounted):
         # It is mounted already. Sharing it would have the host open a path that the sandbox can change.
         return posixpath.join(place.workdir, skill.file.relative_to(mounted))
-    folder = skill.real_folder if place.sandboxed else skill.file.parent
+    folder = skill.real_folder if place.sandboxed else skill.folder
     return posixpath.join(await place.executor.share(folder), skill.file.name)

@@ -4,6 +4,7 @@ import contextlib
 import os
 import stat
 import time
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -17,7 +18,7 @@ MAX_FOLDERS = 1000
 _SETTLE_NS = 2 * 10**9
 
 
-class Skill(msgspec.Struct, frozen=True):
+class Skill(msgspec.Struct, frozen=True, dict=True):
     """One SKILL.md, and where it was found."""
 
     source: str
@@ -25,6 +26,11 @@ class Skill(msgspec.Struct, frozen=True):
     # With links resolved.
     real_folder: Path
     front: FrontMatter
+
+    @cached_property
+    def folder(self) -> Path:
+        """Kept, since every turn lists it and a new Path is slow to make, hash and print."""
+        return self.file.parent
 
 
 class Problem(msgspec.Struct, frozen=True):

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 import trio
 
 from clawtrio.config import Config, required
+from clawtrio.config.cached import cached_per_config
 from clawtrio.config.schema.tools import WebSearch
 from clawtrio.net.http import HttpError
 from clawtrio.ports import Bill
@@ -19,6 +20,7 @@ MAX_QUERY_CHARACTERS = 400
 Search = Callable[[WebSearch, Service, SearchArguments, Bill], Awaitable[str]]
 
 
+@cached_per_config
 def chosen_service(config: Config) -> Service | None:
     """None without a key or address. A provider that we do not know is kept, so that a call can say so."""
     settings = config.tools.web.search
