@@ -1,7 +1,7 @@
 """The messages to and from a model, in the form that transcripts store. Each API converts from it."""
 
 import math
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AbstractContextManager, nullcontext
 from functools import cached_property
 from pathlib import Path
@@ -180,11 +180,15 @@ Message = UserMessage | AssistantMessage | ToolResultMessage
 
 
 def text_of(message: Message) -> str:
-    return "".join(part.text for part in message.content if isinstance(part, Text))
+    return "".join([part.text for part in message.content if isinstance(part, Text)])
 
 
 def has_images(message: "Message | ToolResult") -> bool:
     return Image in map(type, message.content)
+
+
+def any_has_images(messages: Iterable[Message]) -> bool:
+    return Image in [type(part) for message in messages for part in message.content]
 
 
 class ToolSpec(msgspec.Struct, frozen=True, dict=True):

@@ -25,6 +25,7 @@ from clawtrio.conversation import (
     ToolResultMessage,
     ToolSpec,
     UserMessage,
+    any_has_images,
     has_images,
 )
 from clawtrio.sessions.transcript import Transcript
@@ -111,7 +112,7 @@ def prepare(messages: Sequence[Message], limits: ContextLimits, settings: Contex
 
 def _with_latest_pictures(history: list[Message]) -> list[Message]:
     """The running turn keeps all that the sender sent, and all that the model has not seen yet."""
-    if not any(map(has_images, history)):
+    if not any_has_images(history):
         return history
     turns_back, is_seen, resent = 0, False, 0
     for index in reversed(range(len(history))):

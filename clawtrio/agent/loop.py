@@ -267,10 +267,10 @@ class _ToolLoop:
         yield from (entry.message for entry in self.unsaved)
 
     def history(self) -> list[Message]:
-        messages = list(self.all_messages())
+        messages, own = list(self.all_messages()), self.own_messages()
         # The file may have been deleted under a running turn.
-        if not any(isinstance(entry.message, UserMessage) for entry in self.turn_entries()):
-            messages.insert(len(messages) - len(self.turn_entries()), self.turn.message)
+        if UserMessage not in map(type, own):
+            messages.insert(len(messages) - len(own), self.turn.message)
         messages = with_objections(messages) + ([self.objection] if self.objection else [])
         return prepare(messages, self.limits, self.turn.context)
 

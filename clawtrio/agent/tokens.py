@@ -20,21 +20,23 @@ def text_tokens(text: str) -> int:
 
 
 def message_tokens(message: Message) -> int:
-    tokens = _MESSAGE_TOKENS
-    for part in message.content:
-        if isinstance(part, Text):
-            tokens += text_tokens(part.text)
-        elif isinstance(part, Image):
-            tokens += IMAGE_TOKENS
-        elif isinstance(part, Thinking):
-            tokens += text_tokens(part.thinking)
-        else:
-            tokens += 2 * _MESSAGE_TOKENS + len(jsonio.dumps(part.arguments)) // 4
-    return tokens
+    return history_tokens((message,))
 
 
 def history_tokens(messages: Iterable[Message]) -> int:
-    return sum(map(message_tokens, messages))
+    tokens = 0
+    for message in messages:
+        tokens += _MESSAGE_TOKENS
+        for part in message.content:
+            if isinstance(part, Text):
+                tokens += text_tokens(part.text)
+            elif isinstance(part, Image):
+                tokens += IMAGE_TOKENS
+            elif isinstance(part, Thinking):
+                tokens += text_tokens(part.thinking)
+            else:
+                tokens += 2 * _MESSAGE_TOKENS + len(jsonio.dumps(part.arguments)) // 4
+    return tokens
 
 
 def tool_tokens(specs: tuple[ToolSpec, ...]) -> int:

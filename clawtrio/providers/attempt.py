@@ -8,7 +8,7 @@ import trio
 from msgspec.structs import replace
 
 from clawtrio import jsonio
-from clawtrio.conversation import AssistantMessage, ModelRequest, has_images
+from clawtrio.conversation import AssistantMessage, ModelRequest, any_has_images
 from clawtrio.heap import give_back_memory
 from clawtrio.net.backoff import retry_after
 from clawtrio.net.http import HttpClient, HttpError, StreamedResponse
@@ -90,7 +90,7 @@ async def _exchange(
     api = model_api(endpoint.info.api)
     headers = _headers(api, endpoint, key)
     marked = None
-    if any(map(has_images, request.messages)):
+    if any_has_images(request.messages):
         from clawtrio.providers.pictures import mark_pictures
 
         marked = await mark_pictures(request, endpoint.info, api.picture_limits)

@@ -54,19 +54,13 @@ class FailoverModel:
         self._http = http
         self._candidates = candidates
         self._health = health
+        self.endpoint = candidates[0].endpoint
+        self.info = self.endpoint.info
         self.servers = hash(frozenset((each.endpoint.base_url, self._account(each)) for each in candidates))
 
     def _account(self, candidate: Candidate) -> str:
         """A sign-in's key holds no secret to tell it from another agent's."""
         return candidate.key.secret or self._health.scope_of(candidate.key, candidate.endpoint.info.provider)
-
-    @property
-    def info(self) -> ModelInfo:
-        return self._candidates[0].endpoint.info
-
-    @property
-    def endpoint(self) -> Endpoint:
-        return self._candidates[0].endpoint
 
     @property
     def infos(self) -> list[ModelInfo]:
@@ -108,8 +102,9 @@ class FailoverModel:
             return await answer_in_profile(
                 candidate.endpoint.info, partial(self._attempt, candidate), request
             )
-        if request.allowed_tools:
-            allowed = {spec.name for spec in request.allowed_tools(candidate.endpoint.info)}
+        specs = request.allowed_tools(candidate.endpoint.info) if request.allowed_tools else request.tools
+        if specs is not request.tools:
+            allowed = {spec.name for spec in specs}
             request = replace(request, tools=tuple(spec for spec in request.tools if spec.name in allowed))
         if candidate.call:
             return await candidate.call(request, sink)

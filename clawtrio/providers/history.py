@@ -43,7 +43,7 @@ def portable(messages: Sequence[Message], model: ModelInfo, tool_id_pattern: str
             result.append(replace(message, content=content, tool_call_id=call_id, tool_name=name))
         else:
             parts = _assistant_parts(message, model, ids)
-            if all(isinstance(part, Thinking) for part in parts):
+            if {Thinking}.issuperset(map(type, parts)):
                 continue
             if isinstance(previous, AssistantMessage):
                 parts = previous.content + parts
@@ -61,6 +61,8 @@ def _without_blanks(content: tuple[Text | Image, ...]) -> tuple[Text | Image, ..
 
 
 def joined_text(parts: Sequence[object]) -> str:
+    if len(parts) == 1 and isinstance(parts[0], Text):
+        return parts[0].text
     return "\n\n".join([part.text for part in parts if isinstance(part, Text)])
 
 

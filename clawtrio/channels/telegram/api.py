@@ -71,7 +71,7 @@ class BotApi:
         self, method: str, params: Mapping[str, object], result: type[T], *, extra_seconds: float = 0
     ) -> T:
         token = await self._load_token()
-        body = await _encode(params)
+        body = await _as_form(params) if FilePart in map(type, params.values()) else dumps(params)
         try:
             response = await self._http.request(
                 "POST",
@@ -137,9 +137,7 @@ class BotApi:
         return token
 
 
-async def _encode(params: Mapping[str, object]) -> bytes | Upload:
-    if not any(isinstance(value, FilePart) for value in params.values()):
-        return dumps(params)
+async def _as_form(params: Mapping[str, object]) -> Upload:
     return await multipart(
         {
             name: value if isinstance(value, str | FilePart) else dumps(value).decode()

@@ -32,9 +32,13 @@ def as_html(markdown: str, tables: Tables) -> str:
     attempts: tuple[Tables, ...] = (tables, "off")
     for attempt in attempts:
         markup = render(markdown, _HTML, attempt)
-        if utf16_length(re.sub("&(?:amp|lt|gt);", "&", re.sub("<[^>]*>", "", markup))) <= MAX_LENGTH:
+        if utf16_length(markup) <= MAX_LENGTH or utf16_length(_as_counted(markup)) <= MAX_LENGTH:
             return markup
     return _HTML.escape(markdown)
+
+
+def _as_counted(markup: str) -> str:
+    return re.sub("&(?:amp|lt|gt);", "&", re.sub("<[^>]*>", "", markup))
 
 
 def as_plain_text(markdown: str, tables: Tables) -> str:

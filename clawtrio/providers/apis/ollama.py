@@ -15,7 +15,7 @@ from clawtrio.conversation import (
 from clawtrio.providers import faults, history, sampling
 from clawtrio.providers.apis import ModelApi
 from clawtrio.providers.apis.reply import PendingPart, Reader
-from clawtrio.providers.apis.wire import Json, JsonLines, Wire, bearer_headers
+from clawtrio.providers.apis.wire import Json, JsonLines, Wire, bearer_headers, function_tools
 from clawtrio.providers.endpoint import Endpoint
 
 _TOOL_ID = r"[\w.:-]{1,64}"
@@ -58,7 +58,7 @@ def body(endpoint: Endpoint, request: ModelRequest) -> Json:
     if request.is_greedy:
         result["options"]["repeat_penalty"] = 1
     if request.tools:
-        result["tools"] = [{"type": "function", "function": tool.json} for tool in request.tools]
+        result["tools"] = function_tools(request.tools)
     return result
 
 

@@ -21,7 +21,14 @@ from clawtrio.providers import faults, history, sampling
 from clawtrio.providers.apis import ModelApi
 from clawtrio.providers.apis.reply import MAX_PARTS, PendingPart, Reader
 from clawtrio.providers.apis.tool_schemas import ToolLimits
-from clawtrio.providers.apis.wire import FOREIGN_CALL_SIGNATURE, Json, Wire, bearer_headers, data_url
+from clawtrio.providers.apis.wire import (
+    FOREIGN_CALL_SIGNATURE,
+    Json,
+    Wire,
+    bearer_headers,
+    data_url,
+    function_tools,
+)
 from clawtrio.providers.endpoint import Endpoint
 
 # In a transcript, the signature of thinking from this API is the name of the field that carried it,
@@ -57,7 +64,7 @@ def body(endpoint: Endpoint, request: ModelRequest) -> Json:
         "messages": messages,
     }
     if request.tools:
-        result["tools"] = [{"type": "function", "function": tool.json} for tool in request.tools]
+        result["tools"] = function_tools(request.tools)
     if request.answer_schema and dialect.takes_answer_schema:
         schema = {"name": "answer", "schema": request.answer_schema}
         result["response_format"] = {"type": "json_schema", "json_schema": schema}
@@ -86,7 +93,7 @@ def _message(message: Message, endpoint: Endpoint) -> Json:
 
 
 def _content(parts: tuple[Text | Image, ...]) -> str | list[Json]:
-    if all(isinstance(part, Text) for part in parts):
+    if Image not in map(type, parts):
         return history.joined_text(parts)  # Not every server takes a list.
     return [
         {"type": "text", "text": part.text}

@@ -5,7 +5,7 @@ from typing import Any
 
 import msgspec
 
-from clawtrio.conversation import Image
+from clawtrio.conversation import Image, ToolSpec
 from clawtrio.net.errors import HttpError
 from clawtrio.net.sse import MAX_EVENT_BYTES
 from clawtrio.providers.endpoint import Endpoint, Key
@@ -32,6 +32,12 @@ class PictureLimits(msgspec.Struct, frozen=True):
 
 def bearer_headers(endpoint: Endpoint, key: Key) -> dict[str, str]:
     return {"authorization": f"Bearer {key.secret}"} if key.secret else {}
+
+
+def function_tools(tools: tuple[ToolSpec, ...]) -> msgspec.Raw:
+    """A request's `tools` in OpenAI's form, from the JSON that each spec has. There must be one."""
+    start = b'{"type":"function","function":'
+    return msgspec.Raw(b"[%b%b}]" % (start, (b"}," + start).join([tool.json for tool in tools])))
 
 
 def data_url(image: Image) -> str:

@@ -34,11 +34,10 @@ async def read_thread(
     """
     first, *rest = claim.works
     message = first.message
-    worker = workers.of(message.address) if message else None
-    if not (message and worker and isinstance(worker.channel, ReadsThreads)):
+    if not message or first.options.new_session or not (message.address.thread_id or message.parent_peer_id):
         return claim.works, ()
     chat = message.address
-    if first.options.new_session or not (chat.thread_id or message.parent_peer_id):
+    if not ((worker := workers.of(chat)) and isinstance(worker.channel, ReadsThreads)):
         return claim.works, ()
     has_written = [] if is_new else await queue.read(sent.latest, chat, 1)
     if has_written:

@@ -3,7 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from datetime import datetime, tzinfo
+from datetime import UTC, datetime, tzinfo
 
 from msgspec.structs import replace
 
@@ -50,7 +50,7 @@ async def user_message(
             notes[work.id].append(f"[Only the first {MAX_FILES} of the sender's {files} files were taken]")
             problems.append(f"I took only the first {MAX_FILES} of your {files} files.")
     now = now_ms()
-    text = turn_text(works, context, datetime.fromtimestamp(now / 1000).astimezone(zone), notes, thread)
+    text = turn_text(works, context, datetime.fromtimestamp(now / 1000, UTC).astimezone(zone), notes, thread)
     message = UserMessage((Text(f"{text}\n{_late(late)}" if late else text), *images), now)
     return with_files(message, files_received) if files_received else message, problems
 
@@ -70,6 +70,8 @@ def _with_edits(works: Sequence[Work], context: Sequence[Work]) -> tuple[list[Wo
         for work in context
         if (said := work.message) and isinstance(said.event, Edit)
     }
+    if not edits:
+        return list(works), list(context)
     applied: set[str] = set()
 
     def edited(work: Work) -> Work:
@@ -121,7 +123,7 @@ def _files_to_fetch(works: Sequence[Work], context: Sequence[Work]) -> list[tupl
 def late_note(late: str, zone: tzinfo | None) -> UserMessage:
     """For a turn that goes on long after its message was written to the transcript."""
     now = now_ms()
-    time = turn_text((), (), datetime.fromtimestamp(now / 1000).astimezone(zone))
+    time = turn_text((), (), datetime.fromtimestamp(now / 1000, UTC).astimezone(zone))
     return UserMessage((Text(f"{time}\n{_late(late)}"),), now)
 
 
