@@ -15,6 +15,7 @@ class MemoryInbox:
         self.messages = []
         self.stored_cursor = None
         # For each `skipped`, the chat's id, or None for the owner, and the reason.
+        # For each `unreadable`, the chat's id and the message's.
         self.gaps = []
         self.is_connected = False
         self.sent_messages = {}
@@ -31,6 +32,9 @@ class MemoryInbox:
 
     async def skipped(self, key, reason, known=()):
         self.gaps.append((known[0].address.chat_id if known else None, reason))
+
+    async def unreadable(self, message, reason):
+        self.gaps.append((message.address.chat_id, message.message_id))
 
     async def send(self, channel, message):
         """Send it and keep a record, as the outbox does."""

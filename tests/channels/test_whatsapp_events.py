@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+import time
 from contextlib import closing
 
 from clawtrio.messages import Address, Choice, Edit, Outbound, Pick, Poll, Reaction
@@ -90,3 +91,41 @@ async def test_what_people_do_besides_writing(open_whatsapp, phone, inbox, caplo
         assert (await heard(phone.vote(GROUP, BEN, lunch, "c"))).event == Pick(lunch, (2,))
         assert (await heard(phone.vote(GROUP, BEN, lunch))).event == Pick(lunch, ())
     assert not set(ignored) & {message.message_id for message in inbox.messages}
+
+
+async def test_a_message_that_never_decrypts_is_reported(whatsapp, open_whatsapp, phone, inbox):
+    whatsapp.prepare_child(
+        "from clawtrio.channels.whatsapp.child import undecrypted", "undecrypted._MAX_WAITING = 2"
+    )
+
+    def fail(message_id, chat=ANN, **fields):
+        source = {"Chat": jid(chat), "Sender": jid(ANN)}
+        info = {"MessageSource": source, "ID": message_id, "Timestamp": int(time.time()) * 1000}
+        phone.emit(proto().UndecryptableMessage(Info=info, **fields))
+
+    async with running(open_whatsapp(), inbox):
+        fail("LATE")
+        phone.dm(ANN, "it came after all", id="LATE")
+        fail("REACTION", DecryptFailMode="DECRYPT_FAIL_HIDE")
+        fail("FOR-THE-GROUP", GROUP, IsUnavailable=True)
+        fail("ONCE", IsUnavailable=True)
+        fail("BROKEN", GROUP)
+        await received(inbox, phone.dm(ANN, "last"))
+
+    assert inbox.gaps == [(ANN, "ONCE"), (GROUP, "BROKEN")]
+    assert inbox.texts == ["it came after all", "last"]
+
+
+def test_a_message_is_given_a_while_to_decrypt(whatsapp, tmp_path, monkeypatch):
+    from clawtrio.channels.whatsapp.child import store, undecrypted
+
+    stored = store.Store(str(tmp_path / "events.db"))
+    waiting = undecrypted.Undecrypted(stored)
+    waiting.failed(proto().UndecryptableMessage(Info={"ID": "A"}))
+    waiting.give_up()
+    stored.insert(b"meanwhile")
+    monkeypatch.setattr(undecrypted, "WAIT_SECONDS", 0)
+    waiting.give_up()
+
+    (_, first), (_, second) = stored.oldest(5)
+    assert (first, proto().Message.FromString(second).Info.ID) == (b"meanwhile", "A")

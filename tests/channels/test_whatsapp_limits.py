@@ -95,7 +95,7 @@ def test_a_full_store_holds_its_caller_until_there_is_room(tmp_path):
             last.result(60)
             assert store.oldest(20_000)[-1][1] == b"last"
         finally:
-            store.forget_events()
+            store.release(2**63 - 1)
 
 
 @pytest.mark.limit("WhatsApp: Text of one message")

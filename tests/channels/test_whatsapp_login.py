@@ -7,9 +7,16 @@ import trio
 
 from clawtrio.channels.whatsapp import channel as adapter
 from clawtrio.channels.whatsapp import linking
+from clawtrio.channels.whatsapp.child.store import Store
 from clawtrio.channels.whatsapp.folder import AuthFolder, LinkedDevice
 from clawtrio.errors import UserError
-from tests.channels.whatsapp_kit import open_whatsapp_fixture, phone_fixture, whatsapp_fixture  # noqa: F401
+from tests.channels.whatsapp_kit import (  # noqa: F401
+    open_whatsapp_fixture,
+    phone_fixture,
+    received,
+    running,
+    whatsapp_fixture,
+)
 from tests.fakes.whatsapp import OWN
 from tests.support.cli import COMMAND, clean_env, run_cli, write_config
 from tests.support.waiting import is_running
@@ -75,6 +82,30 @@ async def test_a_dead_login_is_replaced_by_a_typed_code(whatsapp, tmp_path, monk
 
     assert (codes, phone.pair_requests) == (["ABCD-1234"], [(OWN[1:], "Firefox (Linux)")])
     assert link == folder.link() and link.linked_at_ms > before.linked_at_ms
+
+
+async def test_a_new_login_keeps_the_waiting_messages_of_its_own_number(
+    open_whatsapp, phone, inbox, monkeypatch
+):
+    monkeypatch.setattr(linking, "SETTLE_SECONDS", 0)
+    store = Store(str(phone.folder / "events.db"))
+    store.connected_as(OWN, is_new_login=False)
+    phone.dm("+15550100001", "taken before the logout", id="EARLIER", age=3600)
+    store.insert(phone.queue.pop()[2])
+    phone.is_linked = False
+
+    async def scan(code):
+        phone.scan()
+
+    await linking.link(AuthFolder("default", str(phone.folder.parent)), scan)
+    async with running(open_whatsapp(), inbox):
+        phone.dm("+15550100001", "history", age=3600)
+        await received(inbox, phone.dm("+15550100001", "new"))
+    assert inbox.texts == ["taken before the logout", "new"]
+
+    store.insert(b"for the old number")
+    Store(str(phone.folder / "events.db")).connected_as("+15550108888", is_new_login=True)
+    assert not phone.stored()
 
 
 @pytest.mark.limit("WhatsApp: A login")

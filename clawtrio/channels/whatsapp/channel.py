@@ -36,6 +36,7 @@ _LOGIN_CHECK_SECONDS = 2
 INSTALL_CHECK_SECONDS: float = 5
 # Marks the agent's messages in the chat with oneself, where both sides' look alike.
 _SELF_CHAT_LABEL = "[clawtrio]"
+_UNREADABLE = "WhatsApp did not show it to my device, as happens with one that can be viewed only once"
 
 
 class WhatsApp:
@@ -224,8 +225,11 @@ class WhatsApp:
 
 
 async def _completed(received: frames.Received, ingress: Ingress) -> Inbound | None:
-    """The message, with a vote's positions filled in. None for a vote in a poll that this chat never had."""
+    """The message, with a vote's positions. None if it is unreadable, or a vote in no poll of this chat."""
     message = received.message
+    if received.is_unreadable:
+        await ingress.unreadable(message, _UNREADABLE)
+        return None
     if not isinstance(pick := message.event, Pick):
         return message
     if not (poll := await ingress.sent(pick.message_id, message.address.chat_id)):

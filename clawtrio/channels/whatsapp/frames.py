@@ -129,6 +129,8 @@ class Received(msgspec.Struct, frozen=True):
     sender_device: int
     # For a vote, the SHA-256 of each option picked. The child keeps no options, so its `Pick` is empty.
     votes: tuple[bytes, ...] = ()
+    # WhatsApp never gave this device its content.
+    is_unreadable: bool = False
 
 
 class Batch(Frame, frozen=True):

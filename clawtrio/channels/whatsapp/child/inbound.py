@@ -42,6 +42,8 @@ def translate(event: MessageEvent, start: Start, directory: Directory, sealed: S
     link = about.messageAssociation
     if link.associationType in _COPIES or not (empty := _located(event, start, directory)):
         return None
+    if body.HasField("placeholderMessage"):
+        return Received(empty, source.Sender.Device, is_unreadable=True)
     votes: tuple[bytes, ...] = ()
     if (reaction := body.reactionMessage).key.ID:
         # WhatsApp does not say which reaction was taken back.

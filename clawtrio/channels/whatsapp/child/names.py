@@ -22,6 +22,7 @@ _NAMES = {
     "neonize.events": """
         MessageEv ConnectedEv DisconnectedEv KeepAliveTimeoutEv UndecryptableMessageEv LoggedOutEv
         StreamReplacedEv ClientOutdatedEv TemporaryBanEv.TempBanReason ConnectFailureEv
+        UndecryptableMessageEv.DECRYPT_FAIL_HIDE
     """,
     "neonize.exc": "NeonizeError",
     "neonize.utils.jid": "build_jid Jid2String JIDToNonAD",
@@ -47,6 +48,7 @@ _FIELDS = {
         GroupInfo.GroupName.Name KeepAliveTimeout.ErrorCount ConnectFailure.Message TemporaryBan.Code
         TemporaryBan.Expire UploadResponse.url UploadResponse.DirectPath UploadResponse.MediaKey
         UploadResponse.FileEncSHA256 UploadResponse.FileSHA256 UploadResponse.FileLength
+        UndecryptableMessage.Info UndecryptableMessage.IsUnavailable UndecryptableMessage.DecryptFailMode
     """,
     "neonize.proto.waE2E.WAWebProtobufsE2E_pb2": """
         Message.conversation Message.extendedTextMessage.text Message.extendedTextMessage.contextInfo
@@ -63,6 +65,7 @@ _FIELDS = {
         SecretEncryptedMessage.secretEncType SecretEncryptedMessage.targetMessageKey
         SecretEncryptedMessage.encIV SecretEncryptedMessage.encPayload PollVoteMessage.selectedOptions
         Message.pollUpdateMessage.pollCreationMessageKey Message.pollCreationMessage.selectableOptionsCount
+        Message.placeholderMessage
     """,
 }
 

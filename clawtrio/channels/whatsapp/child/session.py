@@ -14,6 +14,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
 from neonize import NewClient, events
 from neonize.exc import NeonizeError
 from neonize.proto.waCompanionReg.WAWebProtobufsCompanionReg_pb2 import DeviceProps
@@ -26,6 +27,7 @@ from clawtrio.channels.whatsapp.child.inbound import translate
 from clawtrio.channels.whatsapp.child.pipe import Pipe
 from clawtrio.channels.whatsapp.child.sealed import Sealed
 from clawtrio.channels.whatsapp.child.store import Store
+from clawtrio.channels.whatsapp.child.undecrypted import Undecrypted
 from clawtrio.channels.whatsapp.folder import KEYS_FILE, LINK_FILE
 
 OFFLINE_SECONDS = 60
@@ -52,6 +54,7 @@ class Session:
         )
         self._directory = Directory(self._client, store)
         self._sealed = Sealed(self._client, store)
+        self._undecrypted = Undecrypted(store)
         self._actions = Actions(self._client, store, self._directory, start.proxy)
         self._workers = ThreadPoolExecutor(_WORKERS)
         self._request_slots = threading.Semaphore(_MAX_REQUESTS)
@@ -77,6 +80,7 @@ class Session:
             self._spawn(self._forward_messages)
         self._watch()
         self._drain()
+        self._guarded(lambda: self._undecrypted.give_up(everything=True))
         self._store.scrub()
         return self._ended
 
@@ -153,9 +157,11 @@ class Session:
 
     def _on_message(self, event: events.MessageEv) -> None:
         self._store.keep(event.SerializePartialToString())
+        self._undecrypted.came(event.Info.ID)
 
     def _on_connected(self, _: object) -> None:
         number, _, device = self._directory.me()
+        self._store.connected_as(number, is_new_login=self._asked_for_code)
         self._pipe.send(frames.Online(number, device))
         if self._start.mode == "run":
             self._spawn(self._send_presence)
@@ -184,8 +190,6 @@ class Session:
             self._end("logged_out")
             return
         is_first, self._asked_for_code = not self._asked_for_code, True
-        if is_first:
-            self._store.forget_events()  # Stored events may be another number's.
         if not self._start.pair_phone:
             self._pipe.send(frames.QrCode(code.decode()))
         elif is_first:
@@ -199,6 +203,7 @@ class Session:
 
     def _on_undecryptable(self, event: events.UndecryptableMessageEv) -> None:
         self._pipe.send(frames.LogLine(f"message {event.Info.ID} could not be decrypted; it may come again"))
+        self._undecrypted.failed(event)
 
     def _on_ban(self, event: events.TemporaryBanEv) -> None:
         cause = events.TemporaryBanEv.TempBanReason.Name(event.Code).lower().replace("_", " ")
@@ -223,14 +228,16 @@ class Session:
         self._client_exists.wait()
         while True:
             stored = self._store.oldest(_BATCH)
-            if messages := tuple(filter(None, (self._translate(event) for _, event in stored))):
+            if messages := tuple(filter(None, (self._translate(*each) for each in stored))):
                 self._pipe.send(frames.Batch(messages))
                 self._committed.acquire()
             self._store.release(stored[-1][0])
 
-    def _translate(self, stored: bytes) -> frames.Received | None:
+    def _translate(self, seq: int, stored: bytes) -> frames.Received | None:
+        # What an earlier login took is older than this one, and yet no history.
+        start = replace(self._start, linked_at_ms=0) if seq <= self._store.carried_seq else self._start
         try:
-            return translate(events.MessageEv.FromString(stored), self._start, self._directory, self._sealed)
+            return translate(events.MessageEv.FromString(stored), start, self._directory, self._sealed)
         except (AttributeError, LookupError, TypeError, ValueError) as error:
             # The event is skipped, or it would block every later message.
             self._pipe.send(frames.LogLine(f"skipped a message that could not be read: {error!r}"))
@@ -248,6 +255,7 @@ class Session:
                 last_heartbeat = now
             if self._start.mode != "run":
                 continue
+            self._guarded(self._undecrypted.give_up)
             if not Path(LINK_FILE).exists():
                 self._end("unlinked")
             elif now - last_online > OFFLINE_SECONDS:

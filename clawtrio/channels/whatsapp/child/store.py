@@ -39,6 +39,7 @@ CREATE TABLE IF NOT EXISTS sent (key TEXT PRIMARY KEY, message_id TEXT NOT NULL)
 CREATE INDEX IF NOT EXISTS sent_by_id ON sent (message_id);
 CREATE TABLE IF NOT EXISTS titles (chat_id TEXT PRIMARY KEY, title TEXT, good_until REAL NOT NULL);
 CREATE TABLE IF NOT EXISTS secrets (message BLOB PRIMARY KEY, secret BLOB NOT NULL);
+CREATE TABLE IF NOT EXISTS login (number BLOB NOT NULL, carried_seq INTEGER NOT NULL);
 -- Always a write, so that a full disk shows before any message is taken.
 PRAGMA user_version = 1;
 """
@@ -59,6 +60,11 @@ class Store:
         self._db.create_function("digest", 1, _digest)
         self._run("UPDATE OR REPLACE sent SET key = digest(key) WHERE typeof(key) = 'text'")
         self._count: int = self._run("SELECT count(*) FROM events")[0][0]
+        self._last_seq_at_start: int = self._run("SELECT coalesce(max(seq), 0) FROM events")[0][0]
+        login = self._run("SELECT number, carried_seq FROM login")
+        self._number: bytes | None = login[0][0] if login else None
+        # The events up to this one were taken by an earlier login of the same number.
+        self.carried_seq: int = login[0][1] if login else 0
         self._reserve = Path(path + RESERVE_SUFFIX)
         self._create_reserve()
 
@@ -83,17 +89,18 @@ class Store:
         """
         with self._changed:
             try:
-                self._insert(event)
+                self.insert(event)
             except sqlite3.OperationalError:
                 self._reserve.unlink(missing_ok=True)
-                self._insert(event)
+                self.insert(event)
                 raise
             self._changed.wait_for(lambda: self._count < MAX_EVENTS)
 
-    def _insert(self, event: bytes) -> None:
-        self._run("INSERT INTO events (event) VALUES (?)", event)
-        self._count += 1
-        self._changed.notify_all()
+    def insert(self, event: bytes) -> None:
+        with self._changed:
+            self._run("INSERT INTO events (event) VALUES (?)", event)
+            self._count += 1
+            self._changed.notify_all()
 
     def oldest(self, limit: int) -> list[tuple[int, bytes]]:
         """The oldest events. Blocks until there is one."""
@@ -114,8 +121,17 @@ class Store:
             return not self._run("PRAGMA wal_checkpoint(TRUNCATE)")[0][0]
         return False
 
-    def forget_events(self) -> None:
-        self.release(2**63 - 1)
+    def connected_as(self, number: str, *, is_new_login: bool) -> None:
+        """Keep the earlier login's events for the same number, and forget those that may be another's."""
+        is_same = self._number == _digest(number)
+        if is_same and not is_new_login:
+            return
+        if is_same:
+            self.carried_seq = self._last_seq_at_start
+        elif self._number or is_new_login:
+            self.release(self._last_seq_at_start)
+        self._number = _digest(number)
+        self._put("login", 1, self._number, self.carried_seq)
 
     def record_sent(self, key: str, message_id: str) -> None:
         self._put("sent", _MAX_SENT, _digest(key), message_id)
