@@ -133,7 +133,7 @@ def merge_cursors(db: Connection, cursors: Mapping[str, str]) -> None:
     """Of two positions of one bot, the later counts."""
     for name, cursor in cursors.items():
         bot, _, update = cursor.partition(":")
-        our_bot, _, our_update = (marks.get(db, name) or f"{bot}:-1").partition(":")
+        our_bot, our_update, *_ = (marks.get(db, name) or f"{bot}:-1").split(":")
         if our_bot == bot and int(update) > int(our_update):
             marks.put(db, name, cursor)
 

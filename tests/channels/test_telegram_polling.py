@@ -212,3 +212,17 @@ async def test_the_menu_obeys_retry_after_across_a_reconnection(bot, open_telegr
 
     *_, refused, taken = bot.calls_to("setMyCommands")
     assert taken.at - refused.at >= 1
+
+
+async def test_the_owner_hears_of_an_absence_that_telegram_does_not_bridge(bot, inbox, receive, monkeypatch):
+    bot.dm(1001, "before")
+    await receive()
+    start = polling.now_ms()
+
+    # A start with no new message stores the time too, so a quiet chat is no absence.
+    for hours in 23, 46, 76, 76:
+        monkeypatch.setattr(polling, "now_ms", lambda hours=hours: start + hours * 3_600_000)
+        polls = len(bot.calls_to("getUpdates"))
+        await receive(until=lambda polls=polls: len(bot.calls_to("getUpdates")) >= polls + 2)
+
+    assert inbox.gaps == [(None, "Telegram keeps them for 24 hours, and I was away for about 30")]

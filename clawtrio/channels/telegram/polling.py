@@ -1,7 +1,10 @@
 """Long polling. Telegram forgets an update once a poll's offset passes it, so we commit first.
 
 A crash before the commit leaves the page with Telegram. A crash after it leaves the page with both,
-and the cursor, `<bot id>:<last update id>`, tells the next start which updates to pass over.
+and the cursor, `<bot id>:<last update id>:<ms>`, tells the next start which updates to pass over.
+
+The cursor's time says when Telegram was last asked, to within an hour. Telegram deletes an update after
+a day and never says so, so the owner is told of a longer gap.
 
 The cursor never becomes an offset. After a quiet week Telegram starts its ids again at random, and
 an old offset would confirm, unseen, every new update below it.
@@ -23,6 +26,7 @@ from clawtrio.channels.telegram.api import ApiError, BotApi
 from clawtrio.channels.telegram.updates import Translator
 from clawtrio.channels.telegram.upgrades import Upgrades
 from clawtrio.channels.telegram.wire import Update, UpdateId, User
+from clawtrio.clock import now_ms
 from clawtrio.jsonio import decoder
 from clawtrio.ports import Ingress
 
@@ -35,13 +39,17 @@ _LEAST_SECONDS_BETWEEN_EMPTY_POLLS = 1
 # While messages come several at a time, a nearby server would be asked, and the disk synced, for each few.
 _LEAST_SECONDS_BETWEEN_BUSY_POLLS = 0.03
 _TAP_ANSWER_SECONDS = 5
+_HOUR_MS = 3_600_000
+_KEPT_HOURS = 24
 
 _decode_update = decoder(Update)
 _decode_id = decoder(UpdateId)
 
 
 async def poll(api: BotApi, bot: User, account_id: str, ingress: Ingress, backlog: Path) -> NoReturn:
-    committed = _committed_ids(await ingress.cursor(), bot)
+    last_id, stored_ms = _read_cursor(await ingress.cursor(), bot)
+    # Telegram may offer the last page again, and never more.
+    committed = range(last_id - _PAGE + 1, last_id + 1) if last_id else range(0)
     upgrades = Upgrades(api, ingress)
     translator = Translator(api, bot, account_id, ingress)
     updates = await _first_page(api, account_id)
@@ -56,11 +64,19 @@ async def poll(api: BotApi, bot: User, account_id: str, ingress: Ingress, backlo
         await trio.to_thread.run_sync(file.unlink)
     asked_at = trio.current_time()
     while True:
+        now = now_ms()
+        if stored_ms and (hours := (now - stored_ms) // _HOUR_MS) >= _KEPT_HOURS:
+            reason = f"Telegram keeps them for {_KEPT_HOURS} hours, and I was away for about {hours}"
+            await ingress.skipped(f"away/{stored_ms}", reason)
         if fresh := [update for update in updates if update.update_id not in committed]:
             messages = [message for update in fresh for message in await translator.read(update)]
             await upgrades.report(fresh, messages)
-            await ingress.accept(messages, f"{bot.id}:{updates[-1].update_id}")
+            last_id, stored_ms = updates[-1].update_id, now
+            await ingress.accept(messages, f"{bot.id}:{last_id}:{now}")
             await _answer_taps(api, fresh)
+        elif last_id and abs(now - stored_ms) > _HOUR_MS:
+            stored_ms = now
+            await ingress.accept([], f"{bot.id}:{last_id}:{now}")
         if 1 < len(updates) < _PAGE:
             await trio.sleep_until(asked_at + _LEAST_SECONDS_BETWEEN_BUSY_POLLS)
         asked_at = trio.current_time()
@@ -79,10 +95,10 @@ async def _answer_taps(api: BotApi, updates: Sequence[Update]) -> None:
                 await api.call("answerCallbackQuery", {"callback_query_id": tap.id}, object)
 
 
-def _committed_ids(cursor: str | None, bot: User) -> range:
-    """The ids that Telegram may offer again: never more than the last page."""
-    owner, _, last = (cursor or "").partition(":")
-    return range(int(last) - _PAGE + 1, int(last) + 1) if owner == str(bot.id) else range(0)
+def _read_cursor(cursor: str | None, bot: User) -> tuple[int, int]:
+    """The last update's id and the time, each 0 if it is not known. An imported cursor has no time."""
+    owner, last_id, stored_ms, *_ = f"{cursor or ':'}:0".split(":")
+    return (int(last_id), int(stored_ms)) if owner == str(bot.id) else (0, 0)
 
 
 async def _first_page(api: BotApi, account_id: str) -> list[Update]:
