@@ -156,6 +156,14 @@ class Reacts(Protocol):
 
 
 @runtime_checkable
+class HasButtons(Protocol):
+    """A channel that shows choices as buttons."""
+
+    async def remove_buttons(self, address: Address, message_id: str) -> None:
+        """Leave only the text of a sent message. Fails as `send` does."""
+
+
+@runtime_checkable
 class MarksRead(Protocol):
     """A channel with read receipts."""
 

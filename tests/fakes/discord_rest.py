@@ -297,7 +297,9 @@ def edit_message(bot, request, chat_id, message_id):
     if message["author"] is not bot.user:
         raise Refusal(403, 50005, "Cannot edit a message authored by another user")
     message |= _components(body) if "components" in body else {}
-    _chat(bot, chat_id).edit(message, _content(body, message["attachments"]))
+    _chat(bot, chat_id).edit(
+        message, _content({"content": message["content"]} | body, message["attachments"])
+    )
     if _pings(body):
         _chat(bot, chat_id).pinging.add(message_id)
     return bot.server.shown(message)

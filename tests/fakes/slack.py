@@ -367,11 +367,12 @@ class App:
         messages, ts = self._chat(params).messages, params["ts"]
         if ts not in messages:
             raise Refusal("thread_not_found")
+        ends = params.get("oldest", "0"), params.get("latest", "9")
         replies = [
             each
             for each in messages.values()
-            if each.get("thread_ts") == ts < each["ts"] > params.get("oldest", "0")
-            and each["ts"] < params.get("latest", "9")
+            if each.get("thread_ts") == ts < each["ts"]
+            and (ends[0] < each["ts"] < ends[1] or (params.get("inclusive") and each["ts"] in ends))
         ]
         start = int(params.get("cursor", 0))
         page = _page([messages[ts], *replies[start:]], params)

@@ -440,6 +440,13 @@ class Bot:
         message["text"] = text
         return message
 
+    def api_editMessageReplyMarkup(self, params):
+        shown, buttons = self._own_message(params, "edit"), _buttons(params)
+        if shown.buttons == buttons:
+            raise Refusal(400, "message is not modified: specified new message content is the same")
+        shown.buttons = buttons
+        return self._messages[int(params["chat_id"]), shown.message_id]
+
     def api_deleteMessage(self, params):
         del self._shown[int(params["chat_id"])][self._own_message(params, "delete").message_id]
         return True

@@ -78,6 +78,10 @@ class Discord:
             path = await self._message(message.address, message_id)
             await self._rest.do("PATCH", path, await body_of(message, self._tables))
 
+    async def remove_buttons(self, address: Address, message_id: str) -> None:
+        with _as_send_errors():
+            await self._rest.do("PATCH", await self._message(address, message_id), {"components": []})
+
     async def delete(self, address: Address, message_id: str) -> None:
         with _as_send_errors(unless=_UNKNOWN_MESSAGE):
             await self._rest.do("DELETE", await self._message(address, message_id))

@@ -87,6 +87,15 @@ class Slack:
                     await self.delete(message.address, message_id)
                 raise
 
+    async def remove_buttons(self, address: Address, message_id: str) -> None:
+        """An edit replaces the whole message, so its text is read back first."""
+        with as_send_errors():
+            chat_id = await self._chat_id(address)
+            if text := await history.text_of(self._api, chat_id, address.thread_id or message_id, message_id):
+                await self._api.do(
+                    "chat.update", channel=chat_id, ts=message_id, parse="none", text=text, blocks="[]"
+                )
+
     async def delete(self, address: Address, message_id: str) -> None:
         with as_send_errors(unless="message_not_found"):
             await self._api.do("chat.delete", channel=await self._chat_id(address), ts=message_id)

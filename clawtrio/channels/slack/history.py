@@ -68,6 +68,14 @@ async def missed(api: WebApi, bot: Identity, chat_id: str, after: str, followed:
     return Missed([found[ts] for ts in sorted(found) if ts > after], gap, has_older and uses_threads)
 
 
+async def text_of(api: WebApi, chat_id: str, thread: str, ts: str) -> str | None:
+    """`thread` is `ts` itself for a message that is in none."""
+    page = await api.call(
+        "conversations.replies", History, channel=chat_id, ts=thread, oldest=ts, latest=ts, inclusive="true"
+    )
+    return next((each.text for each in page.messages if each.ts == ts), None)
+
+
 async def thread_before(api: WebApi, chat_id: str, thread: str, before: str) -> list[Message]:
     """Oldest first, which is also how Slack pages them: of a very long thread, the end is missing."""
     found: dict[str, Message] = {}

@@ -81,6 +81,10 @@ class Telegram:
             target = _existing(message.address, message_id) | keyboard(message.choices)
             await self._formatted(message.text, lambda text: self._do("editMessageText", target | text))
 
+    async def remove_buttons(self, address: Address, message_id: str) -> None:
+        with _as_send_errors(unless="message is not modified"):
+            await self._do("editMessageReplyMarkup", _existing(address, message_id))
+
     async def delete(self, address: Address, message_id: str) -> None:
         with _as_send_errors(unless="message to delete not found"):
             await self._do("deleteMessage", _existing(address, message_id))

@@ -143,7 +143,8 @@ class Accounts:
         return found
 
     def _prepare(self, account: tuple[str, str], settings: Account) -> _RunningAccount:
-        health, receipts = Health(on_change=self.on_change), Receipts(self._snapshots, self._events)
+        health = Health(on_change=self.on_change)
+        receipts = Receipts(self._snapshots, self._events, self._queue)
         ingress = AccountIngress(
             account, health, self._snapshots, self._queue, self._lanes, self._transcribe, receipts.accepted
         )

@@ -77,13 +77,13 @@ def _may_be_an_answer(message: Inbound) -> bool:
 def _is_being_asked(db: Connection, message: Inbound) -> bool:
     rows = (outbox.oldest(db, chat) for chat in _names_of_chat(message))
     is_sending = any(row and (row.delivery.choices or message.event) for row in rows)
-    return is_sending and not (message.event and _find(db, message, message.event.message_id))
+    return is_sending and not (message.event and question_of(db, message, message.event.message_id))
 
 
 def _read(db: Connection, message: Inbound) -> Inbound | None:
     if not (event := message.event):
         return _read_typed(db, message)
-    question = _find(db, message, event.message_id)
+    question = question_of(db, message, event.message_id)
     if isinstance(event, Pick):
         return _picked(message, event, question)
     assert isinstance(event, Reaction)
@@ -97,7 +97,7 @@ def _names_of_chat(message: Inbound) -> set[Address]:
     return {chat, replace(by_person, thread_id=chat.thread_id)} if message.peer_kind == "dm" else {chat}
 
 
-def _find(db: Connection, message: Inbound, message_id: str) -> sent.Row | None:
+def question_of(db: Connection, message: Inbound, message_id: str) -> sent.Row | None:
     chats = _names_of_chat(message)
     rows = (sent.find(db, (chat.channel, chat.account_id), message_id, chat.chat_id) for chat in chats)
     return next(filter(None, rows), None)
@@ -127,7 +127,7 @@ def _named_by(db: Connection, message: Inbound) -> sent.Row | None:
     thread = message.address.thread_id
     opens_thread = thread and not message.quote and not _latest(db, message, 1)
     named_id = message.quote.message_id if message.quote else thread if opens_thread else None
-    row = _find(db, message, named_id) if named_id else None
+    row = question_of(db, message, named_id) if named_id else None
     return row if row and row.sent.choices else None
 
 

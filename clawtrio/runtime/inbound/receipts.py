@@ -1,4 +1,7 @@
-"""Read receipts and the reaction that says "seen". They are best effort: not stored, and never retried."""
+"""Read receipts, the reaction that says "seen", and the removal of buttons that have been answered.
+
+They are best effort: not stored, and never retried.
+"""
 
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
@@ -7,10 +10,12 @@ from functools import partial
 import trio
 
 from clawtrio.journal.records import Work
-from clawtrio.messages import Inbound
-from clawtrio.ports import Channel, MarksRead, Reacts
+from clawtrio.messages import Inbound, Pick
+from clawtrio.ports import Channel, HasButtons, MarksRead, Reacts
+from clawtrio.runtime.inbound.answers import question_of
 from clawtrio.runtime.queue.events import Event, Events, Finished
 from clawtrio.runtime.queue.outbox_worker import OutboxWorker
+from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.snapshot import Snapshot, Snapshots
 
 MAX_WAITING = 100
@@ -31,7 +36,8 @@ def ack_emoji(snapshot: Snapshot, message: Inbound, addressed: bool) -> str | No
 class Receipts:
     """Marks one account's accepted messages as read, and reacts to them."""
 
-    def __init__(self, snapshots: Snapshots, events: Events) -> None:
+    def __init__(self, snapshots: Snapshots, events: Events, queue: WorkQueue) -> None:
+        self._work_queue = queue
         self._snapshots = snapshots
         self._events = events
         # By work id, the reactions to remove once the message is answered.
@@ -46,6 +52,9 @@ class Receipts:
     def accepted(self, work: Work, addressed: bool) -> None:
         assert work.message
         if work.message.event:
+            # In a group the buttons stay, for others' answers and for an owner's after a refused one.
+            if isinstance(work.message.event, Pick) and work.message.peer_kind == "dm":
+                self._queue(partial(self._remove_buttons, work.message))
             return
         snapshot = self._snapshots.current
         if snapshot.account(work.message.address).marks_read():
@@ -56,6 +65,12 @@ class Receipts:
                 self._reacted[work.id] = (work.message, emoji)
                 if len(self._reacted) > MAX_REMEMBERED:
                     del self._reacted[next(iter(self._reacted))]
+
+    async def _remove_buttons(self, answer: Inbound, channel: Channel) -> None:
+        if isinstance(channel, HasButtons):
+            question = await self._work_queue.read(question_of, answer, answer.visible_id)
+            if question and not question.sent.poll:
+                await channel.remove_buttons(answer.address, question.message_id)
 
     def _on_event(self, event: Event) -> None:
         if isinstance(event, Finished) and (reacted := self._reacted.pop(event.work.id, None)):

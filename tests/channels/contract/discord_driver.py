@@ -77,7 +77,13 @@ class Driver(ContextDriver):
     def shown(self, chat_id):
         chat = self.server.chats[chat_id]
         return [
-            Shown(message["id"], _text(message), self._file(message), message["id"] in chat.pinging)
+            Shown(
+                message["id"],
+                _text(message),
+                self._file(message),
+                message["id"] in chat.pinging,
+                bool(message.get("components")),
+            )
             for message in chat.written_by(self.bot)
         ]
 

@@ -26,6 +26,7 @@ class Shown(NamedTuple):
     file: UploadedFile | None = None
     # Whether the service would notify a person, a role or everyone because of its text.
     pings: bool = False
+    has_buttons: bool = False
 
 
 class ChannelDriver(ABC):

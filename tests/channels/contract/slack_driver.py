@@ -62,7 +62,10 @@ class Driver(ContextDriver):
         return posted not in [(event.get("channel"), event.get("ts")) for event in waiting]
 
     def shown(self, chat_id):
-        return [Shown(each.ts, each.text, each.file, each.pings) for each in self.app.shown(chat_id)]
+        return [
+            Shown(each.ts, each.text, each.file, each.pings, bool(each.buttons))
+            for each in self.app.shown(chat_id)
+        ]
 
     def is_typing(self, posted):
         return "hourglass_flowing_sand" in self.app.reactions[posted.message_id]

@@ -106,6 +106,8 @@ def test_through_a_gateway(gateway, driver, model):  # noqa: F811
             turn(lambda: driver.dm("back?"), "Back.")
         act = partial(driver.pick, asked, label) if is_native else partial(driver.dm, number)
         assert f"] {label}" in turn(act, f"{label} it is.", direct)[2]
+        wait_until(lambda: not any(each.has_buttons for each in driver.shown(direct)), what="no buttons")
+        assert shown(direct, f"Which {action}") == asked
 
     # This question is sent to the owner's id, and its answer comes from a chat with another.
     driver.knock()

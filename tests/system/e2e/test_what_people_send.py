@@ -120,6 +120,7 @@ def test_on_telegram(gateway, bot, model):
     taken = list(bot.pending)
     assert "[chose] Tue" in turn(direct, gateway.start, "Tuesday it is.")
     assert not bot.open_taps
+    wait_until(lambda: not buttons.buttons, what="the buttons' removal")
 
     # With the cursor lost, Telegram's repeat of them is still recognised.
     gateway.stop()
