@@ -26,6 +26,7 @@ from clawtrio.journal.records import Options, Outcome, Work
 from clawtrio.people.household import Household
 from clawtrio.people.seats import rights_of_home, role_of, seat_of
 from clawtrio.person import OWNER, is_group_home
+from clawtrio.ports import ModelError
 from clawtrio.routing import agent_of_key, canonical_key
 from clawtrio.runtime.queue.events import Event, Events, Finished
 from clawtrio.runtime.queue.home_chats import chats_of
@@ -170,7 +171,20 @@ class Heartbeats:
             return replace(beat, status="failed", reason=str(error)), False
         outcome = await self._queue.outcome(work.id)
         beat = replace(beat, duration_ms=max(0, now_ms() - started))
+        if work.id.startswith(HEARTBEAT_PREFIX) and await self._is_by_small_model(agent_id, outcome):
+            with suppress(UserError):
+                await self._queue.transact(_tell_model_is_small, check)
+            return replace(beat, reason="small-model"), False
         return _ended(beat, work, outcome), outcome.in_outage
+
+    async def _is_by_small_model(self, agent_id: str, outcome: Outcome) -> bool:
+        """Only the outcome says which model answered: it may be the session's choice, or a fallback."""
+        models = self._snapshots.current.models
+        with suppress(UserError, ModelError):
+            if outcome.status == "ok" and outcome.model and not outcome.text:
+                ref = f"{outcome.provider}/{outcome.model}"
+                return (await models.for_agent(agent_id, ref, alone=True)).info.is_small
+        return False
 
     async def _reason_to_skip(self, household: Household, check: Check) -> str | None:
         snapshot, settings = self._snapshots.current, _settings(household, check)
@@ -286,6 +300,16 @@ def _tell_paused(tx: Transaction, check: Check, beat: Beat) -> None:
         f"once I can answer a message, or the config changes.{cause}"
     )
     tell_once(tx, context_work(f"{HEARTBEAT_PREFIX}{uuid.uuid4()}/paused", key, text), to, text)
+
+
+def _tell_model_is_small(tx: Transaction, check: Check) -> None:
+    key, to = _session_and_target(tx, check)
+    text = (
+        "I did not do the regular checks of `HEARTBEAT.md`, as a small model has no tools for them. "
+        "They need a larger model, which the owner can name in `agents.defaults.heartbeat.model`."
+    )
+    if tx.is_first(f"{check.mark}/small-model"):
+        tell_once(tx, context_work(f"{HEARTBEAT_PREFIX}{uuid.uuid4()}/small", key, text), to, text)
 
 
 def _mark_start(tx: Transaction, check: Check, started: int) -> None:

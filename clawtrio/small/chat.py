@@ -30,6 +30,8 @@ _STEP = 8
 DOCUMENT = "Document:"
 NOT_DONE = "I have changed nothing."
 NO_TOOLS = "(A small model wrote this with no tools: nothing was done or looked up.)"
+READ_IN_PART = "(I could read only a part of what you sent, so this answer may be wrong or incomplete.)"
+_REST_NOT_SHOWN = "[The rest of the file is not shown.]"
 
 _OUR_LINES = re.compile(
     r"(?m)^(?:\[(?:message_id|time|late|file attached): .*\]|\[Between the marks .*\]|</file-\w+>)$\n?"
@@ -93,6 +95,12 @@ def chat_request(
     return ModelRequest(system, tuple(messages), max_tokens=MAX_ANSWER_TOKENS, is_greedy=True)
 
 
+def is_cut(message: Message, request: ModelRequest) -> bool:
+    """Whether `request` lacks a part of the message that it answers, or of that message's files."""
+    whole = text_of(_plain(message))
+    return _REST_NOT_SHOWN in whole or whole not in text_of(request.messages[-1])
+
+
 def recall_request(question: str, facts: Sequence[str]) -> ModelRequest:
     """Its answer is never shown, since it may be invented. It only points to a fact."""
     notes = "\n".join(f"- {fact}" for fact in facts)
@@ -112,9 +120,9 @@ def is_readable(answer: str, asked: str) -> bool:
 def _plain(message: Message) -> Message:
     """Without the lines that are meant for a large model, and with a file before the question about it."""
     if isinstance(message, AssistantMessage):
-        return replace(message, content=(Text(text_of(message)),))
+        return replace(message, content=(Text(text_of(message).removesuffix(READ_IN_PART).strip()),))
     text = _OUR_LINES.sub("", text_of(message)).strip()
-    text = re.sub(r"(?m)^\[There is more\. Continue with .*\]$", "[The rest of the file is not shown.]", text)
+    text = re.sub(r"(?m)^\[There is more\. Continue with .*\]$", _REST_NOT_SHOWN, text)
     question, *files = re.split(r"(?m)^<file-\w+>\n\(.*\)\n", text)
     if files:
         documents = "".join(f"{DOCUMENT}\n{each.strip()}\n\n" for each in files)

@@ -3,7 +3,6 @@
 A job mostly takes one call of the model, in which it chooses a tool. The result of that tool is the reply.
 """
 
-import logging
 import os
 import re
 from collections.abc import Callable, Iterator, Sequence
@@ -50,7 +49,9 @@ from clawtrio.small.chat import (
     DOCUMENT,
     NO_TOOLS,
     NOT_DONE,
+    READ_IN_PART,
     chat_request,
+    is_cut,
     is_readable,
     recall_request,
     truthful,
@@ -71,8 +72,6 @@ from clawtrio.small.tools import CHANGES, PARENTS, UNDO, Record, Services, as_to
 from clawtrio.tools.facts import lists
 from clawtrio.tools.facts.lines import Note
 from clawtrio.tools.toolbox import Toolbox, policy_of, with_model
-
-log = logging.getLogger(__name__)
 
 MAX_FACT_TOKENS = 400
 # The most facts, the newest, and the most lists in which a message's words are looked for.
@@ -164,8 +163,7 @@ class SmallTurn:
             raise ModelError("request", "it is too small to go on from another model's tool calls")
         said = AssistantMessage((), model.api, model.provider, model.id, Usage(), "stop", now_ms())
         if all(work.id.startswith(HEARTBEAT_PREFIX) for work in self._facts.works):
-            # It could only invent its findings, and would send them every half hour.
-            log.info("The heartbeat is left out: %s is a small model, with no tools for it", model.ref)
+            # It could only invent its findings, and would send them every half hour. `Heartbeats` says so.
             return replace(said, content=(Text(SILENT),))
         usage: list[Usage] = []
 
@@ -305,6 +303,8 @@ class SmallTurn:
             text += _not_understood(allowed)
         elif is_doubted or not is_readable(text, now.text):
             text = f"{text.strip()}\n\n{NOT_DONE}"
+        if text.strip() and not parse_reply(text).silent and is_cut(facts.message, request):
+            text = f"{text.strip()}\n\n{READ_IN_PART}"
         stop = "length" if answer.stop_reason == "length" and not has_claim else "stop"
         return replace(answer, content=(Text(text.strip()),) if text.strip() else (), stop_reason=stop)
 

@@ -4,7 +4,7 @@ import pytest
 import trio
 
 from clawtrio.agent.tokens import text_tokens
-from clawtrio.small.chat import NO_TOOLS, NOT_DONE
+from clawtrio.small.chat import NO_TOOLS, NOT_DONE, READ_IN_PART
 from tests.fakes.model import Reply
 from tests.small.conftest import SMALL, choice, open_tools
 from tests.support.waiting import eventually
@@ -85,19 +85,22 @@ async def test_a_change_waits_for_its_approval(home, decision):
         )
 
 
-async def test_a_heartbeat_says_nothing_and_a_task_says_that_it_had_no_tools(home, say):
+async def test_a_heartbeat_and_a_task_say_that_they_had_no_tools(home, say):
     home.checks("- Check that the backup ran")
     async with home.running(agents=SMALL):
         await say("hello", "Hello.")
         for _ in range(3):
             await home.pass_time(1801)
-        assert home.seen("heartbeat")
-        assert (await home.sent(1001), len(home.model.requests)) == (["Hello."], 1)
+        assert [(beat.status, beat.reason) for beat in home.seen("heartbeat")][:2] == [
+            ("skipped", "small-model")
+        ] * 2
+        _, notice = await home.sent(1001)
+        assert "heartbeat.model" in notice and len(home.model.requests) == 1
 
         home.model.script("The backup went well. I have sent the report.")
         await home.automation.cron.add(TASK)
         await home.pass_time(120)
-        assert (await home.sent(1001))[1:] == [f"The backup went well.\n\n{NO_TOOLS}"]
+        assert (await home.sent(1001))[2:] == [f"The backup went well.\n\n{NO_TOOLS}"]
 
 
 @pytest.mark.parametrize("window", [2048, 4096])
@@ -113,3 +116,14 @@ async def test_no_request_overflows_the_window(home, say, window):
     for asked in home.model.requests:
         answer = asked.body.get("max_tokens") or asked.body["max_completion_tokens"]
         assert text_tokens(asked.all_text) + answer < window
+
+
+async def test_an_answer_from_a_part_of_what_was_sent_says_so(home, say):
+    letter = "When is the trip?\n<file-1a>\n(text document)\nThe trip is on Monday.\n</file-1a>"
+    async with home.running(agents={"defaults": SMALL["defaults"] | {"contextTokens": 4096}}):
+        assert await say(letter, "It is on Monday.") == "It is on Monday."
+        cut = f"{letter}\n[There is more. Continue with read, page=1 offset=2.]"
+        assert await say(cut, "It is on Monday.") == f"It is on Monday.\n\n{READ_IN_PART}"
+        assert await say("Who wrote Faust?", "It was Goethe.") == "It was Goethe."
+        assert READ_IN_PART not in home.model.requests[-1].all_text
+        assert (await say("and so it went, " * 2000, "That is a long story.")).endswith(READ_IN_PART)
