@@ -1,5 +1,6 @@
 """Any picture becomes one that a model takes, or gets a clear refusal."""
 
+import io
 import struct
 
 import pillow_heif
@@ -142,3 +143,15 @@ def test_a_name_reaches_nothing_outside_the_folders(tmp_path):
     assert locate(Image("", "", "theirs.png"), [own, tmp_path])
     for name in ("theirs.png", "../theirs.png", str(theirs), "link.png", "", "..", "a\0"):
         assert locate(Image("", "", name), [own]) is None
+
+
+def test_a_tiff_of_several_pages_is_refused_but_not_one_with_a_preview(converted):
+    def tiff(kind):
+        first, second = Pillow.new("RGB", (80, 80), RED), Pillow.new("RGB", (8, 8), BLUE)
+        second.encoderinfo = {"tiffinfo": {254: kind}}
+        first.save(file := io.BytesIO(), "TIFF", save_all=True, append_images=[second])
+        return file.getvalue()
+
+    with pytest.raises(UserError, match="several pages"):
+        converted(tiff(2))
+    assert opened(converted(tiff(1))).size == (80, 80)

@@ -4,9 +4,10 @@ import io
 import math
 import warnings
 from collections.abc import Callable
+from itertools import islice
 from pathlib import Path
 
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, ImageSequence
 
 from clawtrio.errors import UserError
 from clawtrio.files import write_atomic
@@ -19,6 +20,8 @@ MAX_PIXELS = 64_000_000
 MAX_JPEG_PIXELS = 256_000_000
 
 _STRIP_PIXELS = 500_000
+_MAX_FRAMES = 16
+_PREVIEW_OR_MASK = 0b101
 _PHOTOS = ("image/jpeg", "image/heic", "image/avif")
 # Pillow's names for the formats. It is given no choice, since some of its readers start other programs.
 _READERS = {"pnm": "PPM", "jp2": "JPEG2000"}
@@ -71,6 +74,8 @@ def _target(size: tuple[int, int]) -> tuple[int, int]:
 def _read(source: str, mime_type: str) -> Image.Image:
     kind = mime_type.removeprefix("image/")
     with Image.open(source, formats=[_READERS.get(kind, kind.upper())]) as whole:
+        if kind == "tiff" and _has_more_pages(whole):
+            raise UserError("it has several pages, and a picture can show only one. Send it as a PDF")
         # A JPEG that comes out a little smaller than the target takes a quarter of the memory.
         width, height = _target(whole.size)
         whole.draft(None, (math.ceil(width * 0.9), math.ceil(height * 0.9)))
@@ -84,6 +89,16 @@ def _read(source: str, mime_type: str) -> Image.Image:
         small = _shrunk(whole.size, lambda top, bottom: whole.crop((0, top, whole.width, bottom)))
         whole.close()
     return small if turn is None else small.transpose(turn)
+
+
+def _has_more_pages(tiff: Image.Image) -> bool:
+    """A TIFF's further images may also be previews or masks, which it marks as such."""
+    kinds = [
+        each.getexif().get(ExifTags.Base.NewSubfileType, 0)
+        for each in islice(ImageSequence.Iterator(tiff), _MAX_FRAMES)
+    ]
+    tiff.seek(0)
+    return any(not kind & _PREVIEW_OR_MASK for kind in kinds[1:])
 
 
 def _orientation(picture: Image.Image) -> int:

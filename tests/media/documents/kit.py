@@ -1,6 +1,7 @@
 """The samples were written for these tests: with openpyxl, python-docx, python-pptx and ReportLab.
 
-LibreOffice then saved the budget, the letter and the OpenDocument slides, and msoffcrypto locked a workbook.
+LibreOffice then saved the budget, the letter, `raised.xls` and the OpenDocument slides, and msoffcrypto
+locked a workbook.
 """
 
 import zipfile

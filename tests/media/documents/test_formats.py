@@ -5,6 +5,7 @@ import io
 import quopri
 import random
 import re
+import zipfile
 from decimal import Decimal
 
 import pytest
@@ -317,3 +318,36 @@ def test_other_files_past_a_limit_are_refused(tmp_path, name, content, said):
     (path := tmp_path / name).write_bytes(content())
     with pytest.raises(UserError, match=said):
         excerpt(path, scan_prefix=str(tmp_path / "scan"))
+
+
+def test_a_raised_number_is_marked_in_a_pdf_and_an_old_workbook(tmp_path):
+    small = "{}) Tj /F 7 Tf {} Ts (2) Tj /F 12 Tf 0 Ts (,".format
+    (path := tmp_path / "sums.pdf").write_bytes(pdf_of([f"{small(10, 4)} {small('CO', -2)} 102"]))
+
+    assert "".join("".join(lines_of(path)[1:]).split()) == "10^(2),CO2,102"
+    assert lines_of(SAMPLES / "raised.xls")[1:] == ["| 10^(2) m | 102 |"]
+
+
+def test_a_pdf_page_of_text_says_that_it_also_has_a_large_picture(tmp_path):
+    def with_picture(side):
+        return f"{'word ' * 60}) Tj ET q {side} 0 0 {side} 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q BT ("
+
+    (path := tmp_path / "report.pdf").write_bytes(pdf_of([with_picture(50), with_picture(500)]))
+
+    assert ["a large picture" in page for page in excerpt(path).text.split("## Page")[1:]] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("name", "member"),
+    [
+        ("budget.xlsx", "xl/media/image1.png"),
+        ("evening.pptx", "ppt/charts/chart1.xml"),
+        ("budget.ods", "Object 1/content.xml"),
+    ],
+)
+def test_a_chart_or_picture_that_leaves_no_mark_is_mentioned(tmp_path, name, member):
+    path = changed(name, tmp_path / name, {})
+    assert "not shown" not in excerpt(path).summary
+    with zipfile.ZipFile(path, "a") as archive:
+        archive.writestr(member, "<chart/>")
+    assert "charts that are not shown" in excerpt(path).summary

@@ -11,7 +11,7 @@ import pypdfium2
 from pypdfium2 import raw
 
 from clawtrio.errors import UserError
-from clawtrio.media.child.documents.parts import ENCRYPTED, Content, Document, Part
+from clawtrio.media.child.documents.parts import ENCRYPTED, Content, Document, Part, raised
 
 MAX_PAGES = 10_000
 # 200 inches, the largest page of the PDF standard.
@@ -54,7 +54,9 @@ def _page(path: Path, index: int) -> Content:
         with closing(page.get_textpage()) as text:
             lines = list(_lines(text))
         letters = sum(len(word) for line in lines for word in line.split())
-        is_scan = letters < _STAMP_CHARACTERS and _is_picture(page, has_text=letters > 0)
+        is_picture = _is_picture(page, has_text=letters > 0)
+        is_scan = is_picture and letters < _STAMP_CHARACTERS
+        lines += ["[a large picture, which is not shown]"] if is_picture and not is_scan else []
         lines += _annotations(page)
     return Content(lines, partial(_draw, path, index) if is_scan else None)
 
@@ -71,7 +73,8 @@ def _lines(page: pypdfium2.PdfTextPage) -> Iterator[str]:
         for word in re.finditer(r"\S+", line[0]):
             left, bottom, _, top = page.get_charbox(line.start() + word.start(), loose=True)
             right = page.get_charbox(line.start() + word.end() - 1, loose=True)[2]
-            row.append((word[0].replace("\x02", "-"), left, right, top - bottom))
+            letters = _with_raised(page, word[0], line.start() + word.start())
+            row.append((letters.replace("\x02", "-"), left, right, top - bottom))
         rows += [row] if row else []
     margin = min((row[0][1] for row in rows), default=0)
     for row in rows:
@@ -82,6 +85,24 @@ def _lines(page: pypdfium2.PdfTextPage) -> Iterator[str]:
                 written = f"{written} ".ljust(column)
             written, end = f"{written}{letters} ", right
         yield written.rstrip().encode("utf-16", "surrogatepass").decode("utf-16", "replace")
+
+
+def _with_raised(page: pypdfium2.PdfTextPage, word: str, start: int) -> str:
+    """A PDF has no superscript, only characters that are smaller and stand higher than the one before."""
+    if not re.search(r".\d", word):
+        return word
+    boxes = [page.get_charbox(start + index, loose=True) for index in range(len(word))]
+    pieces, base = [word[0]], boxes[0]
+    for letter, box in zip(word[1:], boxes[1:], strict=True):
+        height = base[3] - base[1]
+        is_raised = box[0] > base[0] and box[3] - box[1] < 0.9 * height and box[1] - base[1] > 0.2 * height
+        # Text and raised text take turns in `pieces`.
+        if is_raised != (len(pieces) % 2 == 0):
+            pieces.append("")
+        pieces[-1] += letter
+        base = base if is_raised else box
+    pieces[1::2] = map(raised, pieces[1::2])
+    return "".join(pieces)
 
 
 def _is_picture(page: pypdfium2.PdfPage, *, has_text: bool) -> bool:

@@ -3,10 +3,12 @@
 import errno
 import math
 import mmap
+import re
 import time
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from clawtrio.errors import UserError
 from clawtrio.files import write_atomic
@@ -22,6 +24,9 @@ from clawtrio.media.document_calls import (
     is_named_as_document,
 )
 
+if TYPE_CHECKING:
+    from clawtrio.media.child.documents.archive import Archive
+
 MAX_SAVED_BYTES = 2_000_000
 # Well under the child's time limit, so that a long book on a slow board is cut short and not refused.
 _SAVE_SECONDS = 15
@@ -29,6 +34,8 @@ _SAVE_SECONDS = 15
 _LINE_CHARACTERS = 2000
 # The stream that marks each of Office's old formats. A new format with a password is wrapped in the first.
 _OLE_STREAMS = ("EncryptedPackage", "WordDocument", "PowerPoint Document", "Workbook")
+# The members of a zip that are drawings and leave no mark in the text, as a docx or pptx file's pictures do.
+_UNMARKED_DRAWING = re.compile(r"(\w+/(charts|diagrams)|xl/media|Pictures|Object \d+)/.")
 
 
 def read(request: Request) -> Excerpt | None:
@@ -90,7 +97,13 @@ def _open_ole(path: Path) -> Document | None:
 def _open_zip(path: Path) -> Document | None:
     from clawtrio.media.child.documents.archive import Archive
 
-    archive = Archive(path)
+    document = _open_archive(archive := Archive(path))
+    if document and any(map(_UNMARKED_DRAWING.match, archive.sizes)):
+        return document._replace(kind=f"{document.kind} with pictures or charts that are not shown")
+    return document
+
+
+def _open_archive(archive: "Archive") -> Document | None:
     if archive.has("content.xml"):
         from clawtrio.media.child.documents.opendocument import open_opendocument
 

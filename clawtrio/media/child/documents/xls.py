@@ -1,7 +1,7 @@
 """Excel's old binary workbooks, which banks and schools still export."""
 
 import io
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 from pathlib import Path
 
@@ -17,8 +17,11 @@ from clawtrio.media.child.documents.parts import (
     Content,
     Document,
     Part,
+    raised,
     row_line,
 )
+
+_SUPERSCRIPT = 1
 
 
 def open_xls(path: Path) -> Document:
@@ -47,10 +50,24 @@ def _lines(book: xlrd.Book, sheet: xlrd.sheet.Sheet) -> Iterator[str]:
         if (row, column) != (top, left)
     }
     for row in range(sheet.nrows):
-        if any(cells := [_value(book, cell) for cell in sheet.row(row)]):
+        cells = [
+            _with_raised(book, _value(book, cell), sheet.rich_text_runlist_map.get((row, column), ()))
+            for column, cell in enumerate(sheet.row(row))
+        ]
+        if any(cells):
             yield row_line([merged.get((row, column), text) for column, text in enumerate(cells)])
     for (row, column), note in sheet.cell_note_map.items():
         yield f"Note on {xlrd.cellname(row, column)}: {note.text}"
+
+
+def _with_raised(book: xlrd.Book, text: str, runs: Sequence[tuple[int, int]]) -> str:
+    """Each run is where a font starts in the text, and that font."""
+    end = len(text)
+    for start, font in reversed(runs):
+        if book.font_list[font].escapement == _SUPERSCRIPT:
+            text = text[:start] + raised(text[start:end]) + text[end:]
+        end = start
+    return text
 
 
 def _value(book: xlrd.Book, cell: xlrd.sheet.Cell) -> str:
