@@ -26,7 +26,8 @@ from clawtrio.sandbox.settings import sandboxed_agents
 _REPLACEABLE = re.compile(
     r"models|sandbox|clawtrio\.(lock|port)|config\.lock|backup-failure\.json|backups\.(json|lock)"
     r"|(agents/[^/]+/(homes/[^/]+/)?)?memory-index"
-    r"|browser/.*/([^/]*Cache[^/]*|[^/]*_cache|Crashpad|BrowserMetrics[^/]*|Singleton[^/]*|DevToolsActivePort)"
+    r"|(browser/.*|agents/[^/]+/homes/[^/]+/browser(\.sandboxed)?(/.*)?)"
+    r"/([^/]*Cache[^/]*|[^/]*_cache|Crashpad|BrowserMetrics[^/]*|Singleton[^/]*|DevToolsActivePort)"
 )
 _UNFINISHED = re.compile(r"\..*\.[0-9a-f]{8}\.tmp", re.DOTALL)
 

@@ -12,15 +12,16 @@ import shutil
 import sqlite3
 import stat
 import tarfile
+import tempfile
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import BinaryIO
 
 import msgspec
 
-from clawtrio.backup import contents
+from clawtrio.backup import contents, databases
 from clawtrio.backup.links import Follow, Keep, Links
 from clawtrio.backup.manifest import (
     END,
@@ -41,7 +42,6 @@ from clawtrio.errors import UserError
 from clawtrio.journal.schema import BUSY_SECONDS
 from clawtrio.tools.no_follow import open_folder
 
-_SQLITE_COMPANIONS = ("-wal", "-shm", "-journal")
 # By path: the descriptor of a snapshot to archive in its place, or None to skip it.
 _Copies = dict[str, int | None]
 
@@ -88,9 +88,14 @@ def create(config: Config, archive: Path, *, is_config_whole: bool = True, spare
         sparing = _Sparing(file, spare_bytes)
         sparing.require(sum(map(os.path.getsize, filter(os.path.isfile, contents.queue_files(config)))))
         copies = _copy_queue_files(config, archive.parent, cleanup, problems)
+
+        def new_file(size: int) -> BinaryIO:
+            sparing.require(size)
+            return tempfile.TemporaryFile(dir=archive.parent)
+
         # Most of the bytes are photos, which a higher level would only slow down.
         with gzip.GzipFile("", "wb", 3, sparing) as packed, tarfile.open(fileobj=packed, mode="w") as tar:
-            packer = _Packer(tar, manifest, copies, links, problems)
+            packer = _Packer(tar, manifest, copies, links, problems, new_file)
             packer.pack()
     roots = [root.path for root in manifest.roots]
     return Written(str(archive), archive.stat().st_size, packer.files, roots, problems, packer.links)
@@ -124,7 +129,7 @@ def _copy_queue_files(config: Config, folder: Path, cleanup: ExitStack, problems
         try:
             if path.suffix in (".db", ".sqlite3"):
                 _copy_database(path, copy)
-                copies |= {f"{path}{suffix}": None for suffix in _SQLITE_COMPANIONS}
+                copies |= {f"{path}{suffix}": None for suffix in databases.COMPANIONS}
             else:
                 copy.unlink()
                 with path.open("rb") as source:
@@ -178,7 +183,13 @@ class _Packer:
     """Walks each root and writes it to the tar stream."""
 
     def __init__(
-        self, tar: tarfile.TarFile, manifest: Manifest, copies: _Copies, links: Links, problems: list[str]
+        self,
+        tar: tarfile.TarFile,
+        manifest: Manifest,
+        copies: _Copies,
+        links: Links,
+        problems: list[str],
+        new_file: Callable[[int], BinaryIO],
     ) -> None:
         self.files = 0
         self.links: list[str] = []
@@ -188,6 +199,7 @@ class _Packer:
         self._copies = copies
         self._link_rules = links
         self._problems = problems
+        self._new_file = new_file
         self._roots = {root.path for root in manifest.roots}
 
     def pack(self) -> None:
@@ -230,7 +242,9 @@ class _Packer:
                 self._add_children(root, parts, path, real_path, descriptor)
             elif stat.S_ISREG(status.st_mode):
                 member.size = status.st_size
-                self._add_file(member, path, descriptor)
+                is_live = copy is None and bool(parts[1:]) and databases.is_database(descriptor)
+                if not (is_live and self._add_database(member, path, name, folder)):
+                    self._add_file(member, path, descriptor)
         finally:
             os.close(descriptor)
 
@@ -279,6 +293,23 @@ class _Packer:
         self.files += 1
         if content.whole_bytes < member.size:
             self._problems.append(f"{path} shrank or failed while it was read, so its end is missing.")
+
+    def _add_database(self, member: tarfile.TarInfo, path: str, name: str, folder: int) -> bool:
+        """False if it could not be copied at one instant."""
+        try:
+            copies, cause = databases.copy_at_rest(folder, name, self._new_file), "it was being written to"
+        except OSError as error:
+            copies, cause = None, error.strerror or ""
+        if not copies:
+            self._problems.append(f"{path} could only be copied byte for byte ({cause}), and may be damaged.")
+            return False
+        self._copies |= {path + suffix: None for suffix in databases.COMPANIONS}
+        stem = member.name
+        for suffix, copy in copies.items():
+            with copy:
+                member.name, member.size = stem + suffix, os.fstat(copy.fileno()).st_size
+                self._add_file(member, path + suffix, copy.fileno())
+        return True
 
     def _add_bytes(self, name: str, content: bytes) -> None:
         member = tarfile.TarInfo(name)

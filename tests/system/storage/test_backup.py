@@ -14,6 +14,7 @@ from pathlib import Path
 import pytest
 
 from clawtrio.backup import create as creating
+from clawtrio.backup import databases
 from clawtrio.backup.create import create
 from clawtrio.backup.failure import backup_alerts
 from clawtrio.backup.restore import restore
@@ -420,3 +421,35 @@ def test_paths_are_rewritten_only_in_unpacked_files(tmp_path, new):
 def test_a_later_format_is_named(tmp_path, new):
     with pytest.raises(UserError, match="newer clawtrio"):
         put_back(crafted(tmp_path / "a.tar.gz", [], format=2), new)
+
+
+def test_a_database_that_is_in_use_comes_back_whole(old, new, monkeypatch):
+    with closing(sqlite3.connect(old / "clawd/pantry.db", isolation_level=None)) as db:
+        db.executescript(
+            "PRAGMA journal_mode = WAL; CREATE TABLE jars (name); INSERT INTO jars VALUES ('jam')"
+        )
+        add_file = creating._Packer._add_file
+
+        def write_between_its_files(packer, member, path, descriptor):
+            add_file(packer, member, path, descriptor)
+            if path.endswith("pantry.db"):
+                db.execute("PRAGMA wal_checkpoint(TRUNCATE)")
+
+        monkeypatch.setattr(creating._Packer, "_add_file", write_between_its_files)
+        put_back(back_up(old), new)
+        with closing(sqlite3.connect(new / "clawd/pantry.db")) as restored:
+            assert restored.execute("SELECT name FROM jars").fetchall() == [("jam",)]
+
+        monkeypatch.setattr(databases.time, "sleep", lambda _: db.execute("INSERT INTO jars VALUES ('more')"))
+        (problem,) = create(load_config(environ={"HOME": str(old)}), old.parent / "busy.tar.gz").problems
+        assert "pantry.db could only be copied byte for byte" in problem
+
+
+def test_nobodys_browser_cache_is_backed_up_and_everyones_logins_are(old):
+    for profile in "browser/agents/main", "agents/main/homes/second/browser":
+        for name in "Default/Cookies", "Default/Cache/page", "ShaderCache/data":
+            save(old / ".clawdbot" / profile / name, "bytes")
+
+    with tarfile.open(back_up(old)) as tar:
+        names = [each.name.rpartition("/")[2] for each in tar if each.isfile() and "browser" in each.name]
+    assert names == ["Cookies", "Cookies"]
