@@ -1,9 +1,9 @@
-"""The IPv6 networks that this host is on, as the kernel lists them.
+"""The IPv6 networks that this host is on, and its IPv4 addresses, as the kernel lists them.
 
 A home network's IPv6 addresses are global, so no fixed list of ranges can tell them from the internet's.
 """
 
-from ipaddress import IPv6Network
+from ipaddress import IPv4Address, IPv6Network
 from itertools import islice
 from pathlib import Path
 
@@ -22,6 +22,21 @@ def own_networks() -> list[IPv6Network]:
     except (OSError, ValueError):
         # Any address might then be a neighbour's. A kernel without IPv6 has no tables, and loses nothing.
         return [IPv6Network("::/0")]
+
+
+def is_own(address: IPv4Address) -> bool:
+    """Blocks. A rented server has a public address, at which it reaches itself from behind its firewall."""
+    try:
+        rows = _rows("fib_trie")
+    except OSError:
+        return False  # Some sandboxed kernels lack the table, and no page at all could be fetched there.
+    # Each address has a line, which is followed by one for each of its routes.
+    leaf = ""
+    for row in rows:
+        leaf = row[-1] if "|--" in row else leaf
+        if "LOCAL" in row and leaf == str(address):
+            return True
+    return False
 
 
 def _rows(table: str) -> list[list[str]]:

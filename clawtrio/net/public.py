@@ -5,7 +5,7 @@ The ranges are listed here because `ipaddress.is_global` differs between Python 
 
 from ipaddress import IPv4Address, IPv4Network, IPv6Address, IPv6Network
 
-from clawtrio.net.own_networks import own_networks
+from clawtrio.net.own_networks import is_own, own_networks
 
 _RESERVED_V4 = [
     IPv4Network(network)
@@ -36,7 +36,7 @@ _NAT64 = IPv6Network("64:ff9b::/96")
 def is_public(address: IPv4Address | IPv6Address) -> bool:
     """An IPv6 address that stands for an IPv4 one is judged as that one. Reading our networks blocks."""
     if isinstance(address, IPv4Address):
-        return not any(address in network for network in _RESERVED_V4)
+        return not (any(address in network for network in _RESERVED_V4) or is_own(address))
     if address in _NAT64:
         return is_public(IPv4Address(address.packed[-4:]))
     if address.ipv4_mapped is not None:

@@ -93,3 +93,17 @@ async def test_web_fetch_dials_no_neighbour_and_reads_the_tables_off_the_loop(ho
     assert "cannot reach" in await turn.error("web_fetch", url="http://[2a00:1:2:4::9]/")
     assert dialled == ["2a00:1:2:4::9"]
     assert readers and threading.get_ident() not in readers
+
+
+def test_the_hosts_own_public_ipv4_address_is_refused(host, tmp_path):
+    host("::1/128")
+    leaves = {
+        "1.1.1.0": "/24 link UNICAST",
+        "1.1.1.7": "/32 link UNICAST\n/32 host LOCAL",
+        "1.1.1.9": "/32 link UNICAST",
+    }
+    table = "".join(f"     |-- {address}\n        {routes}\n" for address, routes in leaves.items())
+    (tmp_path / "fib_trie").write_text(f"Main:\n  +-- 0.0.0.0/0 3 0 5\n{table}")
+
+    addresses = ["1.1.1.0", "1.1.1.7", "::ffff:1.1.1.7", "1.1.1.9"]
+    assert [is_public(ip_address(each)) for each in addresses] == [True, False, False, True]
