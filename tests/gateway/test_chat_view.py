@@ -213,6 +213,9 @@ def test_an_uploaded_recording_is_transcribed_once_and_a_failure_is_told_once(ap
     assert "Buy milk\n[transcribed from a voice note]" in model.requests[-1].user_text
     assert len(speech.transcriptions) == 1
 
+    ask(api, other := fresh(), "Both", files=[upload(api, other, name, sound) for name in ("a.ogg", "b.ogg")])
+    assert model.requests[-1].user_text.count("Buy milk") == 2
+
     speech.failures.append(400)
     files = [upload(api, key, "bad.ogg", sound), upload(api, key, "bad.pdf", b"%PDF-1.4 broken")]
     assert ask(api, key, "And these", files=files)[2:] == [("user", "And these"), ("reply", "Noted.")]

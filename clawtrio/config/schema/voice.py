@@ -36,7 +36,7 @@ class AudioAttachments(Section, frozen=True, kw_only=True):
     unsupported = "prefer"
     harmless = {"prefer": ("first",)}
 
-    mode: Literal["first", "all"] = "first"
+    mode: Literal["first", "all"] = "all"
     max_attachments: Positive | None = None
 
 
