@@ -1,6 +1,7 @@
 """The gateway's own machine as an Executor."""
 
 import os
+import re
 from collections.abc import AsyncIterator, Mapping
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
 from pathlib import Path
@@ -27,6 +28,10 @@ _HARMLESS = frozenset(
     CLAWDBOT_PROFILE CLAWDBOT_STATE_DIR CLAWDBOT_CONFIG_PATH""".split()  # noqa: SIM905
 )
 _PROXIES = ("http_proxy", "https_proxy", "all_proxy")
+_FOR_INSTALLERS = (
+    r"(PIP|PIPX|UV|CMAKE|CARGO|RUSTUP|XDG)(_\w+)?|NETRC|(REQUESTS|CURL)_CA_BUNDLE|(?i:(https?|all)_proxy)"
+    r"|CC|CXX|(C|CXX|CPP|LD|MAKE)FLAGS|LD_LIBRARY_PATH|PKG_CONFIG_PATH"
+)
 
 
 def harmless_environment() -> dict[str, str]:
@@ -37,6 +42,12 @@ def harmless_environment() -> dict[str, str]:
         for name in environ
         if name in _HARMLESS or (name.lower() in _PROXIES and "@" not in environ[name])
     }
+
+
+def installers_environment() -> dict[str, str]:
+    """The settings of pip, uv, pipx and the compiler. A build script runs with it, so it has no other key."""
+    settings = {name: value for name, value in os.environ.items() if re.fullmatch(_FOR_INSTALLERS, name)}
+    return harmless_environment() | settings
 
 
 def host_workplace(config: Config, caller: Caller, *, unconfined: bool = False) -> Workplace:

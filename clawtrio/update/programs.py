@@ -12,24 +12,20 @@ from contextlib import suppress
 
 from clawtrio.errors import UserError
 from clawtrio.net.urls import without_logins
-from clawtrio.tools.host import harmless_environment
+from clawtrio.tools.host import installers_environment
 
 ASK_SECONDS = 300
 # A Raspberry Pi may have to compile a dependency.
 INSTALL_SECONDS = 3600
-# What git, the installers and the compiler are set up with. GIT_DIR and its like are left out, since they
-# would point a reset at another repository.
-_FOR_INSTALLERS = re.compile(
-    r"(PIP|PIPX|UV|SSH|GIT_SSH|GIT_SSL|GIT_CONFIG|CMAKE|CARGO|RUSTUP)(_\w+)?|GIT_ASKPASS|GH_TOKEN|NETRC"
-    r"|(REQUESTS|CURL)_CA_BUNDLE|CC|CXX|(C|CXX|CPP|LD|MAKE)FLAGS|(?i:(https?|all)_proxy)"
-    r"|LD_LIBRARY_PATH|PKG_CONFIG_PATH|XDG_BIN_HOME"
-)
+# What git is set up with. GIT_DIR and its like are left out, since they would point a reset at another
+# repository.
+_FOR_GIT = re.compile(r"(SSH|GIT_SSH|GIT_SSL|GIT_CONFIG)(_\w+)?|GIT_ASKPASS|GH_TOKEN")
 
 
-def installers_environment() -> dict[str, str]:
-    """A package's build script runs with it, so it has none of the shell's keys for models and chats."""
-    settings = {name: value for name, value in os.environ.items() if _FOR_INSTALLERS.fullmatch(name)}
-    return harmless_environment() | settings | {"GIT_TERMINAL_PROMPT": "0"}
+def _environment() -> dict[str, str]:
+    """The installers get git's settings too, since they may fetch from a repository."""
+    settings = {name: value for name, value in os.environ.items() if _FOR_GIT.fullmatch(name)}
+    return installers_environment() | settings | {"GIT_TERMINAL_PROMPT": "0"}
 
 
 def run(command: Sequence[str], env: Mapping[str, str] = {}, seconds: float = ASK_SECONDS) -> str:
@@ -40,7 +36,7 @@ def run(command: Sequence[str], env: Mapping[str, str] = {}, seconds: float = AS
     with subprocess.Popen(
         command,
         cwd="/",
-        env={**installers_environment(), **env},
+        env={**_environment(), **env},
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -12,13 +12,11 @@ import trio
 
 from clawtrio import installation
 from clawtrio.errors import UserError
+from clawtrio.tools.host import installers_environment
 from clawtrio.wizard.dialogue import Dialogue
 
 INSTALL_SECONDS = 30 * 60
 _MAX_LINE_BYTES = 300
-# The installer gets its own settings and the way to the network, and none of the household's keys.
-_INHERITED = ("PATH", "HOME", "LANG", "TMPDIR", "SSL_CERT_FILE", "SSL_CERT_DIR", "REQUESTS_CA_BUNDLE")
-_INHERITED_PREFIXES = ("PIP_", "PIPX_", "UV_", "XDG_", "HTTP_PROXY", "HTTPS_PROXY", "ALL_PROXY", "NO_PROXY")
 
 
 def require_extra(dialogue: Dialogue, extra: str, needed_by: str) -> None:
@@ -57,13 +55,12 @@ def install(dialogue: Dialogue, extra: str) -> None:
 
 async def _run(dialogue: Dialogue, command: list[str]) -> str | None:
     """Why the command failed, or None."""
-    environment = {
-        name: value
-        for name, value in os.environ.items()
-        if name in _INHERITED or name.upper().startswith(_INHERITED_PREFIXES)
-    }
     process = await trio.lowlevel.open_process(
-        command, stdin=subprocess.DEVNULL, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment
+        command,
+        stdin=subprocess.DEVNULL,
+        stdout=subprocess.PIPE,
+        stderr=subprocess.STDOUT,
+        env=installers_environment(),
     )
     assert process.stdout
     last, error, pending = "", "", b""

@@ -168,7 +168,8 @@ async def test_a_missing_extra_is_installed_or_its_command_is_given(
     script = f'#!/bin/sh\n(echo "$@"; env) > "$0.ran"\necho ERROR: no space\necho hint\nexit {status}\n'
     (python := tmp_path / "python").write_text(script)
     python.chmod(0o700)
-    monkeypatch.setenv("ANTHROPIC_API_KEY", KEY)
+    for name, value in {"ANTHROPIC_API_KEY": KEY, "GH_TOKEN": KEY, "CMAKE_ARGS": "-DFAST=1"}.items():
+        monkeypatch.setenv(name, value)
     monkeypatch.setattr(
         installation, "current", lambda: installation.Installation(method, str(python), "here")
     )
@@ -184,6 +185,7 @@ async def test_a_missing_extra_is_installed_or_its_command_is_given(
         status is not None
     )
     assert KEY not in "".join(ran)
+    assert all("CMAKE_ARGS=-DFAST=1" in each for each in ran)
 
 
 def test_the_first_approval_is_warned_of_and_a_change_of_owner_is_told(tmp_path):
