@@ -35,11 +35,9 @@ def here_or_in_gateway(
     except AlreadyRunning:
         import msgspec
 
-        from clawtrio.gateway.client import call
+        from clawtrio.gateway.client import call_local
 
-        # The gateway that owns this state, even where the config points commands at a remote one.
-        local = msgspec.structs.replace(config, gateway=msgspec.structs.replace(config.gateway, mode="local"))
-        return msgspec.convert(call(local, method, params, timeout=CHANGE_SECONDS), result)
+        return msgspec.convert(call_local(config, method, params, timeout=CHANGE_SECONDS), result)
 
 
 def connected(args: argparse.Namespace) -> AbstractContextManager["Client"]:

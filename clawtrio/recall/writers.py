@@ -16,12 +16,11 @@ import msgspec
 
 from clawtrio import jsonio
 from clawtrio.config import Agent
-from clawtrio.config.channel_type import channel_type
 from clawtrio.errors import UserError
 from clawtrio.files import write_atomic
 from clawtrio.journal import usage
 from clawtrio.messages import Address
-from clawtrio.people.household import sender_id
+from clawtrio.people.household import sender_id, sender_in
 from clawtrio.registry import CHANNELS
 
 FILE_NAME = "earlier-writers.json"
@@ -46,7 +45,7 @@ def save_writers(db: Connection, agent: Agent, writers: Collection[str]) -> None
         channel, account, chat, message, agent_id = (*work_id.split("/"), "", "", "", "")[:5]
         if channel in CHANNELS and agent_id == agent.id:
             # In a group, this gives the group's id, which is no writer's.
-            who = sender_id(channel, channel_type(channel).dm_person(Address(channel, account, chat)))
+            who = sender_in(Address(channel, account, chat))
             if who in writers:
                 stored.messages.setdefault(message, []).append((at, _digest(who)))
     for spend in usage.since(db, "", agent.id):

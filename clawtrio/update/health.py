@@ -5,11 +5,9 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-from msgspec.structs import replace
-
 from clawtrio.config import Config
 from clawtrio.errors import UserError
-from clawtrio.gateway.client import call
+from clawtrio.gateway.client import call_local
 from clawtrio.setup.service import Service
 
 CONNECT_SECONDS = 120
@@ -18,7 +16,9 @@ _SECONDS_BETWEEN_LOOKS = 0.5
 
 def working_accounts(config: Config) -> list[str]:
     with suppress(UserError, OSError):
-        return [name for name, account in _accounts(_health(config)).items() if account["running"]]
+        return [
+            name for name, account in _accounts(call_local(config, "health")).items() if account["running"]
+        ]
     return []
 
 
@@ -44,7 +44,7 @@ def watch(config: Config, service: Service, accounts: Sequence[str], seconds: fl
 
 def _problem(config: Config, accounts: Sequence[str]) -> str | None:
     try:
-        health = _health(config)
+        health = call_local(config, "health")
     except (UserError, OSError) as error:
         return f"The gateway does not answer. {error}"
     now = _accounts(health)
@@ -53,11 +53,6 @@ def _problem(config: Config, accounts: Sequence[str]) -> str | None:
             return f"The account {name} no longer works ({account.get('lastError') or 'it is down'})."
     problem: str | None = health.get("storageProblem")
     return problem
-
-
-def _health(config: Config) -> Any:
-    """Of the gateway that owns this state, even where the config points commands at a remote one."""
-    return call(replace(config, gateway=replace(config.gateway, mode="local")), "health")
 
 
 def _accounts(health: Any) -> dict[str, Any]:

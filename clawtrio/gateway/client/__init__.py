@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from clawtrio import __version__
 from clawtrio.config import Config, required
@@ -114,6 +115,14 @@ def call(
 ) -> Any:
     with connect(config) as client:
         return client.call(method, params, timeout=timeout)
+
+
+def call_local(
+    config: Config, method: str, params: object = None, *, timeout: float | None = DEFAULT_SECONDS
+) -> Any:
+    """Call the gateway that owns this state, even where the config points commands at a remote one."""
+    local = replace(config, gateway=replace(config.gateway, mode="local"))
+    return call(local, method, params, timeout=timeout)
 
 
 def _prove(config: Config, params: dict[str, Any], nonce: str) -> object:

@@ -2,15 +2,13 @@
 
 from contextlib import suppress
 
-from msgspec.structs import replace
-
 from clawtrio.alerting import disk, ledger, parked
 from clawtrio.alerting.checks import file_alerts, upkeep_alerts
 from clawtrio.alerting.wording import departure
 from clawtrio.config import Config
 from clawtrio.errors import UserError
 from clawtrio.gateway.addresses import port_path
-from clawtrio.gateway.client import call
+from clawtrio.gateway.client import call_local
 from clawtrio.journal.schema import reading
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.setup.doctor.finding import Finding
@@ -23,8 +21,7 @@ def of_gateway(config: Config) -> list[Finding] | None:
     """None if this state directory's gateway does not answer. It blocks."""
     with suppress(UserError, OSError):
         if port_path(config).exists():
-            local = replace(config, gateway=replace(config.gateway, mode="local"))
-            alerts = call(local, "health", timeout=GATEWAY_SECONDS).get("alerts", [])
+            alerts = call_local(config, "health", timeout=GATEWAY_SECONDS).get("alerts", [])
             return [_finding(each["problem"], each["fix"]) for each in alerts]
     return None
 
