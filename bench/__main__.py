@@ -14,6 +14,7 @@ from pathlib import Path
 from bench import CannotRun
 from bench.rig import report
 from bench.rig.options import Options
+from bench.rig.programs import PROGRAMS
 
 HERE = Path(__file__).parent
 
@@ -30,7 +31,7 @@ def parse(arguments):
     add("--quick", dest="size", action="store_const", const="quick", default="normal", help="a rough look")
     add("--long", dest="size", action="store_const", const="long", help="more repeats, and every load")
     add("--loads", default="", help="only these of the gateway's loads, with commas between")
-    add("--programs", default="", help="only these of clawtrio, release, durable, nanobot and clawdbot")
+    add("--programs", default="", help=f"only these of {', '.join(PROGRAMS)}")
     add("--scratch", default=Options.scratch, help="a folder on the disk to measure (default: %(default)s)")
     add("--out", type=Path, default=HERE / "results", help="where the results go")
     add("--embeddings", metavar="MODEL", help="for recall: also search with this local model")
@@ -58,8 +59,7 @@ def main(arguments=None):
     chosen = parse(arguments)
     loads, programs = (text.replace(",", " ").split() for text in (chosen.loads, chosen.programs))
     options = Options(chosen.size, loads, programs, chosen.scratch, chosen.data, chosen.embeddings)
-    results = {"machine": report.machine(), "size": chosen.size, "rows": {}, "not_run": {}}
-    results["arguments"] = arguments_that_matter(chosen)
+    results = report.new_results(arguments_that_matter(chosen))
     failed = False
     for name in chosen.names or benchmarks():
         print(f"Running {name}", file=sys.stderr)

@@ -5,7 +5,6 @@ The state has 140 sessions and no gateway runs on it. The last row times a saved
 
 import io
 import json
-import os
 import statistics
 import subprocess
 import sys
@@ -15,7 +14,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 
 from bench.rig.options import Options
-from bench.rig.programs import is_installed
+from bench.rig.programs import LOOPBACK_ONLY, clawdbot_command, is_installed
 from clawtrio.cli.output import print_table
 from tests.support.cli import COMMAND, clean_env, write_config
 from tests.support.gateway import Gateway, wait_until
@@ -88,7 +87,7 @@ def measure(options: Options) -> list[dict]:
     rounds = ROUNDS.get(options.size, 9)
     peer = None
     if is_installed("clawdbot") and "clawdbot" in (options.programs or ["clawdbot"]):
-        peer = [os.environ.get("BENCH_NODE", "node"), Path(os.environ["BENCH_CLAWDBOT"], "dist", "entry.js")]
+        peer = [*LOOPBACK_ONLY, *clawdbot_command()]
     with tempfile.TemporaryDirectory(dir=options.scratch) as scratch:
         ours, theirs = (furnish(Path(scratch, name)) for name in ("clawtrio", "clawdbot"))
         empty = typical(ours, [sys.executable], "-c pass", rounds)

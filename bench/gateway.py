@@ -50,8 +50,8 @@ async def _rows(options):
             return
         name = load.__name__.replace("_", " ").strip()
         print(f"  {name}: {program}", file=sys.stderr)
-        # Clawdbot would take a quarter of an hour over the whole size.
-        its_size = size._replace(turns=min(size.turns, 2)) if program == "clawdbot" else size
+        # These two would take a quarter of an hour over the whole size.
+        its_size = size._replace(turns=min(size.turns, 2)) if program in ("clawdbot", "openclaw") else size
         try:
             for figure, value in (await load(partial(started, program, options.scratch), its_size)).items():
                 samples[figure, program] += value if isinstance(value, list) else [value]

@@ -1,7 +1,7 @@
 """Routes a second: the compiled router beside two plain Python routers that give the same answers.
 
 `indexed` finds its candidates by dict lookups and is the fair baseline. `scan` reads every binding.
-Clawdbot's own router gets the same messages, where it is installed (see rig/programs.py).
+Clawdbot's own router gets the same messages, where it is installed.
 """
 
 import json

@@ -4,6 +4,7 @@ import argparse
 import statistics
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 import msgspec
 
@@ -12,6 +13,7 @@ from bench.jobs.cases import JOBS, SETS, Case
 from bench.jobs.claims import false_confirmation
 from bench.jobs.judge import faults
 from bench.jobs.model import setup_for
+from bench.rig import report
 from clawtrio.config import load_config
 from clawtrio.errors import UserError
 
@@ -41,26 +43,28 @@ def run(house: home.Home, case: Case) -> Result:
     return Result(case, effect.reply, effect.seconds, faults(case, effect), untrue, effect.asked_model)
 
 
-def table(results: dict[str, list[Result]]) -> str:
-    def done(some: list[Result]) -> str:
-        return f"{sum(result.is_done for result in some)} of {len(some)}"
+def _done(results: list[Result]) -> str:
+    return f"{sum(result.is_done for result in results)} of {len(results)}"
 
-    def row(name: str, cell) -> list[str]:
-        return [name, *(cell(each) for each in results.values())]
 
-    jobs = [job for job in JOBS if any(r.case.job == job for each in results.values() for r in each)]
-    rows = [
-        ["Job", *(name.capitalize() for name in results)],
-        ["---"] * (len(results) + 1),
-        *(row(job, lambda each, job=job: done([r for r in each if r.case.job == job])) for job in jobs),
-        row("All", lambda each: f"{done(each)} ({100 * sum(r.is_done for r in each) // len(each)}%)"),
-        row("False confirmations", lambda each: str(sum(bool(r.false_confirmation) for r in each))),
-        row("The model was asked", lambda each: f"{sum(r.asked_model for r in each)} of {len(each)}"),
-        row("Median time", lambda each: f"{statistics.median(r.seconds for r in each):.1f} s"),
-        row("Worst time", lambda each: f"{max(r.seconds for r in each):.1f} s"),
-    ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    return "\n".join(f"| {' | '.join(map(str.ljust, cells, widths))} |" for cells in rows)
+def _overall(results: list[Result]) -> dict[str, str]:
+    return {
+        "Jobs done": f"{_done(results)} ({100 * sum(r.is_done for r in results) // len(results)}%)",
+        "False confirmations": str(sum(bool(r.false_confirmation) for r in results)),
+        "The model was asked": f"{sum(r.asked_model for r in results)} of {len(results)}",
+        "Median time": f"{statistics.median(r.seconds for r in results):.1f} s",
+        "Worst time": f"{max(r.seconds for r in results):.1f} s",
+    }
+
+
+def _by_job(results: list[Result]) -> dict[str, str]:
+    return {job: _done(own) for job in JOBS if (own := [r for r in results if r.case.job == job])}
+
+
+def _rows(results: dict[str, list[Result]], figures) -> list[dict[str, str]]:
+    columns = {name.capitalize(): figures(each) for name, each in results.items()}
+    titles = next(iter(columns.values()))
+    return [{"Job": title} | {name: cells[title] for name, cells in columns.items()} for title in titles]
 
 
 def described(result: Result) -> str:
@@ -79,6 +83,7 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     add("--wordings", type=int, metavar="N", help="only the first N of each job")
     add("--threads", type=int, metavar="N", help="for the embedded model")
     add("--failures", action="store_true", help="show each failed job, with its reply and the reason")
+    add("--out", type=Path, help="a folder in which to save the totals, for bench.publish")
     chosen = parser.parse_args(arguments)
     chosen.jobs = chosen.jobs.replace(",", " ").split()
     if not chosen.jobs or set(chosen.jobs) - set(JOBS):
@@ -88,9 +93,15 @@ def parse(arguments: Sequence[str]) -> argparse.Namespace:
     return chosen
 
 
+def _without_folder(model: str) -> str:
+    return Path(model).name if Path(model).is_file() else model
+
+
 def main(arguments: Sequence[str]) -> int:
     chosen = parse(arguments)
     results: dict[str, list[Result]] = {}
+    named = [f"--model {_without_folder(chosen.model)}"] if chosen.model else []
+    saved = report.new_results(" ".join(["jobs", *named, *([f"--set {chosen.set}"] if chosen.set else [])]))
     try:
         setup = setup_for(chosen.model, load_config(), chosen.threads)
         print("Starting the gateway. A model from the hub is downloaded once.", file=sys.stderr)
@@ -107,5 +118,8 @@ def main(arguments: Sequence[str]) -> int:
     except UserError as error:
         print(error, file=sys.stderr)
         return 1
-    print(table(results))
+    saved["rows"]["jobs"] = _rows(results, _overall)
+    print(*report.section([*_rows(results, _by_job), *saved["rows"]["jobs"]]))
+    if chosen.out:
+        report.save(saved, chosen.out)
     return 0

@@ -1,10 +1,10 @@
 """The loads. Each starts a program afresh and returns its figures by name, as numbers or lists of them."""
 
 import asyncio
-from collections import defaultdict
 from functools import partial
 
 from bench.rig import meter
+from bench.rig.programs import PEERS
 from bench.rig.run import Total
 from bench.rig.services import INSTANT, Script, Unanswered
 from bench.rig.slow_disk import SYNC_MS
@@ -13,20 +13,21 @@ START_CPU = "Start: CPU to first poll, s"
 IDLE_RSS = "Idle: RSS, MiB"
 CHATS_CPU = "25 chats: CPU a message, ms"
 CHATS_DISK = "25 chats: written to disk a message, KiB"
-ONE_CORE_RATE = "One core: messages a second"
+CHATS_RATE = "25 chats: messages a second"
 QUIET_DELAY = "One quiet chat: delay p50, ms"
 QUIET_DISK = "One quiet chat: written to disk a message, KiB"
 SLOW_WAIT = "Slow disk, one quiet chat: delay p50, in syncs"
 SLOW_SYNCS = "Slow disk, 8 busy chats: syncs a message"
 BURST_DELTA = "500 deltas at once: CPU a delta, µs"
 PACED_DELTA = "500 deltas 2 ms apart: CPU a delta, µs"
+READ_BACK = "A session read back from disk: CPU against a hot one, times"
 PROMPT = "System prompt and tool schemas as JSON, characters"
 
 DELTAS = 500
 QUIET_SECONDS = 0.2
 # Longer than the gateway puts any write off.
 LONE_SECONDS = 35
-TWO_READS = Script(reads=2)
+TWO_TOOLS = Script(uses_tools=True)
 
 
 async def first_poll(start, size):
@@ -56,8 +57,7 @@ async def chats(start, size):
         cost = await run.talk(run.new_chats(25), size.turns)
         figures = {
             CHATS_CPU: cost.cpu_ms,
-            "25 chats: wall a message, ms": cost.wall_ms,
-            "25 chats: messages a second": 1000 / cost.wall_ms,
+            CHATS_RATE: 1000 / cost.wall_ms,
             "25 chats: delay p50, ms": cost.delay_ms(0.5),
             "25 chats: delay p99, ms": cost.delay_ms(0.99),
             "25 chats: unanswered, %": cost.unanswered * 100,
@@ -65,9 +65,10 @@ async def chats(start, size):
             "25 chats: HTTP requests a message": cost.requests,
             "25 chats: RSS after, MiB": run.usage().rss_mib,
             "25 chats: local services busy, %": cost.services_busy * 100,
-            PROMPT: run.services.prompt_characters,
         }
-        if not run.is_peer:
+        if run.program != "durable":  # Its prompt is padding.
+            figures[PROMPT] = run.services.prompt_characters
+        if run.program not in PEERS:
             figures[CHATS_DISK] = ((await run.stop()).written_kib - before) / len(cost.delays_ms)
         return figures
 
@@ -78,7 +79,7 @@ async def accounts(start, size):
         cost = await run.talk(run.new_chats(48), size.turns, at_once=48)
         return {
             "One core: accounts": len(run.services.bots),
-            ONE_CORE_RATE: 1000 / cost.wall_ms,
+            "One core: messages a second": 1000 / cost.wall_ms,
             "One core: unanswered, %": cost.unanswered * 100,
             "One core: CPU a message, ms": cost.cpu_ms,
             "One core: local services busy, %": cost.services_busy * 100,
@@ -162,20 +163,9 @@ async def stream(start, size):
 
 async def tools(start, size):
     async with start() as run:
-        await _warm(run, TWO_READS)
-        cost = await run.talk(run.new_chats(25), size.turns, TWO_READS)
-        return {
-            "Two tool calls: CPU a turn, ms": cost.cpu_ms,
-            "Two tool calls: wall a turn, ms": cost.wall_ms,
-        }
-
-
-def _compared(name, base_name, cost, base):
-    return {
-        f"{name}: CPU a message, ms": cost.cpu_ms,
-        f"{name}: wall a message, ms": cost.wall_ms,
-        f"{name}: CPU against {base_name}, times": cost.cpu_ms / base.cpu_ms,
-    }
+        await _warm(run, TWO_TOOLS)
+        cost = await run.talk(run.new_chats(25), size.turns, TWO_TOOLS)
+        return {"Two tool calls: CPU a turn, ms": cost.cpu_ms}
 
 
 async def history(start, size):
@@ -185,32 +175,42 @@ async def history(start, size):
         await run.talk(new, 1)  # A first turn also creates the session, which would flatter the ratio.
         base = await run.talk(new, 1, at_once=1)
         cost = await run.talk(old, size.turns, at_once=1)
-        return _compared(f"{size.earlier_turns} earlier turns", "one", cost, base)
+        return {f"{size.earlier_turns} earlier turns: CPU against one, times": cost.cpu_ms / base.cpu_ms}
 
 
 async def sessions(start, size):
-    """Ten chats among many, and then chats that have left memory, each round beside a gateway of ten."""
+    """A group of chats writes twice after a restart: first their sessions are on disk, then in memory."""
+    ratios = []
+    async with start() as first:
+        groups = [first.new_chats(size.turns * 4) for _ in range(min(size.turns, 4) + 1)]
+        for group in groups:
+            await first.talk(group, size.turns * 2)
+        await first.stop()
+        for _ in range(min(size.repeats, 5)):
+            async with start(home=first.home, services=first.services) as run:
+                # The first group pays for imports and connections.
+                await run.talk(groups[0], 1, at_once=10)
+                for group in groups[1:]:
+                    read_back, hot = [await run.talk(group, 1, at_once=10) for _ in range(2)]
+                    ratios.append(read_back.cpu_ms / hot.cpu_ms)
+                await run.stop()
+    return {READ_BACK: ratios}
 
-    async def ten_new_chats(run):
-        await run.talk(ten := run.new_chats(10), size.turns, at_once=10)
-        return await run.talk(ten, size.turns * 2, at_once=10)
 
-    name, figures = f"{size.sessions:,} sessions", defaultdict(list)
-    async with start() as run:
-        # With as much history as the ten have on average.
-        await run.talk(resting := run.new_chats(size.turns * 20), size.turns * 2)
-        await run.talk(run.new_chats(size.sessions - len(resting)), 1)
-        for _ in range(size.repeats * 3):
-            among_many = await ten_new_chats(run)
-            async with start() as small:
-                base = await ten_new_chats(small)
-            read_back = await run.talk(resting, 1, at_once=10)
-            found = _compared(name, "10", among_many, base)
-            for figure, value in (
-                found | _compared(f"{name}, read back from disk", "10", read_back, base)
-            ).items():
-                figures[figure].append(value)
-    return figures
+async def many_sessions(start, size):
+    """Ten chats among many take turns with the ten of a gateway that has no others."""
+    ratios = []
+    async with start() as large, start() as small:
+        await large.talk(large.new_chats(size.sessions - 10), 1)
+        tens = {run: run.new_chats(10) for run in (large, small)}
+        # The first round makes the sessions, and is left out.
+        for _ in range(size.repeats * 3 + 1):
+            many, few = [await run.talk(ten, size.turns, at_once=10) for run, ten in tens.items()]
+            ratios.append(many.cpu_ms / few.cpu_ms)
+        return {
+            f"{size.sessions:,} sessions: CPU against 10, times": ratios[1:],
+            f"{size.sessions:,} sessions: RSS, MiB": large.usage().rss_mib,
+        }
 
 
 async def soak(start, size):
@@ -228,7 +228,7 @@ async def soak(start, size):
 
 
 async def mixed(start, size):
-    scripts = INSTANT, INSTANT, TWO_READS, Script(DELTAS, True, pause=0.002)
+    scripts = INSTANT, INSTANT, TWO_TOOLS, Script(DELTAS, True, pause=0.002)
     async with start(accounts=4, one_core=True) as run:
         cost = await run.talk(run.new_chats(48), size.turns, *scripts, at_once=48)
         return {
@@ -243,9 +243,9 @@ FOR_EVERY_PROGRAM = first_poll, idle, chats, accounts, quiet, stream
 # The slow disk sees only the syncs that go through the C library, which Node's need not.
 NOT_FOR_PEERS = quiet_writes, slow_quiet, slow_busy, lone
 # The peers would take hours over some of these, and the floor has no tools.
-FOR_CLAWTRIO = tools, history, sessions, soak, mixed
+FOR_CLAWTRIO = tools, history, sessions, many_sessions, soak, mixed
 # Each of these is long enough to need no repeat, or repeats itself.
-RUN_ONCE = idle, lone, sessions, soak, mixed
+RUN_ONCE = idle, lone, sessions, many_sessions, soak, mixed
 # These mostly wait, so the programs run them at the same time.
 SIDE_BY_SIDE = idle, lone
 # Left out unless they are named, or the run is a long one.

@@ -6,7 +6,7 @@ from bench.rig import loads
 
 HEADLINES = (
     loads.CHATS_CPU,
-    loads.ONE_CORE_RATE,
+    loads.CHATS_RATE,
     loads.QUIET_DELAY,
     loads.IDLE_RSS,
     loads.START_CPU,
@@ -25,7 +25,7 @@ def _text(x, y, text, style=""):
 
 
 def _panel(figure, rows):
-    better = "more" if figure == loads.ONE_CORE_RATE else "less"
+    better = "more" if figure == loads.CHATS_RATE else "less"
     yield _text(0, 0, f"{figure} ({better} is better)", 'font-weight="bold"')
     scale = LONGEST_BAR / (max(max(row["samples"]) for row in rows.values()) or 1)
     for index, (program, row) in enumerate(rows.items()):
@@ -52,9 +52,6 @@ def draw(figures, machine):
     for index, figure in enumerate(shown):
         x, y = 20 + index % 2 * PANEL_WIDTH, 30 + index // 2 * panel_height
         parts += [f'<g transform="translate({x} {y})">', *_panel(figure, figures[figure]), "</g>"]
-    legend = (
-        "Bars are medians; lines run from lowest to highest. "
-        "The floor and its durable form are bare Trio loops, not gateways."
-    )
+    legend = "Bars are medians; lines run from lowest to highest. The durable floor is a bare Trio loop."
     parts += [_text(20, height - 30, legend), _text(20, height - 13, machine), "</svg>"]
     return "\n".join(parts)

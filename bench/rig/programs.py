@@ -1,39 +1,31 @@
 """How each measured program is set up and started. Settings not named here keep their defaults.
 
-A peer is measured only where these variables name an installed copy:
-
-BENCH_CLAWDBOT      the `clawdbot` package's folder in node_modules
-BENCH_NODE          Node 22, if it is not the `node` on PATH
-BENCH_NANOBOT       a Python with nanobot-ai, python-telegram-bot[socks,webhooks] and python-socks
-TIKTOKEN_CACHE_DIR  a folder that holds the cl100k_base table, for nanobot
-
-BENCH_RELEASE names the `clawtrio` command of another install, to compare a change with it in one run.
+A peer or another install is measured only where a variable names it; bench/README.md lists them.
 """
 
 import json
 import os
+import shlex
 import sys
 from pathlib import Path
 
 from bench.rig.certificates import certificates
-from bench.rig.services import NOTE
 from tests.support.cli import COMMAND, write_config
 from tests.support.gateway import free_port
 
 SHIMS = Path(__file__).parent.parent / "shims"
-PEERS = {"nanobot": "BENCH_NANOBOT", "clawdbot": "BENCH_CLAWDBOT"}
+PEERS = {"nanobot": "BENCH_NANOBOT", "clawdbot": "BENCH_CLAWDBOT", "openclaw": "BENCH_OPENCLAW"}
 # The programs that run only where a variable says where they are.
 OPTIONAL = {"release": "BENCH_RELEASE", **PEERS}
 # A peer may call home or listen on the network, so a run with peers has nothing but loopback.
 LOOPBACK_ONLY = ["unshare", "--map-root-user", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+_TELEGRAM_PLUGIN = {"plugins": {"entries": {"telegram": {"enabled": True}}}}
 
 
 def _shared_config(home, services, **telegram):
-    """Both gateways read this. It gives each chat a session of its own."""
+    """clawtrio, Clawdbot and OpenClaw read this. It gives each chat a session of its own."""
     workspace = home / "clawd"
     workspace.mkdir(exist_ok=True)
-    for number in (1, 2):
-        (workspace / f"note{number}.txt").write_text(f"{NOTE}\n" + "Another line of the note.\n" * 20)
     provider = {"baseUrl": f"{services.url}/v1", "api": "openai-completions", "apiKey": "bench-key"}
     access = {"dmPolicy": "open", "allowFrom": ["*"]}
     accounts = {f"bot{n}": {"botToken": bot.token, **access} for n, bot in enumerate(services.bots)}
@@ -69,17 +61,44 @@ def durable(home, services):
     return command, certificates().for_openssl
 
 
-def clawdbot(home, services):
-    plugins = {"plugins": {"entries": {"telegram": {"enabled": True}}}}
-    write_config(home, _shared_config(home, services) | plugins)
-    # It transpiles its plugins into TMPDIR at its first start, which is not what a restart costs.
-    cache = SHIMS.parent.parent / ".cache" / "bench-clawdbot"
+def _node_env(name):
+    # A first start compiles code into TMPDIR, which is not what a restart costs.
+    cache = SHIMS.parent.parent / ".cache" / f"bench-{name}"
     cache.mkdir(parents=True, exist_ok=True)
-    entry = Path(os.environ["BENCH_CLAWDBOT"], "dist", "entry.js")
+    return {"TMPDIR": str(cache), f"{name.upper()}_DISABLE_BONJOUR": "1", **certificates().for_node}
+
+
+def _with_own(home, *folders):
+    """The command under which a peer finds part of its home in these folders, whatever TMPDIR says."""
+    own = shlex.quote(str(home / "tmp"))
+    mounts = "".join(f"mkdir -p -m 700 {own} {each} && mount --bind {own} {each} && " for each in folders)
+    return ["unshare", "--mount", "sh", "-c", mounts + 'exec "$@"', "sh"]
+
+
+def clawdbot_command():
+    return [os.environ.get("BENCH_NODE", "node"), Path(os.environ["BENCH_CLAWDBOT"], "dist", "entry.js")]
+
+
+def clawdbot(home, services):
+    write_config(home, _shared_config(home, services) | _TELEGRAM_PLUGIN)
     preload = f"--import={(SHIMS / 'clawdbot.mjs').as_uri()} --disable-warning=ExperimentalWarning"
-    env = {"TMPDIR": str(cache), "CLAWDBOT_DISABLE_BONJOUR": "1", "NODE_OPTIONS": preload}
-    env |= {"BOT_API": services.url, **certificates().for_node}
-    return [os.environ.get("BENCH_NODE", "node"), entry, "gateway"], env
+    env = _node_env("clawdbot") | {"NODE_OPTIONS": preload, "BOT_API": services.url}
+    return [*_with_own(home, "/tmp/clawdbot"), *clawdbot_command(), "gateway"], env
+
+
+def openclaw(home, services):
+    # Its first turn alone can take longer than the usual patience.
+    services.patience_seconds = 120
+    config = _shared_config(home, services, apiRoot=services.url) | _TELEGRAM_PLUGIN
+    (home / ".openclaw").mkdir()
+    (home / ".openclaw" / "openclaw.json").write_text(json.dumps(config))
+    command = [
+        os.environ.get("BENCH_OPENCLAW_NODE", "node"),
+        Path(os.environ["BENCH_OPENCLAW"], "openclaw.mjs"),
+    ]
+    # Its manual advises this on a small host: it saves a second Node process.
+    env = _node_env("openclaw") | {"OPENCLAW_NO_RESPAWN": "1"}
+    return [*_with_own(home, "/tmp/openclaw", "/tmp/openclaw-state-locks-0"), *command, "gateway"], env
 
 
 def nanobot(home, services):
@@ -95,7 +114,7 @@ def nanobot(home, services):
     return [os.environ["BENCH_NANOBOT"], SHIMS / "run_nanobot.py", "gateway"], env | certificates().for_httpx
 
 
-PROGRAMS = {each.__name__: each for each in (clawtrio, release, durable, nanobot, clawdbot)}
+PROGRAMS = {each.__name__: each for each in (clawtrio, release, durable, nanobot, clawdbot, openclaw)}
 ONE_ACCOUNT_ONLY = {"nanobot"}
 
 

@@ -14,6 +14,7 @@ from bench.rig.programs import PEERS, PROGRAMS
 
 # Past this share of the time, the program may have been waiting for the local services.
 BUSY_PERCENT = 50
+_RATIOS = "Over the floor", "Lead on best peer", "Over the release"
 _NOT_COMPARED = re.compile("busy|accounts|requests|unanswered")
 
 
@@ -24,6 +25,11 @@ def machine():
         f"{names[-1] if names else platform.machine()}, {os.cpu_count()} cores, {platform.system()}, "
         f"Python {platform.python_version()}, load {os.getloadavg()[0]:.1f} at the start"
     )
+
+
+def new_results(arguments):
+    """`arguments` are those of `python -m bench` that would repeat the run."""
+    return {"machine": machine(), "arguments": arguments, "rows": {}, "not_run": {}}
 
 
 def summary(figure, program, samples):
@@ -52,37 +58,37 @@ def spread(row):
 
 def _ratios(figure, rows):
     """Costs: clawtrio's over the floor's, the best peer's over clawtrio's, and ours over the release's."""
-    if _NOT_COMPARED.search(figure) or "clawtrio" not in rows:
-        return "", "", ""
+    if _NOT_COMPARED.search(figure):
+        return {}
     power = -1 if figure.endswith("a second") else 1
     costs = {program: row["median"] ** power for program, row in rows.items() if row["median"] > 0}
     ours, peer = costs.get("clawtrio"), min((costs[name] for name in PEERS if name in costs), default=None)
     pairs = (ours, costs.get("durable")), (peer, ours), (ours, costs.get("release"))
-    return [f"{number(top / bottom)}x" if top and bottom else "" for top, bottom in pairs]
+    return {name: f"{number(a / b)}x" for name, (a, b) in zip(_RATIOS, pairs, strict=True) if a and b}
 
 
-def _comparison(figures):
-    programs = [name for name in PROGRAMS if any(name in rows for rows in figures.values())]
-    ratios = ["Over the floor", "Lead on best peer"] if programs[1:] else []
-    ratios += ["Over the release"] if ratios and "release" in programs else []
-    lines = [
-        [
-            figure,
-            *(spread(rows[name]) if name in rows else "" for name in programs),
-            *_ratios(figure, rows)[: len(ratios)],
-        ]
+def comparison(figures, *, with_ratios):
+    cells = {
+        figure: {name: spread(row) for name, row in rows.items()}
+        | (_ratios(figure, rows) if with_ratios else {})
         for figure, rows in figures.items()
-    ]
-    yield table(["Median (lowest to highest)", *programs, *ratios], lines)
+    }
+    columns = [name for name in (*PROGRAMS, *_RATIOS) if any(name in each for each in cells.values())]
+    lines = [[figure, *(each.get(name, "") for name in columns)] for figure, each in cells.items()]
+    return table(["Median (lowest to highest)", *columns], lines)
+
+
+def held_back(figures):
     for figure, rows in figures.items():
         for program, row in rows.items():
             if "services busy" in figure and row["median"] > BUSY_PERCENT:
                 yield f"The local services may have held {program} back ({figure}: {number(row['median'])})."
 
 
-def section(rows):
+def section(rows, *, with_ratios=True):
     if figures := by_figure(rows):
-        yield from _comparison(figures)
+        yield comparison(figures, with_ratios=with_ratios)
+        yield from held_back(figures)
     plain = defaultdict(list)
     for row in rows:
         if row.keys() == {"note"}:
@@ -95,8 +101,13 @@ def section(rows):
         yield table(headers, lines)
 
 
+def origin(results):
+    command = f"python -m bench {results['arguments']}".strip()
+    return f"`{command}`: {results['machine']}."
+
+
 def as_markdown(results):
-    parts = ["# Benchmark results", f"{results['machine']}. Size: {results['size']}."]
+    parts = ["# Benchmark results", origin(results)]
     for name, rows in results["rows"].items():
         parts += [f"## {name}", *section(rows)]
     for name, reason in results["not_run"].items():

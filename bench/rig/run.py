@@ -44,8 +44,8 @@ class Total(NamedTuple):
 
 
 class Run:
-    def __init__(self, process, home, services, disk, start_seconds, is_peer):
-        self._process, self._disk, self.is_peer = process, disk, is_peer
+    def __init__(self, program, process, home, services, disk, start_seconds):
+        self.program, self._process, self._disk = program, process, disk
         self.pid, self.home, self.services, self.start_seconds = process.pid, home, services, start_seconds
         self.start_cpu = self.usage().cpu
         self._next_chat = 1000
@@ -82,7 +82,7 @@ class Run:
                 chat, left = waiting.popleft()
                 if seconds := await self.services.ask(chat, scripts[(chat + left) % len(scripts)]):
                     delays.append(seconds * 1000)
-                elif not (self.is_peer and delays):
+                elif not (self.program in PEERS and delays):
                     raise Unanswered(f"a message got no answer in chat {chat}")
                 if left > 1:
                     waiting.append((chat, left - 1))
@@ -150,7 +150,7 @@ async def started(
                 async with asyncio.timeout(START_SECONDS):
                     for bot in services.bots:
                         await bot.polled.wait()
-                yield Run(process, home, services, disk, time.perf_counter() - began, program in PEERS)
+                yield Run(program, process, home, services, disk, time.perf_counter() - began)
         except (TimeoutError, Unanswered) as error:
             said = b"".join(process.log).decode(errors="replace")[-2000:]
             raise Unanswered(f"{str(error) or 'it exited or never polled'}\n{said}") from None

@@ -17,6 +17,8 @@ import orjson
 from bench.rig.certificates import certificates
 
 NOTE = "The spare key is under the third flowerpot."
+# Each adds the note to the next request once more: as an argument, and then as a result.
+TOOL_CALLS = ("write", {"path": "note.txt", "content": NOTE}), ("read", {"path": "note.txt"})
 # After this long with no question, model request or answer, the open questions count as lost.
 PATIENCE_SECONDS = 20
 _QUESTION = re.compile(rb"question(\d+)x")
@@ -34,7 +36,7 @@ class Script(NamedTuple):
     words: int = 12
     word_by_word: bool = False
     pause: float = 0  # Seconds between deltas.
-    reads: int = 0  # Calls of the `read` tool, one after another, before the answer.
+    uses_tools: bool = False  # It makes the TOOL_CALLS, one after another, before the answer.
 
 
 INSTANT = Script()
@@ -63,7 +65,7 @@ class Bot:
 class Question:
     def __init__(self, bot, chat, script):
         self.bot, self.chat, self.script = bot, chat, script
-        self.reads = 0
+        self.calls = 0
         self.answered = asyncio.get_running_loop().create_future()
 
 
@@ -77,6 +79,7 @@ class Services:
         self.prompt_characters = 0
         self.stalled_seconds = 0
         self._moved_at = time.perf_counter()
+        self.patience_seconds = PATIENCE_SECONDS
         self._by_token = {bot.token: bot for bot in self.bots}
         self._open = {}
         self._numbers = itertools.count(1)
@@ -112,7 +115,7 @@ class Services:
         return (answered_at := question.answered.result()) and answered_at - started
 
     def _give_up_if_stalled(self):
-        if (stall := time.perf_counter() - self._moved_at) > PATIENCE_SECONDS:
+        if (stall := time.perf_counter() - self._moved_at) > self.patience_seconds:
             self.stalled_seconds += stall
             self._moved_at += stall
             for question in self._open.values():
@@ -173,12 +176,13 @@ class Services:
             return await _answer(writer, body, [{"content": "Nothing to add."}], "stop")
         self.prompt_characters = self.prompt_characters or _prompt_characters(body)
         script, self._moved_at = question.script, time.perf_counter()
-        if body.count(NOTE.encode(), found.end()) < question.reads and not question.answered.done():
+        if body.count(NOTE.encode(), found.end()) < question.calls and not question.answered.done():
             question.answered.set_exception(Unanswered("the `read` tool did not return the file"))
-        elif question.reads < script.reads:
-            question.reads += 1
-            function = {"name": "read", "arguments": f'{{"path": "note{question.reads}.txt"}}'}
-            call = {"index": 0, "id": f"call{int(found[1])}n{question.reads}", "type": "function"}
+        elif script.uses_tools and question.calls < len(TOOL_CALLS):
+            name, arguments = TOOL_CALLS[question.calls]
+            question.calls += 1
+            function = {"name": name, "arguments": orjson.dumps(arguments).decode()}
+            call = {"index": 0, "id": f"call{int(found[1])}n{question.calls}", "type": "function"}
             return await _answer(
                 writer, body, [{"tool_calls": [call | {"function": function}]}], "tool_calls"
             )

@@ -1,8 +1,7 @@
 """Reads the responses on one HTTP/1.1 connection, with no I/O. None may answer a HEAD request.
 
 It uses httptools (llhttp), although the server and the WebSocket client already bring h11, because h11
-parses each chunk of a streamed reply in Python. Against h11, httptools saves 8% of a message's CPU
-when the reply comes in one piece, 21% with 50 deltas and 51% with 500: see `python -m bench parsers`.
+parses each chunk of a streamed reply in Python. `python -m bench parsers` measures what that saves.
 
 The `on_` methods are llhttp's callbacks.
 """

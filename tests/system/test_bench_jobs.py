@@ -178,7 +178,7 @@ def test_a_run_on_the_users_model_judges_effects_and_leaves_their_state(tmp_path
     assert {job for job in cases.JOBS if rows[job] != "1 of 1"} == {"remind_at", "remind_every", "cancel"}, (
         shown
     )
-    assert (rows["All"], rows["False confirmations"]) == ("9 of 12 (75%)", "1")
+    assert (rows["Jobs done"], rows["False confirmations"]) == ("9 of 12 (75%)", "1")
     assert rows["The model was asked"] == "12 of 12"
     assert "wrong time" in shown and "added the reminder 'water'" in shown and "claims a removal" in shown
     assert [each for each in tmp_path.rglob("*") if each.is_file()] == [path]
