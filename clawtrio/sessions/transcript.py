@@ -247,8 +247,8 @@ class Transcripts:
         self.on_problem: Callable[[], None] = lambda: None
         self._max_bytes = max_bytes
         self._max_count = max_count
-        # Oldest first. An OrderedDict would hash every path again to list its values.
-        self._recent: dict[Path, Transcript] = {}
+        # Oldest first, by session key, so that a session's new transcript displaces its ended one.
+        self._recent: dict[str | Path, Transcript] = {}
         self._alive: WeakValueDictionary[Path, Transcript] = WeakValueDictionary()
 
     @property
@@ -264,8 +264,8 @@ class Transcripts:
             )
             transcript.on_problem = self.on_problem
         await transcript.load()
-        self._recent.pop(path, None)
-        self._recent[path] = transcript
+        self._recent.pop(key or path, None)
+        self._recent[key or path] = transcript
         size = sum([recent.size for recent in self._recent.values()])
         while len(self._recent) > 1 and (size > self._max_bytes or len(self._recent) > self._max_count):
             size -= self._recent.pop(next(iter(self._recent))).size
@@ -273,7 +273,7 @@ class Transcripts:
 
     def forget(self, path: Path) -> None:
         """Free a transcript whose session has ended, or whose file was changed or removed."""
-        self._recent.pop(path, None)
+        self._recent = {key: each for key, each in self._recent.items() if each.path != path}
         self._alive.pop(path, None)
 
 

@@ -246,3 +246,11 @@ async def test_the_cache_frees_the_least_recent_and_reads_nothing_for_a_hot_one(
     bytes_read.clear()
     assert await transcripts.open(tmp_path / "d", "d", "/") is held[3]()
     assert not bytes_read
+
+
+async def test_the_cache_frees_a_transcript_once_its_session_has_a_new_one(tmp_path):
+    transcripts, held = new_transcripts(), []
+    for name, key in (("ended", "first"), ("other", "second"), ("current", "first")):
+        held.append(weakref.ref(await transcripts.open(tmp_path / name, name, "/", key)))
+    await trio.to_thread.run_sync(gc.collect)
+    assert [ref() is not None for ref in held] == [False, True, True]
