@@ -167,12 +167,22 @@ async def test_a_page_is_cached_for_its_session_alone(turn, site):
 async def test_the_cache_forgets_the_oldest(mock_clock):
     held = cache.TextCache()
     for key in range(cache.MAX_ENTRIES + 1):
-        held.put(key, "x")
+        held.put(key, "x", 15)
     assert (held.get(0, 15), held.get(1, 15)) == (None, "x")
-    held.put("big", "x" * (cache.MAX_CHARACTERS - 1))
+    held.put("big", "x" * (cache.MAX_CHARACTERS - 1), 15)
     assert (held.get(cache.MAX_ENTRIES - 1, 15), held.get(cache.MAX_ENTRIES, 15)) == (None, "x")
     mock_clock.jump(15 * 60)
     assert held.get("big", 15) is None
+
+
+async def test_the_cache_lets_go_of_an_answer_that_is_too_old(mock_clock):
+    held = cache.TextCache()
+    held.put("old", "x", 15)
+    mock_clock.jump(10 * 60)
+    held.put("newer", "y", 15)
+    mock_clock.jump(10 * 60)
+    held.put("newest", "z", 15)
+    assert [held.get(key, 60) for key in ("old", "newer", "newest")] == [None, "y", "z"]
 
 
 async def test_html_becomes_markdown_or_text(turn, site):

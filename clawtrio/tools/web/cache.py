@@ -1,4 +1,4 @@
-"""Recent answers, bounded in number and in size."""
+"""Recent answers, bounded in age, number and size."""
 
 from collections.abc import Hashable
 
@@ -17,9 +17,11 @@ class TextCache:
         entry = self._entries.get(key)
         return entry[1] if entry and trio.current_time() - entry[0] < max_age_minutes * 60 else None
 
-    def put(self, key: Hashable, text: str) -> None:
-        entries = self._entries
-        entries.pop(key, None)
-        entries[key] = (trio.current_time(), text)
+    def put(self, key: Hashable, text: str, max_age_minutes: float) -> None:
+        """Also frees the answers that are too old to be used."""
+        self._entries.pop(key, None)
+        self._entries[key] = (trio.current_time(), text)
+        expired = trio.current_time() - max_age_minutes * 60
+        entries = self._entries = {key: each for key, each in self._entries.items() if each[0] > expired}
         while len(entries) > MAX_ENTRIES or sum(len(each) for _, each in entries.values()) > MAX_CHARACTERS:
             del entries[next(iter(entries))]

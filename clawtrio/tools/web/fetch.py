@@ -92,14 +92,15 @@ class Fetcher:
                         return await self._document(context, request, (key, start, limit))
             except Unreadable as error:
                 raise ToolError(f"Cannot read the document at that URL: {error}.") from None
-            self._cache.put(key, text := found[: settings.max_chars + 1])
+            text = found[: settings.max_chars + 1]
+            self._cache.put(key, text, settings.cache_ttl_minutes)
         return text if len(text) <= limit else f"{text[:limit]}\n[Cut at {limit:,} characters.]"
 
     async def _document(self, context: Context, request: Request, key: Hashable) -> str | ToolResult:
         if not (result := await tool_result(context, request, "web_fetch")):
             raise ToolError("That URL holds an archive or other binary data, not text.")
         if isinstance(result, str):
-            self._cache.put(key, result)
+            self._cache.put(key, result, context.config.tools.web.fetch.cache_ttl_minutes)
         return result
 
     async def _fetch(

@@ -88,7 +88,7 @@ class Searcher:
             with trio.move_on_after(settings.timeout_seconds):
                 async with context.paying(f"search/{service.name}") as bill:
                     text = await self._searches[service.name](settings, service, arguments, bill)
-                self._cache.put(key, text)
+                self._cache.put(key, text, settings.cache_ttl_minutes)
                 return text
         except HttpError as error:
             raise ToolError(f"The search failed: {error}.") from None
