@@ -146,6 +146,8 @@ def open_for_writing(path: Path) -> sqlite3.Connection:
         db.execute(f"PRAGMA journal_size_limit = {MAX_IDLE_WAL_BYTES}")
         db.execute("PRAGMA synchronous = FULL")
         db.execute("PRAGMA wal_autocheckpoint = 4000")
+        # The default cache fills with 2 MiB of finished messages, which the kernel caches as well.
+        db.execute("PRAGMA cache_size = -256")
         db.execute("PRAGMA temp_store = MEMORY")
         version = require_known_version(db, path)
         for number, script in enumerate(MIGRATIONS[version:], start=version + 1):
