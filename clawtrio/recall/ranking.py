@@ -10,7 +10,6 @@ import math
 from collections.abc import Collection, Sequence
 from datetime import datetime, time, timedelta, tzinfo
 from itertools import islice
-from statistics import fmean
 
 import msgspec
 
@@ -215,7 +214,7 @@ def _add_likeness(indexes: Sequence[Searched], embedding: Sequence[float]) -> tu
     if not (nearest := [cosine for cosines, _ in found for cosine in cosines.values()]) or not sample:
         return None
     greatest = max(nearest)
-    average = min(fmean(sample), greatest - 0.01)
+    average = min(sum(sample) / len(sample), greatest - 0.01)
     spread = greatest - average
     best = max((score for each in indexes for score in each.scores.values()), default=1)
     closest = None
