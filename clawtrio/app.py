@@ -31,7 +31,7 @@ from clawtrio.recall.tools import Memory
 from clawtrio.runtime.inbound.accounts import Accounts
 from clawtrio.runtime.inbound.welcome import welcome_newcomers
 from clawtrio.runtime.queue.events import Events
-from clawtrio.runtime.queue.housekeeping import run_housekeeping
+from clawtrio.runtime.queue.housekeeping import give_back_after_turns, run_housekeeping
 from clawtrio.runtime.queue.lanes import Lanes
 from clawtrio.runtime.queue.outages import Outages
 from clawtrio.runtime.queue.outbox_worker import OutboxWorkers
@@ -303,6 +303,7 @@ async def serve(config: Config, options: ListenOptions | None = None) -> None:
                 nursery.start_soon(supervise, "Welcoming newcomers", welcome)
             housekeeping = partial(run_housekeeping, core.queue, core.snapshots)
             nursery.start_soon(supervise, "Housekeeping", housekeeping)
+            nursery.start_soon(give_back_after_turns, core.lanes)
             nursery.start_soon(supervise, "Scheduled backups", backups.run)
             nursery.start_soon(supervise, "Reloading", reloader.run)
             nursery.start_soon(manager.run, core.snapshots, core.accounts, core.alerts)

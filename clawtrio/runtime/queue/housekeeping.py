@@ -1,4 +1,4 @@
-"""Forgets what is too old to be needed: at each start, and then once a day."""
+"""Forgets what is too old to be needed: at each start, and then once a day. Also gives back memory."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -8,14 +8,17 @@ from pathlib import Path
 import trio
 
 from clawtrio.clock import now_ms
+from clawtrio.heap import give_back_memory
 from clawtrio.journal import inbox, outbox, session_index, usage
 from clawtrio.journal.schema import give_back_space
 from clawtrio.media.documents import text_path
+from clawtrio.runtime.queue.lanes import Lanes
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.snapshot import Snapshots
 
 DAY_SECONDS = 24 * 3600
+GIVE_BACK_SECONDS = 60
 # How long a finished message's id is kept: longer than any service goes on offering an unacknowledged one.
 FINISHED_DAYS = 30
 SENT_COPY_DAYS = 30
@@ -47,6 +50,14 @@ async def run_housekeeping(queue: WorkQueue, snapshots: Snapshots) -> None:
         await queue.transact(_forget, sync=False)
         await queue.transact(lambda tx: give_back_space(tx.db), sync=False)
         await trio.sleep(DAY_SECONDS)
+
+
+async def give_back_after_turns(lanes: Lanes) -> None:
+    """Return to the system what turns have freed. With no turns, it never wakes."""
+    while True:
+        await lanes.wait_for_an_end()
+        await trio.sleep(GIVE_BACK_SECONDS)
+        await trio.to_thread.run_sync(give_back_memory)
 
 
 def _forget(tx: Transaction) -> None:

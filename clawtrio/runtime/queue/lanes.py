@@ -306,8 +306,12 @@ class Lanes:
 
     async def wait_for_room(self) -> None:
         while len(self._lanes) >= MAX_LANES:
-            self._lane_ended = trio.Event() if self._lane_ended.is_set() else self._lane_ended
-            await self._lane_ended.wait()
+            await self.wait_for_an_end()
+
+    async def wait_for_an_end(self) -> None:
+        """Return when the next lane has run out of work."""
+        self._lane_ended = trio.Event() if self._lane_ended.is_set() else self._lane_ended
+        await self._lane_ended.wait()
 
     async def _run_agent(
         self, lanes: trio.MemoryReceiveChannel[Lane], run_next: Callable[[Lane], Awaitable[bool]]
