@@ -4,6 +4,7 @@ A thread that runs beside a busy loop trades the interpreter's lock with it at e
 more than the work. Waiting until then also gathers the requests of all the turns that are under way.
 """
 
+import math
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -30,8 +31,7 @@ class _Call:
         self.done = trio.Event()
         self.result: outcome.Outcome[Any] | None = None
 
-    async def wait(self) -> Any:
-        await self.done.wait()
+    def unwrap(self) -> Any:
         if isinstance(self.result, outcome.Error):
             raise self.result.error
         return cast("outcome.Value[Any]", self.result).value
@@ -112,20 +112,38 @@ def when_idle(callback: Callable[[], object]) -> None:
     _batcher().callbacks.append(callback)
 
 
+async def wait_out(done: trio.Event, seconds: float = math.inf) -> None:
+    """Wait for work on a thread even if cancelled, but then for at most `seconds` more.
+
+    A caller has to learn what was stored. The shield is made only when it is needed, as it is slow to make.
+    """
+    try:
+        await done.wait()
+    except trio.Cancelled:
+        with trio.move_on_after(seconds, shield=True):
+            await done.wait()
+        if not done.is_set():
+            raise
+
+
 async def shared_read(function: Callable[[*Arguments], T], *arguments: *Arguments) -> T:
     """Run a blocking read in a thread, once for all who ask for it with equal arguments.
 
     It begins after each of them has asked, so nobody gets a stale result. Cancelling leaves it running.
     Reads of one function with the same first argument, such as an agent's id, share a thread.
     """
-    request = (function, *arguments)
-    return cast(T, await _batcher().join(request, (function, next(iter(arguments), None))).wait())
+    request: tuple[Any, ...] = (function, *arguments)
+    call = _batcher().join(request, request[:2])
+    await call.done.wait()
+    return cast(T, call.unwrap())
 
 
 async def queued_write(queue: Path, write: Callable[[], T]) -> T:
-    """Run a blocking write after the others in `queue`, such as a folder. Cancelling leaves it running.
+    """Run a blocking write after the others in `queue`, such as a folder. It cannot be cancelled.
 
     The writes of one batch share a thread and end together, so their turns also share the next commit.
     """
     # A new partial equals no other, so no two writes are taken for one.
-    return cast(T, await _batcher().join((partial(write),), queue).wait())
+    call = _batcher().join((partial(write),), queue)
+    await wait_out(call.done)
+    return cast(T, call.unwrap())

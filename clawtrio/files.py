@@ -15,6 +15,8 @@ from typing import BinaryIO, NamedTuple
 
 import webencodings
 
+# Files' times move in ticks, so a file this fresh can change again unnoticed.
+SETTLE_NS = 2 * 10**9
 _LOCK_SECONDS = 10
 _DISK_FAULTS = (errno.ENOSPC, errno.EDQUOT, errno.EFBIG, errno.EROFS)
 
@@ -42,6 +44,24 @@ def file_stamp(file: Path | str | int, *, strict: bool = False, follow_symlinks:
             raise
         return None
     return Stamp(status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns)
+
+
+class FileStamps:
+    """The stamps of the paths that a result depends on. Each path is added before it is read."""
+
+    def __init__(self) -> None:
+        self._stamps: dict[str, Stamp | None] = {}
+        self._settled = True
+
+    def add(self, path: Path) -> bool:
+        """Whether it exists."""
+        stamp = self._stamps.setdefault(str(path), file_stamp(str(path)))
+        if stamp and abs(time.time_ns() - stamp.ctime_ns) < SETTLE_NS:
+            self._settled = False
+        return stamp is not None
+
+    def unchanged(self) -> bool:
+        return self._settled and all(file_stamp(path) == stamp for path, stamp in self._stamps.items())
 
 
 def decode_text(content: bytes, errors: str = "strict") -> str:

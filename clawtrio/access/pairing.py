@@ -71,6 +71,11 @@ class Pairing:
     def approved_file(self) -> Path:
         return self._approved.path
 
+    @property
+    def approved_files(self) -> tuple[Path, Path]:
+        """All that `paired` reads."""
+        return self._approved.path, self._shared_approved.path
+
     def paired(self) -> Set[str]:
         """Canonical ids, in the order of their approval. Unchanged files cost two `stat` calls."""
         stamps = (file_stamp(self._approved.path), file_stamp(self._shared_approved.path))

@@ -14,7 +14,7 @@ from typing import Any, Concatenate, ParamSpec, Self, TypeVar, cast
 
 import trio
 
-from clawtrio.batching import when_idle
+from clawtrio.batching import wait_out, when_idle
 from clawtrio.journal.damage import user_error_for
 from clawtrio.journal.schema import open_for_writing, sync_log, wipe_deleted
 
@@ -62,6 +62,8 @@ class Journal:
         self.on_problem: Callable[[], None] = lambda: None
         # This list is bounded by the number of tasks: each waits for its job, and a turn posts only a few.
         self._waiting: list[_Job] = []
+        # Whether a task waits for one of them. Posted steps alone are not handed over.
+        self._is_awaited = False
         self._batches: SimpleQueue[list[_Job] | None] = SimpleQueue()
         self._busy = False
         self._closed = trio.Event()
@@ -119,16 +121,20 @@ class Journal:
         if self._closing:
             raise StorageError(f"{self.path} has been closed")
         self._waiting.append(job)
+        is_first, self._is_awaited = not self._is_awaited, True
         if not self._busy:
             self._busy = True
             when_idle(self._hand_over)
-        # The wait is shielded, so a cancelled caller still learns what it stored, and wakes its readers.
-        with trio.move_on_after(STEP_TIMEOUT_SECONDS, shield=True) as waiting:
-            await job.done.wait()
-        if waiting.cancelled_caught:
-            # Giving up would not withdraw the step: it would be stored later, with nobody woken.
-            log.error("The disk holding %s has not answered for a minute. Still waiting", self.path)
-            await job.done.wait()
+        # A cancelled caller still learns what it stored, and wakes its readers. One timer serves a batch.
+        if is_first:
+            with trio.move_on_after(STEP_TIMEOUT_SECONDS, shield=True):
+                await job.done.wait()
+            if not job.done.is_set():
+                # Giving up would not withdraw the step: it would be stored later, with nobody woken.
+                log.error("The disk holding %s has not answered for a minute. Still waiting", self.path)
+                await job.done.wait()
+        else:
+            await wait_out(job.done, STEP_TIMEOUT_SECONDS)
         if job.error and _is_the_files_fault(job.error):
             raise StorageError(str(user_error_for(self.path, job.error))) from job.error
         if job.error:
@@ -138,14 +144,14 @@ class Journal:
     def _hand_over(self) -> None:
         if self._waiting:
             self._batches.put(self._waiting)
-            self._waiting = []
+            self._waiting, self._is_awaited = [], False
 
     def _wake(self, batch: list[_Job]) -> None:
         for job in batch:
             job.done.set()
         if self.problem:
             self.on_problem()
-        self._busy = any(job.on_failure is None for job in self._waiting)
+        self._busy = self._is_awaited
         if self._busy:
             when_idle(self._hand_over)
 

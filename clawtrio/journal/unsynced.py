@@ -18,8 +18,8 @@ def add(db: Connection, row: Row) -> None:
 
 
 def everything(db: Connection) -> list[Row]:
-    """Oldest first."""
-    return [Row(*row) for row in db.execute("SELECT file, start, lines FROM unsynced ORDER BY seq")]
+    """Each file's are in the order of that file."""
+    return [Row(*row) for row in db.execute("SELECT file, start, lines FROM unsynced ORDER BY start")]
 
 
 def newest_of_each_file(db: Connection) -> dict[str, int]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
-from functools import cache, cached_property, partial
+from functools import cache, cached_property, lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -379,6 +379,7 @@ class Household:
         return known.pop() if len(known) == 1 else f"dm:{peer}"
 
 
+@lru_cache(maxsize=256)
 def sender_id(channel: str, own_id: str) -> str:
     """The canonical `<channel>:<id>` of someone who wrote."""
     return f"{channel}:{channel_type(channel).canonical_id(own_id)}"

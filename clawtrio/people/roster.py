@@ -1,6 +1,7 @@
 """Keeps a `Household` in step with the pairing files and the records. Its methods block."""
 
 import logging
+import os
 import threading
 from collections.abc import Callable, Iterable
 
@@ -10,7 +11,7 @@ from clawtrio.access.accounts import pairing_stores
 from clawtrio.config import Config
 from clawtrio.config.channel_type import channel_type, channel_types
 from clawtrio.errors import UserError
-from clawtrio.files import file_stamp
+from clawtrio.files import FileStamps, file_stamp
 from clawtrio.messages import Inbound
 from clawtrio.people.household import Household, sender_id
 from clawtrio.people.names import plain_name
@@ -34,11 +35,15 @@ class Roster:
         self._pairings = {(s.channel, s.account_id): s for s in pairing_stores(config, None, None)}
         self._lock = threading.Lock()
         self._read_at: object = None
+        self._stamps: FileStamps | None = None
         self.refresh()
 
     def refresh(self) -> Household:
         """The household as the files have it now. Unchanged ones cost a `stat` each."""
         with self._lock:
+            if self._stamps and self._stamps.unchanged():
+                return self.household
+            stamps = self._watch()
             paired = {account: store.paired() for account, store in self._pairings.items()}
             if (read_at := (file_stamp(self._file.path), paired)) != self._read_at:
                 self._read_at = read_at
@@ -47,7 +52,18 @@ class Roster:
                 except UserError as error:
                     records, problem = Records(), str(error)
                 self.household = Household(self._config, self._router, paired, records, problem)
+            self._stamps = stamps
             return self.household
+
+    def _watch(self) -> FileStamps:
+        stamps = FileStamps()
+        stamps.add(self._file.path)
+        # Most pairing files do not exist, and their folder shows when one is made.
+        stamps.add(self._config.paths.credentials_dir)
+        for store in self._pairings.values():
+            for path in filter(os.path.lexists, store.approved_files):
+                stamps.add(path)
+        return stamps
 
     def change(self, function: Callable[[Records], Records]) -> Household:
         """Change the records, and store the guess of the owner with them. Raises UserError or OSError."""

@@ -16,6 +16,7 @@ from typing import BinaryIO
 import msgspec
 
 from clawtrio import jsonio
+from clawtrio.files import SETTLE_NS
 from clawtrio.recall import vectors
 from clawtrio.recall.conversations import Position, turns
 from clawtrio.recall.corpus import CONVERSATIONS, DOCUMENTS, INDEX_SUFFIX, Corpus, Transcripts, Version
@@ -29,8 +30,6 @@ STEP_BYTES = 2 * 2**20
 # What a file costs apart from its size, and how much of a transcript's size is as dear as text.
 _FILE_BYTES = 1024
 _TRANSCRIPT_SHARE = 8
-# A file this fresh can change again and keep its time, so the next search reads it once more.
-_SETTLE_NS = 2 * 10**9
 _DATE = re.compile(r"(?<!\d)(?:19|20)\d\d-\d\d-\d\d(?!\d)")
 
 
@@ -146,7 +145,8 @@ def _index_note(index: Index, corpus: Corpus, change: Change) -> int:
         title = "" if name.lower() == "memory.md" else _DATE.sub("", name[:-3])
         index.add(ids_of(source)[0], note_passages(lines, title), modified_ns // 10**9, _day_in(name))
     vectors.restore(index, *ids_of(source), kept)
-    settled_ns = -1 if abs(time.time_ns() - modified_ns) < _SETTLE_NS else modified_ns
+    # The next search reads a fresh file once more.
+    settled_ns = -1 if abs(time.time_ns() - modified_ns) < SETTLE_NS else modified_ns
     index.db.execute("UPDATE sources SET size = ?, modified_ns = ? WHERE id = ?", (size, settled_ns, source))
     return len(content)
 

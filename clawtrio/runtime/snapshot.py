@@ -47,10 +47,10 @@ class Snapshot:
             for channel in CHANNELS
             for account_id, account in accounts(config, channel).items()
         }
+        caps = {agent.id: every_cap(config, agent) for agent in self.agents.values()}
+        self.uncapped = {agent_id for agent_id in caps if not caps[agent_id]}
         self.capped_per_sender = {
-            agent.id
-            for agent in self.agents.values()
-            if any(cap.per_sender for cap in every_cap(config, agent))
+            agent_id for agent_id in caps if any(cap.per_sender for cap in caps[agent_id])
         }
         self._mentions: dict[str, Mentions] = {}
         self._seeded: set[str] = set()

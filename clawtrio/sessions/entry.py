@@ -161,4 +161,4 @@ def transcript_name(session_key: str, entry: SessionEntry) -> str:
     # The suffix is Clawdbot's, and part of the stored format: it depends on how the key's text ends.
     _, is_topic, topic = session_key.rpartition(":topic:")
     suffix = f"-topic-{topic}" if is_topic and topic.isdecimal() else ""
-    return f"{PurePath(entry.session_id).name}{suffix}.jsonl"
+    return f"{entry.session_id.rpartition('/')[2]}{suffix}.jsonl"

@@ -9,7 +9,7 @@ import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from weakref import WeakValueDictionary
 
 import msgspec
@@ -78,10 +78,15 @@ class _State(msgspec.Struct, frozen=True):
     leaf: str | None = None
     stamp: Stamp | None = None
     text_bytes: int = 0
+    # The entries' messages, after the summary's.
+    messages: tuple[Message, ...] = ()
 
 
-# The state after some work on the file, and the lines at the file's end that this work left unsynced.
-_Update = tuple[_State, bytes]
+class _Unsynced(NamedTuple):
+    """Lines that a write left unsynced, and their offset in the file."""
+
+    start: int
+    lines: bytes
 
 
 class Transcript:
@@ -101,9 +106,9 @@ class Transcript:
         self.size = 0
         self._header = header
         self._log_lines = log_lines
+        # Only the thread that works on the file replaces it, so writes need no lock.
         self._state = _State()
         self._loaded = False
-        self._lock = trio.Lock()
 
     @property
     def entries(self) -> tuple[Entry, ...]:
@@ -121,7 +126,7 @@ class Transcript:
     @property
     def messages(self) -> list[Message]:
         """The context as it stands, summary first."""
-        return [*summary_messages(self.summary), *(entry.message for entry in self.entries)]
+        return list(self._state.messages)
 
     @property
     def is_nearly_full(self) -> bool:
@@ -141,7 +146,7 @@ class Transcript:
         """Read the file, unless that has been done."""
         if not self._loaded:
             # The read gets a queue of its own, or a long file would hold up the agent's other sessions.
-            await self._update(self.path, lambda: (self._state if self._loaded else _load(self.path), b""))
+            await self._update(self.path, self._load_blocking)
 
     async def sync(self) -> None:
         """For when no commit follows, or the file's last writer may have been killed before it logged."""
@@ -172,10 +177,10 @@ class Transcript:
 
     async def _write(self, records: Sequence[dict[str, Any]]) -> None:
         if records:
-            await self._update(self.folder, lambda: self._write_blocking(self._state, records))
+            await self._update(self.folder, lambda: self._write_blocking(records))
 
-    async def _update(self, queue: Path, blocking: Callable[[], _Update]) -> None:
-        """Run `blocking` and keep the state that it returns, retrying while the disk is full or read-only.
+    async def _update(self, queue: Path, blocking: Callable[[], _Unsynced | None]) -> None:
+        """Run `blocking` and log the lines that it returns, retrying while the disk is full or read-only.
 
         Giving up would throw away an answer that was paid for, or the result of a tool.
         """
@@ -183,9 +188,8 @@ class Transcript:
         try:
             while True:
                 try:
-                    with trio.CancelScope(shield=True):
-                        async with self._lock:
-                            self._keep(*await queued_write(queue, blocking))
+                    if unsynced := await queued_write(queue, blocking):
+                        self._log_lines(self.path, *unsynced)
                     return
                 except OSError as error:
                     if not is_disk_fault(error):
@@ -200,18 +204,20 @@ class Transcript:
         finally:
             self.problem = None
 
-    def _keep(self, state: _State, unsynced: bytes) -> None:
+    def _keep(self, state: _State) -> None:
         self._state, self._loaded = state, True
         self.size = state.text_bytes + len(state.summary or "")
-        if unsynced and state.stamp:
-            self._log_lines(self.path, state.stamp.size - len(unsynced), unsynced)
 
-    def _sync_blocking(self) -> _Update:
+    def _load_blocking(self) -> None:
+        if not self._loaded:
+            self._keep(_load(self.path))
+
+    def _sync_blocking(self) -> None:
         with suppress(FileNotFoundError):
             sync_with_name(self.path)
-        return self._state, b""
 
-    def _write_blocking(self, state: _State, records: Sequence[dict[str, Any]]) -> _Update:
+    def _write_blocking(self, records: Sequence[dict[str, Any]]) -> _Unsynced | None:
+        state = self._state
         if was_changed := file_stamp(self.path, strict=True) != state.stamp:
             state = _load(self.path)
             # A disk that turned read-only in mid-write kept part of that write, so skip those records.
@@ -219,23 +225,24 @@ class Transcript:
             records = [record for record in records if record["id"] not in written]
         parents = [state.leaf, *(record["id"] for record in records)]
         lines = [encode_line(record, parent) for record, parent in zip(records, parents, strict=False)]
-        unsynced = b"".join(lines)
-        if state.stamp is None or state.stamp.size == 0:
+        content = b"".join(lines)
+        if not (start := state.stamp.size if state.stamp else 0):
             make_directory(self.folder)
-            unsynced = encode_header(self._header) + unsynced
-        stamp = append_lines(self.path, [unsynced])
-        if was_changed or len(unsynced) > MAX_LOGGED_BYTES:
+            content = encode_header(self._header) + content
+        stamp = append_lines(self.path, [content])
+        if syncs := was_changed or len(content) > MAX_LOGGED_BYTES:
             sync_with_name(self.path)
-            unsynced = b""
         if any(record["type"] == "compaction" for record in records):
-            return _load(self.path), unsynced
-        # Decoding what was written keeps memory the same as what a restart would read.
-        added = [
-            entry
-            for raw in lines
-            if (line := decode_line(raw)) and (entry := _entry(self.path, line, len(raw)))
-        ]
-        return _extended(replace(state, leaf=parents[-1], stamp=stamp), added), unsynced
+            self._keep(_load(self.path))
+        else:
+            # Decoding what was written keeps memory the same as what a restart would read.
+            added = [
+                entry
+                for raw in lines
+                if (line := decode_line(raw)) and (entry := _entry(self.path, line, len(raw)))
+            ]
+            self._keep(_extended(replace(state, leaf=parents[-1], stamp=stamp), added))
+        return None if syncs else _Unsynced(start, content)
 
 
 class Transcripts:
@@ -283,9 +290,10 @@ def summary_messages(summary: str | None) -> list[Message]:
 
 
 def _load(path: Path) -> _State:
-    if file_stamp(path, strict=True) is None:
+    if (stamp := file_stamp(path, strict=True)) is None:
         return _State()
-    repair_tail(path)
+    if repair_tail(path):
+        stamp = file_stamp(path, strict=True)
     leaf: str | None = None
     compaction: Line | None = None
     since_compaction = 0
@@ -302,7 +310,6 @@ def _load(path: Path) -> _State:
             if compaction and compaction.first_kept_entry_id in (line.id, None):
                 return
 
-    stamp = file_stamp(path, strict=True)
     entries = _within_limits(newest_first())
     summary = compaction.summary if compaction else None
     return _extended(_State((), summary, max(0, len(entries) - since_compaction), leaf, stamp), entries)
@@ -321,7 +328,8 @@ def _extended(state: _State, added: Sequence[Entry]) -> _State:
         state = replace(state, kept=max(0, state.kept - len(entries) + len(within)))
         entries = tuple(within)
         text_bytes = sum(entry.text_bytes for entry in entries)
-    return replace(state, entries=entries, text_bytes=text_bytes)
+    messages = (*summary_messages(state.summary), *[entry.message for entry in entries])
+    return replace(state, entries=entries, text_bytes=text_bytes, messages=messages)
 
 
 def _within_limits(newest_first: Iterable[Entry]) -> list[Entry]:

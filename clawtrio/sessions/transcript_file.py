@@ -91,17 +91,17 @@ def read_header(path: Path) -> Header | None:
         return None
 
 
-def repair_tail(path: Path) -> None:
-    """Make the file end with a whole line."""
+def repair_tail(path: Path) -> bool:
+    """Make the file end with a whole line. False if it did."""
     with path.open("rb", buffering=0) as file:
         size = file.seek(0, os.SEEK_END)
+        if not size or os.pread(file.fileno(), 1, size - 1) == b"\n":
+            return False
         last = next(_lines_backwards(file.fileno(), size), None)
-    if last is not None and not last[1]:
-        return
     if last is None or decode_line(last[1]):
         append_lines(path, [b"\n"])
         sync_file(path)
-        return
+        return True
     start = last[0]
     with path.open("rb", buffering=0) as file:
         file.seek(start)
@@ -109,6 +109,7 @@ def repair_tail(path: Path) -> None:
     os.truncate(path, start)
     sync_file(path)
     log.warning("%s ended in the middle of a line; that part is now in %s", path, aside.name)
+    return True
 
 
 def read_chain(path: Path) -> Iterator[tuple[Line, int]]:

@@ -102,7 +102,10 @@ def decode_message(line: Line, path: Path | None = None) -> Message | None:
     message = _stored_message(line)
     if message is None or isinstance(message, AssistantMessage):
         return message
-    return replace(message, content=tuple([_as_in_memory(part, path) for part in message.content]))
+    for part in message.content:
+        if isinstance(part, Image) or part.picture:
+            return replace(message, content=tuple([_as_in_memory(part, path) for part in message.content]))
+    return message
 
 
 def _as_in_memory(part: Text | Image, path: Path | None) -> Text | Image:

@@ -134,7 +134,7 @@ async def test_files_are_read_again_only_after_a_change(tmp_path, own, monkeypat
     monkeypatch.setattr(
         folders, "parse_front_matter", lambda *given: parsed.append(1) or parse_front_matter(*given)
     )
-    monkeypatch.setattr(folders, "_SETTLE_NS", 50_000_000)
+    monkeypatch.setattr("clawtrio.files.SETTLE_NS", 50_000_000)
     turn, skills = Turn(tmp_path, (), {"tools": {"exec": {"pathPrepend": ["~/bin"]}}}), Skills()
 
     async def settled():

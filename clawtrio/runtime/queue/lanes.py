@@ -165,14 +165,6 @@ class Lane(Waiter):
         self._debounce_wait, self._following_up, self._latest_start = None, None, 0
 
     @asynccontextmanager
-    async def slot(self) -> AsyncIterator[None]:
-        await self._take_slot()
-        try:
-            yield
-        finally:
-            self.release_slot()
-
-    @asynccontextmanager
     async def without_slot(self) -> AsyncIterator[None]:
         """Free the slot while a turn waits on another session or a person."""
         self.release_slot()
@@ -180,18 +172,34 @@ class Lane(Waiter):
             yield
         finally:
             # If this is cancelled, what is left of the turn runs without a slot.
-            await self._take_slot()
+            await self.take_slot()
 
-    async def _take_slot(self) -> None:
-        if self._slots and not self._has_slot and self._queue_lock and not self._slots.available_tokens:
-            with trio.CancelScope() as self._lock_wait:
-                async with self._queue_lock:
-                    self._lock_wait = None
-                    await self._slots.acquire_on_behalf_of(self)
-                    self._has_slot = True
-        if self._slots and not self._has_slot:
-            await self._slots.acquire_on_behalf_of(self)
+    async def take_slot(self) -> None:
+        await trio.lowlevel.checkpoint_if_cancelled()
+        if not self._slots or self._has_slot:
+            return
+        lock = None if self._slots.available_tokens else await self._take_queue_lock()
+        try:
+            if self._slots.available_tokens > 0:  # Trio's waiting form would cost a round of the loop.
+                self._slots.acquire_on_behalf_of_nowait(self)
+            else:
+                await self._slots.acquire_on_behalf_of(self)
             self._has_slot = True
+        finally:
+            if lock:
+                lock.release()
+
+    async def _take_queue_lock(self) -> trio.Lock | None:
+        """None if the lane has none, or has lost it meanwhile."""
+        if not (lock := self._queue_lock):
+            return None
+        if not lock.locked():
+            lock.acquire_nowait()
+            return lock
+        with trio.CancelScope() as self._lock_wait:
+            await lock.acquire()
+            return lock
+        return None
 
     async def take_all_slots(self, pools: Iterable[trio.CapacityLimiter]) -> None:
         """Wait until no other turn runs. None starts before `release_slot`."""
@@ -336,9 +344,12 @@ async def _drain(lane: Lane, run_next: Callable[[Lane], Awaitable[bool]]) -> Non
     while more or lane.woken:
         await lane.wait_for_outage()
         await lane.wait_for_debounce()
-        async with lane.slot():
+        await lane.take_slot()
+        try:
             lane.woken = False
             more = await run_next(lane)
+        finally:
+            lane.release_slot()
     lane.outage = None
 
 

@@ -10,7 +10,7 @@ from sqlite3 import Connection
 import trio
 
 from clawtrio.budget import rules as budget
-from clawtrio.budget.caps import BudgetStatus, budget_statuses, caps_of, payer_of
+from clawtrio.budget.caps import BudgetStatus, Payer, budget_statuses, caps_of, payer_of
 from clawtrio.budget.estimates import service_usage
 from clawtrio.config import resolve_agent
 from clawtrio.conversation import Usage
@@ -37,8 +37,9 @@ class Ledger:
         self._queue = queue
         # A voice note may still wait when its agent is removed from the config.
         self._agent = snapshot.agents.get(work.agent_id) or resolve_agent(snapshot.config, work.agent_id)
-        self._payer = payer_of(snapshot.household, asker_of(work))
-        self.caps = caps_of(snapshot.config, self._agent, self._payer.name)
+        is_uncapped = work.agent_id in snapshot.uncapped
+        self._payer = Payer() if is_uncapped else payer_of(snapshot.household, asker_of(work))
+        self.caps = [] if is_uncapped else caps_of(snapshot.config, self._agent, self._payer.name)
 
     async def spent(self) -> list[BudgetStatus]:
         """The caps that are reached."""

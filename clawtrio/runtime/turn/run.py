@@ -334,9 +334,9 @@ class TurnRun:
             self._reply(tx, answered, answer)
             if parks:
                 tx.address_to_holders()
-        if status == "ok":
+        if claim.context_works and status == "ok":
             tx.finish(claim.context_works, answer.outcome)
-        else:
+        elif claim.context_works:
             tx.unclaim(claim.context_works)
         entry = tx.entry(work.agent_id, work.session_key)
         if entry and entry.session_id == claim.pin.session_id and answer.result and answer.model:

@@ -3,19 +3,16 @@
 import contextlib
 import os
 import stat
-import time
 from functools import cached_property
 from pathlib import Path
 
 import msgspec
 
-from clawtrio.files import Stamp, file_stamp
+from clawtrio.files import FileStamps
 from clawtrio.tools.skills.front_matter import MAX_HEAD_BYTES, BrokenSkill, FrontMatter, parse_front_matter
 
 MAX_DEPTH = 4
 MAX_FOLDERS = 1000
-# Files' times move in ticks, so a file this fresh can change again unnoticed.
-_SETTLE_NS = 2 * 10**9
 
 
 class Skill(msgspec.Struct, frozen=True, dict=True):
@@ -36,24 +33,6 @@ class Skill(msgspec.Struct, frozen=True, dict=True):
 class Problem(msgspec.Struct, frozen=True):
     path: str
     reason: str
-
-
-class FileStamps:
-    """The stamps of the paths that a result depends on. Each path is added before it is read."""
-
-    def __init__(self) -> None:
-        self._stamps: dict[str, Stamp | None] = {}
-        self._settled = True
-
-    def add(self, path: Path) -> bool:
-        """Whether it exists."""
-        stamp = self._stamps.setdefault(str(path), file_stamp(str(path)))
-        if stamp and abs(time.time_ns() - stamp.ctime_ns) < _SETTLE_NS:
-            self._settled = False
-        return stamp is not None
-
-    def unchanged(self) -> bool:
-        return self._settled and all(file_stamp(path) == stamp for path, stamp in self._stamps.items())
 
 
 class Scan:

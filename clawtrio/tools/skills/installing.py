@@ -13,8 +13,8 @@ from pathlib import Path, PurePosixPath
 import msgspec
 
 from clawtrio.errors import UserError
-from clawtrio.files import make_directory, sync_directory, write_atomic
-from clawtrio.tools.skills.folders import FileStamps, Problem, Scan, Skill
+from clawtrio.files import FileStamps, make_directory, sync_directory, write_atomic
+from clawtrio.tools.skills.folders import Problem, Scan, Skill
 from clawtrio.tools.skills.front_matter import MAX_HEAD_BYTES, BrokenSkill, FrontMatter, parse_front_matter
 from clawtrio.tools.skills.sources import Source, SourceFile
 

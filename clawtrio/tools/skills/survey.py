@@ -8,9 +8,10 @@ from pathlib import Path
 import msgspec
 
 from clawtrio.config import Config, resolve_agent, unset_variable
+from clawtrio.files import FileStamps
 from clawtrio.person import Role
 from clawtrio.tools.skills import gates
-from clawtrio.tools.skills.folders import FileStamps, Problem, Scan, Skill
+from clawtrio.tools.skills.folders import Problem, Scan, Skill
 from clawtrio.tools.skills.front_matter import Needs
 
 BUNDLED = "clawdbot-bundled"

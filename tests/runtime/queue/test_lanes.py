@@ -59,13 +59,14 @@ async def test_a_message_heard_of_late_does_not_interrupt_its_own_turn():
 async def test_a_turn_may_wait_again_after_a_wait_that_timed_out(autojump_clock):
     slots = trio.CapacityLimiter(1)
     lane = Lane(work("a"), slots)
-    async with lane.slot():
-        with trio.move_on_after(1):
-            async with lane.without_slot():
-                await trio.sleep_forever()
+    await lane.take_slot()
+    with trio.move_on_after(1):
         async with lane.without_slot():
-            assert slots.available_tokens == 1
-        assert slots.available_tokens == 0
+            await trio.sleep_forever()
+    async with lane.without_slot():
+        assert slots.available_tokens == 1
+    assert slots.available_tokens == 0
+    lane.release_slot()
     assert slots.available_tokens == 1
 
 
