@@ -58,7 +58,7 @@ def test_commands_that_only_tell_ask_no_model(bot, model, chat):
     assert "for group chats" in chat.ask("/activation always")
     listing = chat.ask("/help")
     assert [line.partition(":")[0][1:] for line in listing.splitlines()] == [
-        name for name, _ in wait_until(lambda: bot.menu) if name not in ("approve", "pair", "link")
+        name for name, _ in wait_until(lambda: bot.menu)
     ]
     assert len(model.requests) == asked
 

@@ -24,7 +24,7 @@ class Spec(msgspec.Struct, frozen=True):
     aliases: tuple[str, ...] = ()
     # An urgent command is answered at once, beside a running turn.
     urgent: bool = False
-    # `/help` lists it only for an owner.
+    # `/help` lists it only for an owner, and no menu has it.
     for_owners: bool = False
 
 
@@ -50,7 +50,8 @@ COMMANDS = {
     "pair": Spec("Approve or reject someone who asks to talk", urgent=True, for_owners=True),
     "link": Spec("Say whether an id on another channel is yours", urgent=True, for_owners=True),
 }
-MENU = tuple((name, spec.summary) for name, spec in COMMANDS.items())
+# Everyone sees the same menu.
+MENU = tuple((name, spec.summary) for name, spec in COMMANDS.items() if not spec.for_owners)
 
 LEVELS: dict[str, tuple[str, ...]] = {
     "think": get_args(ThinkingLevel),
