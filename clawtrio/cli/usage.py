@@ -26,7 +26,8 @@ def run(args: argparse.Namespace) -> None:
         print_json(found)
         return
     total = found.total
-    print(f"Since {found.first_day}: {total.calls:,} calls, {total.tokens:,} tokens, {total.cost}")
+    calls = "1 call" if total.calls == 1 else f"{total.calls:,} calls"
+    print(f"Since {found.first_day}: {calls}, {total.tokens:,} tokens, {total.cost}")
     if found.note:
         print_text(found.note)
     for group in (args.by or ("agent", "sender", "day")) if total.calls else ():

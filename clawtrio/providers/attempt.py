@@ -97,7 +97,9 @@ async def _exchange(
     fields = api.body(endpoint, marked.request if marked else request)
     json, reader = jsonio.dumps(fields), api.reader(endpoint, fields)
     body = marked.body(json) if marked else json
-    stall = min(LOCAL_STALL_SECONDS if _is_local(endpoint.base_url) else STALL_SECONDS, request.max_silence)
+    stall = min(
+        LOCAL_STALL_SECONDS if is_local_address(endpoint.base_url) else STALL_SECONDS, request.max_silence
+    )
     sink.begin()
     is_billed = False
     try:
@@ -167,7 +169,7 @@ async def _failure_of(reply: StreamedResponse) -> Failure:
 
 
 @functools.lru_cache(maxsize=64)
-def _is_local(base_url: str) -> bool:
+def is_local_address(base_url: str) -> bool:
     origin = split_url(base_url)[0]
     try:
         return not ipaddress.ip_address(origin.host).is_global

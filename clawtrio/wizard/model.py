@@ -14,6 +14,7 @@ from clawtrio.net.urls import split_url
 from clawtrio.ports import ModelError
 from clawtrio.providers import Models, catalog
 from clawtrio.providers.agent_files import NO_FILES
+from clawtrio.providers.attempt import is_local_address
 from clawtrio.providers.check import check_model
 from clawtrio.providers.choice import Choice, providers
 from clawtrio.wizard.dialogue import Abandoned, Dialogue, Option, unquoted
@@ -148,9 +149,15 @@ def _server(dialogue: Dialogue, draft: Draft, agent_id: str) -> str:
     taken = draft.check().models.providers
     names = (f"local{number or ''}" for number in range(len(taken) + 1))
     name = next(name for name in names if name not in taken)
-    provider = {"baseUrl": url, "api": "openai-completions", "models": [{"id": model, "name": model}]}
+    described: dict[str, object] = {"id": model, "name": model}
+    if is_free := is_local_address(url) and not key:
+        described["cost"] = {"input": 0, "output": 0}
+    provider = {"baseUrl": url, "api": "openai-completions", "models": [described]}
     draft.set(("models", "providers", name), provider | ({"apiKey": key} if key else {}))
-    return try_model(dialogue, draft.check(), agent_id, f"{name}/{model}")
+    ref = try_model(dialogue, draft.check(), agent_id, f"{name}/{model}")
+    price = "Its calls count as free" if is_free else "Its price is unknown"
+    dialogue.say(f"{price}. To change that, set the model's cost in models.providers.{name}.")
+    return ref
 
 
 def _use(dialogue: Dialogue, draft: Draft, agent_id: str, ref: str) -> None:

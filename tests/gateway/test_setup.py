@@ -68,6 +68,7 @@ def test_from_an_empty_home_to_an_answered_message(tmp_path):
             assert answer(api, "server", address, "small", f' "{KEY}"\n')["state"] == "saved"
             status = call(api, "status")
             assert (status["model"]["ref"], status["opensFirst"]) == ("local/small", True)
+            assert "cost" not in file.read_text(), "a server that needs a key may charge"
 
             # Only the config can point the adapter at the fake.
             section = f'// Ours.\n  channels: {{ telegram: {{ apiRoot: "{telegram.url}" }} }},'

@@ -2,6 +2,7 @@ import msgspec
 import pytest
 
 from clawtrio.config import accounts, load_config
+from clawtrio.config.schema.models import ModelCost
 from clawtrio.providers import catalog
 from clawtrio.registry import CHANNELS
 from tests.channels.toy.server import TOKEN, FakeToy
@@ -56,6 +57,7 @@ def test_a_key_from_the_shell_is_checked_and_stored_for_the_service(
 def test_finished_steps_outlast_an_interruption(cli, model):
     cli("onboard", answers=["server", model.url, "small", "", "telegram"], status=1)
     assert load_config().agents.defaults.model.primary == "local/small"
+    assert load_config().models.providers["local"].models[0].cost == ModelCost(), "a local server is free"
     assert accounts(load_config(), "telegram") == {}
 
 
