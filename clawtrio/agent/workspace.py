@@ -21,6 +21,9 @@ from clawtrio.files import Stamp, decode_text, file_stamp
 
 log = logging.getLogger(__name__)
 
+# It is a comment, so that it does not count as a check in `HEARTBEAT.md`.
+_NOT_UTF8 = "<!-- Letters are missing here. Do not guess them: ask the user to save this file as UTF-8. -->"
+
 # The name under which the household's `MEMORY.md` is read.
 HOUSEHOLD_MEMORY = f"the household's {MEMORY_FILE}"
 
@@ -168,6 +171,7 @@ class WorkspaceFiles:
             log.warning(
                 "%s is not UTF-8 text, so the model misreads it. Save it as UTF-8.", self._paths[name]
             )
+            text = f"{_NOT_UTF8}\n{text}"
         if whole and len(text) <= self._max_chars:
             return WorkspaceFile(name, text) if text else None
         head, tail = text[: self._max_chars * 7 // 10], text[max(0, len(text) - self._max_chars // 5) :]

@@ -139,6 +139,8 @@ def _lines(seat: Seat, listed: "Listed") -> list[str]:
     aside = "" if listed.scope == "household" else " (private)" if seat.shared else " (not the household's)"
     head = f"The list {listed.name}, for {_whom(seat, listed.scope)}{aside}"
     entries = [f"- [{'x' if entry.ticked else ' '}] {entry.text}" for entry in listed.entries]
+    if any("\ufffd" in each for each in entries):
+        entries.append("Some letters cannot be read. Save the list's file as UTF-8 in an editor.")
     return [f"{head}:" if entries else f"{head}, is empty.", *entries]
 
 

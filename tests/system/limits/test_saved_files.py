@@ -52,9 +52,10 @@ async def test_persona_files(save, tmp_path, caplog):
 
 
 async def test_a_persona_file_whose_encoding_cannot_be_known_is_reported(tmp_path, caplog):
-    (tmp_path / "SOUL.md").write_bytes("Grüße".encode("cp1252"))
-    await WorkspaceFiles(tmp_path).read()
+    (tmp_path / "SOUL.md").write_bytes("# Grüße".encode("cp1252"))
+    (soul,) = await WorkspaceFiles(tmp_path).read()
     assert "SOUL.md is not UTF-8" in caplog.text
+    assert "as UTF-8" in soul.text and not has_checks(soul.text)
 
 
 async def test_a_skill_is_listed_and_read(save, tmp_path):

@@ -59,4 +59,6 @@ def _section(heading: str, facts: list["Fact"]) -> str:
             lines.append(f"{len(facts) - len(lines)} earlier lines are in `{fact.name}`. The newest:")
             break
         lines.append(f"- {lines_as_text(text)}")
+    if garbled := next((fact for fact in facts if "\ufffd" in fact.text), None):
+        lines.insert(0, f"\nSome letters of `{garbled.name}` cannot be read. Save it as UTF-8 in an editor.")
     return "\n".join([f"{heading}:", *reversed(lines)]) if lines else f"{heading}: no facts."
