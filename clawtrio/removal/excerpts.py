@@ -1,7 +1,8 @@
 """Takes the end of a deleted conversation out of those that were given it by `carry_over`. It blocks.
 
 The excerpt is overwritten with spaces, so every line of the transcript keeps its offset, and a turn may
-append to the file meanwhile.
+append to the file meanwhile. So is each later summary, which the model wrote from it. Such a line then no
+longer counts as a compaction, so the turns that it stood for are read again, and summarised anew.
 """
 
 import os
@@ -16,10 +17,9 @@ from clawtrio.removal.transcripts import Stored
 from clawtrio.runtime.turn.carry_over import HEADING
 from clawtrio.sessions.inline_pictures import line_spans
 
-_EXCERPT = re.compile(
-    rb'\A\{"type":"compaction",[^\n]*?"summary":("%s(?:[^"\\]|\\.)*")' % re.escape(HEADING.encode())
-)
-_MAX_LINE_BYTES = 2**16
+_START = b'{"type":"compaction",'
+_START_OF_NOTHING = b'{"type":"custom",'.ljust(len(_START))
+_SUMMARY = re.compile(rb'"summary":("(?:[^"\\]|\\.)*+")')
 
 
 def blank_excerpts(deleted: Conversation, others: Sequence[Stored]) -> list[Path]:
@@ -51,12 +51,17 @@ def _started_at(transcript: Stored) -> float:
 
 def _blank(path: Path) -> bool:
     with path.open("r+b") as file:
-        for start, end in line_spans(file):
-            if found := _EXCERPT.match(os.pread(file.fileno(), min(end - start, _MAX_LINE_BYTES), start)):
-                os.pwrite(file.fileno(), b'""'.ljust(len(found[1])), start + found.start(1))
-                os.fsync(file.fileno())
-                return True
-    return False
+        descriptor = file.fileno()
+        spans = [span for span in line_spans(file) if os.pread(descriptor, len(_START), span[0]) == _START]
+        if not spans or f'"summary":"{HEADING}'.encode() not in os.pread(descriptor, 1000, spans[0][0]):
+            return False
+        # The excerpt goes last: after a crash, only it shows that the summaries are to go.
+        for start, end in reversed(spans):
+            if found := _SUMMARY.search(line := os.pread(descriptor, end - start, start)):
+                fields = line[len(_START) : found.start(1)] + b'""'.ljust(len(found[1]))
+                os.pwrite(descriptor, (_START if start == spans[0][0] else _START_OF_NOTHING) + fields, start)
+                os.fsync(descriptor)
+    return True
 
 
 def _has_answered_a_person(path: Path) -> bool:

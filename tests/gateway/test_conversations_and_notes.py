@@ -4,7 +4,10 @@ import codecs
 import json
 
 import pytest
+import trio
 
+from clawtrio.runtime.turn.carry_over import HEADING
+from tests.agent.scripted import reopen
 from tests.fakes.model import FakeModel
 from tests.gateway.kit import fresh, gates, respond
 from tests.gateway.test_members import chat, signed_in
@@ -76,6 +79,25 @@ def test_an_ended_conversation_is_found_by_title_or_words_and_deleted_alone(api,
     assert listed(api) == [current]
     files = [each for each in gateway.state.rglob("*") if each.is_file()]
     assert [each for each in files if b"picnic" in each.read_bytes()] == []
+
+
+def test_a_deleted_conversation_leaves_the_summaries_that_were_written_from_its_end(api, gateway):
+    key = f"agent:main:{fresh()}"
+    for text in ("Plan the regatta", "/new", "Fix the fence", "Paint the shed"):
+        chat(api, text, key)
+    current, ended = listed(api, key)
+    file = gateway.state / f"agents/main/sessions/{current['sessionId']}.jsonl"
+    lines = [json.loads(each) for each in file.read_text().splitlines()]
+    summaries = ((f"{HEADING} Monday. user: regatta", lines[1]), ('A "regatta", and a fence', lines[-1]))
+    with file.open("a") as output:
+        for summary, first_kept in summaries:
+            line = {"type": "compaction", "id": fresh(), "parentId": lines[-1]["id"], "summary": summary}
+            lines.append(line | {"firstKeptEntryId": first_kept["id"]})
+            print(json.dumps(lines[-1], separators=(",", ":")), file=output)
+    api.call("conversations.delete", {"key": key, "sessionId": ended["sessionId"]})
+    assert "regatta" not in file.read_text()
+    messages = trio.run(reopen, file).messages
+    assert "Fix the fence" in str(messages)
 
 
 def test_a_reset_stops_the_turn_and_the_message_behind_it_is_answered_afresh(api):
@@ -196,6 +218,7 @@ def test_an_editors_file_shows_right_and_keeps_its_form(api, gateway, mark, enco
 def test_a_file_in_another_encoding_is_reported_and_no_change_damages_it(api, gateway):
     facts = save(gateway.home / "clawd/MEMORY.md", "- Müller is the dentist\r\n- Tea\r\n".encode("cp1252"))
     assert "Save it as UTF-8" in api.call("notes.list")["notes"][0]["problem"]
+    assert "as UTF-8" in chat(api, "/memory")
     api.call("notes.correct", lines(api)["Tea"] | {"text": "Coffee"})
     dentist = lines(api)["M\ufffdller is the dentist"]
     assert (
