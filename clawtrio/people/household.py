@@ -19,6 +19,9 @@ from clawtrio.routing import Route, Router, Rule, build_router, missing_agent, r
 from clawtrio.session_key import SessionKey
 from clawtrio.sessions.entry import SessionEntry
 
+# The name of the owner's own session, while they have no id that could name it.
+_OWNER_WITH_NO_ID = "owner-chat"
+
 
 class DirectChat(NamedTuple):
     """One way in which a person reaches an agent."""
@@ -248,11 +251,12 @@ class Household:
             if any(chat.agent_id == agent_id for chat in self.direct_chats(person))
         ]
         everyone = {*bound, *reach}
-        if len(everyone) == 1 and (only := next(iter(bound), None)) and not self._is_public(agent_id):
+        if len(everyone) == 1 and (only := next(iter(bound), None)) and not self.is_public(agent_id):
             return only
         if self.owner and self.owner.home in reach:
             return self.owner.home
-        if not self.owner and self._lists.out_of_turn:
+        # The default agent's workspace waits for the owner, who may be using it through the API.
+        if not self.owner and (self._lists.out_of_turn or agent_id == default_agent_id(self.config)):
             return None
         members = (home for home in (*bound, *reach) if home in reach and self._by_id[home].role != "guest")
         return next(members, None)
@@ -271,7 +275,7 @@ class Household:
                 home = group_home(rule.channel, self.moves.first(rule.channel, parent or rule.peer_id))
                 yield next((person.home for person in self.people if home in person.groups), home)
 
-    def _is_public(self, agent_id: str) -> bool:
+    def is_public(self, agent_id: str) -> bool:
         """Whether a stranger's direct message would reach the agent."""
         return any(
             (account.dm_policy == "open" or "*" in account.allow_from)
@@ -340,6 +344,14 @@ class Household:
         channel, _, peer = person.home.partition(":")
         apart = self._router_for("per-channel-peer").session_key_for(agent_id, channel, "", "dm", peer, None)
         return list(dict.fromkeys(own)) or [apart]
+
+    def owners_session(self, agent_id: str) -> str:
+        """Where the API talks to an agent. It is the main session only if that is the owner's, or shared."""
+        if self.workspace_home(agent_id) == self.home_of(OWNER) or self.config.session.dm_scope == "main":
+            return self._router.main_session_key(agent_id)
+        if self.owner:
+            return self.own_sessions(agent_id, self.owner)[0]
+        return SessionKey.of(agent_id, _OWNER_WITH_NO_ID).text
 
     @cached_property
     def _router_for(self) -> Callable[[DmScope], Router]:

@@ -2,7 +2,7 @@
 
 A turn records its home, so it stays with that person or group when a session passes to someone else.
 An older turn records none. It goes by its session's key, and in the main session, which people shared, by
-whatever tells who wrote it. If nothing does, it stays with the holder, as the session did.
+whatever tells who wrote it. If nothing does, it is the holder's only where nobody else may have written it.
 """
 
 import hashlib
@@ -20,6 +20,8 @@ from clawtrio.session_key import SessionKey
 ENVELOPE = re.compile(r"^\[([A-Za-z]+) ([^\]\n]*)\] ?", re.MULTILINE)
 # Some releases of OpenClaw begin it with a block of JSON.
 SENDER_LABEL = re.compile(r"^[\w ]+ \(untrusted metadata\):\n```json\n[^`]{1,4000}\n```\n?", re.MULTILINE)
+# A chat's message, or the label of a job, a webhook or a report. Anything else was typed by the owner.
+_NOT_FROM_THE_API = re.compile(r"^\[|^System: |^A background task ", re.MULTILINE)
 _SENDER_ID = re.compile(r'"sender_id": ?"?([^",\s}]+)')
 
 
@@ -102,7 +104,12 @@ class Ownership:
             return is_known
         if not (key and self._household.is_main(key)):
             return self._has_main and is_unnamed
-        return self._has_main and self._earlier.may_have_written(self._homes | self._sharers, at_ms)
+        own = self._homes | self._sharers
+        if not _NOT_FROM_THE_API.search(text):
+            return OWNER in self._homes
+        if self._earlier.alone_wrote(own, text, at_ms):
+            return True
+        return self._has_main and self._earlier.no_other_wrote(own, at_ms)
 
     def is_certain_of(self, key: SessionKey, home: str | None, text: str, at_ms: int) -> bool:
         """Like `has_turn`, but an older turn is not the seat's merely because it holds the agent today."""

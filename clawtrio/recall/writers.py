@@ -35,11 +35,18 @@ class _Stored(msgspec.Struct, frozen=True):
     messages: dict[str, list[tuple[int, str]]] = {}
     # By the host's day.
     days: dict[str, list[str]] = {}
+    # All who may have written there, on whichever day.
+    everyone: list[str] = []
 
 
-def save_writers(db: Connection, agent: Agent, writers: Collection[str]) -> None:
-    """`writers` are the ids of all who have written to the agent. Raises OSError."""
-    stored = _Stored({}, {})
+def save_writers(
+    db: Connection, agent: Agent, writers: Collection[str], outsiders: Collection[str] = ()
+) -> None:
+    """`writers` are the ids of all who have written to the agent. Raises OSError.
+
+    `outsiders` are those of them whom only a group lets in. They count only if a direct message is found.
+    """
+    stored, in_groups_only = _Stored({}, {}, []), set(outsiders)
     newest = db.execute("SELECT id, at FROM finished ORDER BY at DESC LIMIT ?", (_MAX_MESSAGES,)).fetchall()
     for work_id, at in reversed(newest):
         channel, account, chat, message, agent_id = (*work_id.split("/"), "", "", "", "")[:5]
@@ -48,10 +55,12 @@ def save_writers(db: Connection, agent: Agent, writers: Collection[str]) -> None
             who = sender_in(Address(channel, account, chat))
             if who in writers:
                 stored.messages.setdefault(message, []).append((at, _digest(who)))
+                in_groups_only.discard(who)
     for spend in usage.since(db, "", agent.id):
-        if spend.sender:
-            channel, _, own_id = spend.sender.partition(":")
-            stored.days.setdefault(spend.day, []).append(_digest(sender_id(channel, own_id)))
+        channel, _, own_id = spend.sender.partition(":")
+        if own_id and (who := sender_id(channel, own_id)) not in in_groups_only:
+            stored.days.setdefault(spend.day, []).append(_digest(who))
+    stored.everyone.extend(_digest(who) for who in writers if who not in in_groups_only)
     write_atomic(agent.sessions_dir / FILE_NAME, jsonio.encode(stored))
 
 
@@ -73,10 +82,9 @@ class EarlierWriters:
             writers.update([who for at, who in answered if 0 <= at - at_ms < _LONGEST_TURN_MS][:1])
         return writers.issubset(map(_digest, ids)) if writers else None
 
-    def may_have_written(self, ids: Collection[str], at_ms: int) -> bool:
-        """False on a day when only others wrote."""
-        writers = self._writers_on(at_ms)
-        return not writers or not writers.isdisjoint(map(_digest, ids))
+    def no_other_wrote(self, ids: Collection[str], at_ms: int) -> bool:
+        """On that day, or on any day where nothing is known of that one."""
+        return (self._writers_on(at_ms) or set(self._stored.everyone)).issubset(map(_digest, ids))
 
     def alone_wrote(self, ids: Collection[str], text: str, at_ms: int) -> bool:
         """Whether it is a chat's message, from a day when these ids wrote and no others."""

@@ -19,6 +19,7 @@ from clawtrio.people.records import Heard, Records
 from clawtrio.people.roster import with_heard, with_holders
 from clawtrio.registry import CHANNELS
 from clawtrio.runtime.queue.transaction import Transaction
+from clawtrio.session_key import SessionKey
 
 log = logging.getLogger(__name__)
 
@@ -66,9 +67,15 @@ def _writers(tx: Transaction, agent_id: str) -> set[str]:
 def _save_writers(tx: Transaction, writers: dict[str, set[str]]) -> None:
     from clawtrio.recall.writers import save_writers
 
+    household = tx.snapshot.household
     for agent_id, ids in writers.items():
-        if len(ids) > 1:
-            save_writers(tx.db, tx.snapshot.agents[agent_id], ids)
+        if not ids:
+            continue
+        sessions = session_index.newest(tx.db, agent_id, MAX_SESSIONS)
+        has_groups = any(SessionKey.parse(key).is_group for key, _ in sessions)
+        unlisted = {each for each in ids if not household.person(each)}
+        outsiders = unlisted if has_groups and not household.is_public(agent_id) else ()
+        save_writers(tx.db, tx.snapshot.agents[agent_id], ids, outsiders)
 
 
 def _with_pins(tx: Transaction, records: Records) -> Records:

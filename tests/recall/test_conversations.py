@@ -123,20 +123,28 @@ async def test_the_journal_of_the_first_release_tells_who_wrote_in_the_main_sess
 
     # Each turn has the same message id. The journal has forgotten the messages of February.
     days = {"apricot": "03-10T12:00", "bramble": "03-10T12:01", "coconut": "02-10T12:00"}
-    days |= {"damson": "02-12T12:00", "elder": "02-14T12:00"}
+    days |= {"damson": "02-12T12:00", "elder": "02-14T12:00", "fig": "02-16T12:00"}
     for word, at in days.items():
         transcript(tmp_path, word, "main", exchange(f"fruit {word}", at=f"2026-{at}Z"))
+    transcript(
+        tmp_path,
+        "api",
+        "main",
+        [message(who, "fruit typed", "2026-02-12T12:00Z") for who in ("user", "assistant")],
+    )
     owner, member = Asker(tmp_path), Asker(tmp_path, "telegram:2")
-    assert len(await owner.snippets("fruit")) == 5
+    assert len(await owner.snippets("fruit")) == 7
     with closing(open_for_writing(tmp_path / "journal")) as db:
         for chat, at in ((1, "12:00:05"), (-5, "12:01:01"), (2, "12:01:05")):
             row = (f"telegram/default/{chat}/7/main/0", ms(f"2026-03-10T{at}Z"))
             db.execute("INSERT INTO finished (id, at) VALUES (?, ?)", row)
-        for word, who in (("coconut", 2), ("damson", 1), ("damson", 2)):
+        for word, who in (("coconut", 2), ("damson", 1), ("damson", 2), ("fig", 1), ("fig", 9)):
             day = date.fromtimestamp(ms(f"2026-{days[word]}Z") / 1000).isoformat()
             usage.record(db, day, "main", f"telegram:{who}", "chat", "a/b", Usage())
-        save_writers(db, agent := resolve_agent(owner.context.config, "main"), {"telegram:1", "telegram:2"})
-    for asker, wanted in ((owner, {"apricot", "damson", "elder"}), (member, {"bramble"})):
+        # 9 is let in only by a group.
+        writers, agent = {f"telegram:{who}" for who in (1, 2, 9)}, resolve_agent(owner.context.config, "main")
+        save_writers(db, agent, writers, {"telegram:9"})
+    for asker, wanted in ((owner, {"apricot", "fig", "typed"}), (member, {"bramble", "coconut"})):
         assert set(re.findall(r"fruit (\w+)", " ".join(await asker.snippets("fruit")))) == wanted
     assert await owner.ok("memory_get", path="conversations/bramble.jsonl") == "[Empty.]"
     save(agent.sessions_dir / "earlier-writers.json", "{")
