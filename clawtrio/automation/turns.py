@@ -76,6 +76,8 @@ def base_of(tx: Transaction, job: Job) -> Base:
         elif (author := household.person(rights.home)) and author.home != household.workspace_home(agent_id):
             # It was set in the web chat, before the agent changed hands.
             key = household.own_sessions(agent_id, author)[0]
+        elif rights.home == OWNER:
+            key = household.owners_session(agent_id)
     # A job that a webhook or another job has set answers in a chat whose own session is not the asker's.
     reader = session_at(tx.db, household, tx.snapshot.router, chat, key) if chat else None
     return Base(key, rights, Target(chat, reader))

@@ -15,13 +15,14 @@ from clawtrio.state_lock import AlreadyRunning, own_state
 
 if TYPE_CHECKING:
     from clawtrio.config import Config
+    from clawtrio.gateway.client import Client
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("-m", "--message", required=True, metavar="TEXT")
     add("--agent", metavar="ID", help="the default agent unless given")
-    add("--session", metavar="KEY", default="main", help="the agent's main session unless given")
+    add("--session", metavar="KEY", help="your main chat unless given; with --deliver, the main session")
     add("--thinking", choices=get_args(ThinkingLevel))
     add("--timeout", metavar="SECONDS", type=_seconds)
     add("--local", action="store_true", help="run here, and fail if a gateway is running")
@@ -81,7 +82,6 @@ def _through_gateway(config: "Config", args: argparse.Namespace, run_id: str) ->
         "message": args.message,
         "idempotencyKey": run_id,
         "agentId": args.agent,
-        "sessionKey": args.session,
         "thinking": args.thinking,
         "timeout": args.timeout,
         "deliver": args.deliver,
@@ -96,9 +96,11 @@ def _through_gateway(config: "Config", args: argparse.Namespace, run_id: str) ->
 
     with connect(config, url=args.url, token=args.token) as client, ProgressLine() as progress:
         client.on_event = show_progress
-        request_id = client.request("agent", {key: value for key, value in params.items() if value})
-        named = not args.agent or SessionKey.parse(args.session).agent_id
-        key = args.session if named else SessionKey.of(args.agent, args.session).text
+        key = args.session or ("main" if args.deliver else _own_chat(client, args.agent))
+        given = {name: value for name, value in params.items() if value}
+        request_id = client.request("agent", {**given, "sessionKey": key})
+        if args.agent and not SessionKey.parse(key).agent_id:
+            key = SessionKey.of(args.agent, key).text
         try:
             client.response(request_id)
             done = client.response(request_id, timeout=None)
@@ -107,6 +109,14 @@ def _through_gateway(config: "Config", args: argparse.Namespace, run_id: str) ->
             raise
         add_paths(_files_of(done), config.paths.state_dir, client, key)
         return done
+
+
+def _own_chat(client: "Client", agent: str | None) -> str:
+    """`main` where that is the owner's, since events repeat the key and other clients watch that one."""
+    agent_id = client.call("agent.identity.get", {"agentId": agent})["agentId"]
+    key: str = client.call("chat.open", {"agentId": agent_id})["mainKey"]
+    is_main = SessionKey.parse(key).name == client.hello["snapshot"]["sessionDefaults"]["mainKey"]
+    return "main" if is_main else key
 
 
 def _files_of(done: Any) -> list[Any]:
@@ -126,11 +136,14 @@ def _here(config: "Config", args: argparse.Namespace, run_id: str) -> Any:
     from clawtrio.journal.database import StorageError
     from clawtrio.journal.records import Options, Work
     from clawtrio.messages import Rights
+    from clawtrio.people.roster import Roster
     from clawtrio.runtime.turn.commands.parse import interpret
 
     options = Options(thinking=args.thinking, timeout_seconds=args.timeout)
     text = args.message.encode(errors="replace").decode()
-    key = resolve_key(config, args.session, args.agent)
+    key = resolve_key(config, args.session or "main", args.agent)
+    if not args.session:
+        key = SessionKey.parse(Roster(config).household.owners_session(key.agent_id))
     work = Work(run_id, key.agent_id, key.text, "api", text, rights=Rights(trusted=True), options=options)
     # A model that has to be downloaded first takes minutes.
     progress = logging.getLogger("clawtrio.embedded.fetcher")

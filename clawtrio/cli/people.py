@@ -46,7 +46,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     details.add_argument("--name", help="their new name")
     details.add_argument("--timezone", metavar="ZONE", help="such as Europe/Berlin")
     action("role", _role, "change a person's role").add_argument("role", choices=ROLES)
-    hold = action("hold", _hold, "hand an agent to a person, with its notes and its main session")
+    hold = action("hold", _hold, "hand an agent to a person, with the notes and files of its workspace")
     hold.add_argument("agent")
     action("remove", _remove, "shut a person out, and stop their jobs and messages; their data stays")
     forget = action("forget", _forget, "remove a person, and delete their conversations, notes and files")
@@ -128,19 +128,22 @@ def _role(config: Config, args: argparse.Namespace) -> None:
 
 
 def _hold(config: Config, args: argparse.Namespace) -> None:
+    from clawtrio.app import with_removal
     from clawtrio.config import existing_agent_id
-    from clawtrio.people.changes import find_person, hand_over
+    from clawtrio.people.changes import find_person
     from clawtrio.people.roster import Roster
 
     person, agent_id = (
         find_person(Roster(config).household, args.person),
         existing_agent_id(config, args.agent),
     )
-    _confirm(
-        args, f"{person.name} gets the agent {agent_id}, with all its notes, files and its main session."
-    )
+    _confirm(args, f"{person.name} gets the agent {agent_id}, with all the notes and files of its workspace.")
     params = {"person": person.home, "agentId": agent_id}
-    _change(config, args, "people.hold", params, lambda: hand_over(person.home, agent_id))
+
+    def here() -> "Changed":
+        return with_removal(config, lambda removal: removal.hand_over(person.home, agent_id))
+
+    _change(config, args, "people.hold", params, here)
 
 
 def _save(

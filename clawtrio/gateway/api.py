@@ -146,13 +146,10 @@ class ApiCall(msgspec.Struct, frozen=True):
 
     def own_session(self, agent_id: str | None = None) -> SessionKey:
         """The client's main chat. Where someone else holds the agent, the owner's is not the main session."""
-        main, household = self.session_key("main", agent_id), self.snapshot.household
-        owner = household.owner
-        if self.member or not owner or self.config.session.dm_scope == "main":
+        main = self.session_key("main", agent_id)
+        if self.member:
             return main
-        if household.workspace_home(main.agent_id) == owner.home:
-            return main
-        return SessionKey.parse(household.own_sessions(main.agent_id, owner)[0])
+        return SessionKey.parse(self.snapshot.household.owners_session(main.agent_id))
 
     def reply_early(self, payload: object) -> None:
         """Send a response ahead of the handler's own, under the same id."""

@@ -10,14 +10,14 @@ from typing import NamedTuple
 import msgspec
 from msgspec.structs import replace
 
-from clawtrio.config import Config, agent_ids, existing_agent_id
+from clawtrio.config import Config, agent_ids
 from clawtrio.config.editing.edit import Draft
 from clawtrio.config.people import is_time_zone, parse_group, parse_person_id, split_channel
 from clawtrio.config.variables import variables_in
 from clawtrio.errors import NeedsConsent, UserError
 from clawtrio.people.advice import NAME_AN_OWNER, how_to
 from clawtrio.people.folders import store_of
-from clawtrio.people.holders import follow_homes, record_holder
+from clawtrio.people.holders import follow_homes
 from clawtrio.people.household import Household
 from clawtrio.people.names import MAX_NAME_CHARS
 from clawtrio.people.overview import agents_held
@@ -25,7 +25,7 @@ from clawtrio.people.records import GuessedOwner
 from clawtrio.people.references import drop_references, references_to
 from clawtrio.people.roster import Roster
 from clawtrio.people.sharing import link_warning, unlink_warning
-from clawtrio.person import Person, Role
+from clawtrio.person import OWNER, Person, Role
 
 NO_OWNER = f"Nobody is the owner yet. To name one, {NAME_AN_OWNER}"
 AS_ROLE: Mapping[Role, str] = {"owner": "an owner", "member": "a member", "guest": "a guest"}
@@ -114,15 +114,12 @@ def set_role(who: str, role: Role) -> Changed:
     )
 
 
-def hand_over(who: str, agent: str) -> Changed:
-    """Make a person an agent's holder. This changes the records, and not the config."""
-    before = Edit().before
-    person, agent_id = find_person(before, who), existing_agent_id(before.config, agent)
-    record_holder(before.config, [agent_id], person.home)
-    notes = [f"They hold the agent {agent_id}: its workspace, its notes and its main session are theirs."]
-    if (home := before.holder(agent_id)) and home != person.home:
+def describe_hand_over(before: Household, person: Person, agent_id: str) -> Changed:
+    notes = [f"They hold the agent {agent_id}: its workspace, with the notes and files there, is theirs."]
+    if (home := before.workspace_home(agent_id)) != person.home:
         was = before.person(home)
-        notes.append(f"That includes all that it has from {was.name if was else home}.")
+        name = was.name if was else "the owner" if home == OWNER else home
+        notes.append(f"Its main session starts afresh, and the conversations of {name} are not handed over.")
     if (store := store_of(before.config, agent_id, person.home)).is_dir():
         notes.append(
             f"Their earlier notes and files stay in {store}, where they can still be read and searched."

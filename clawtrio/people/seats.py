@@ -60,9 +60,8 @@ def home_of_work(household: Household, work: Work) -> str:
     key = SessionKey.parse(work.options.spawned_by or work.session_key)
     if not key.is_group and (asker or not work.rights.trusted):
         return household.home_of(asker or WEBHOOKS)
-    # The API works in the folder of the chat that it joins, and in any other session in the workspace.
-    of_chat = household.home_of_session(key, None) if key.peer else None
-    return of_chat or household.workspace_home(work.agent_id)
+    # The API works in the folder of whoever has the session that it joins.
+    return household.home_of_session(key, None) or household.workspace_home(work.agent_id)
 
 
 def _home_of_message(household: Household, agent_id: str, message: Inbound, asker: str) -> str:
@@ -99,6 +98,9 @@ def seat_for(household: Household, agent_id: str, role: Role, asker: str, home: 
         own_folders = (own.folder, own.attachments)
     folder = store / FILES if store else resolve_agent(config, agent_id).workspace
     ids = person.ids if person and person.home == home else ()
+    if home == household.home_of(OWNER):
+        # The owner may have used someone else's agent before they had an id.
+        ids = (*ids, OWNER)
     earlier = [store_of(config, agent_id, each) for each in ids if holds or each != home]
     return Seat(
         role=role,

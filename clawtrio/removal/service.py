@@ -18,7 +18,7 @@ from clawtrio.automation import run_log
 from clawtrio.automation.authors import own_session
 from clawtrio.automation.cron import Cron
 from clawtrio.automation.jobs import Job
-from clawtrio.config import Agent
+from clawtrio.config import Agent, existing_agent_id
 from clawtrio.config.channel_type import channel_type
 from clawtrio.errors import UserError
 from clawtrio.journal import inbox, outbox, session_index
@@ -27,17 +27,21 @@ from clawtrio.journal.erasure import Erasure
 from clawtrio.journal.records import Work
 from clawtrio.journal.transcript_log import TranscriptLog
 from clawtrio.people import leaving
-from clawtrio.people.household import sender_id
+from clawtrio.people.changes import Changed, describe_hand_over, find_person
+from clawtrio.people.holders import record_holder
+from clawtrio.people.household import Household, sender_id
 from clawtrio.people.records import Former, RecordsFile
 from clawtrio.recall.ended import Conversation
 from clawtrio.recall.service import Recall
 from clawtrio.removal import files
 from clawtrio.removal.excerpts import blank_excerpts
+from clawtrio.removal.hand_over import change_holder, end_main_conversation
 from clawtrio.removal.results import ForgottenPerson, RemovedPerson, StoppedJob, StoppedMessage
 from clawtrio.removal.selection import Belongings, with_descendants
 from clawtrio.removal.transcripts import (
     Stored,
     attached_in,
+    homes_in,
     jobs_run_in,
     spawned_in,
     stored_transcripts,
@@ -86,7 +90,7 @@ class _Sessions(msgspec.Struct, frozen=True):
 
 
 class Removal:
-    """Shuts people out of the running parts, and deletes people's and sessions' data."""
+    """Takes people out of the running parts or out of an agent, and deletes people's and sessions' data."""
 
     def __init__(
         self,
@@ -157,7 +161,7 @@ class Removal:
         await self._settle(keys, theirs.has_work, {job.id for job in jobs})
 
         known = await self._sessions()
-        transcripts, mixed = await run_sync(_transcripts_of, known.transcripts, keys, former.ids)
+        transcripts, mixed = await run_sync(_transcripts_of, known, keys, former.ids, household)
         # A job that has been removed leaves its run log, and perhaps a session that names no home.
         store = Path((await self._cron.overview()).store_path)
         logged = await run_sync(run_log.job_ids_where, store, theirs.has_job)
@@ -165,9 +169,10 @@ class Removal:
         job_ids = ended | {job.id for job in jobs}
         of_jobs = {f"cron:{each}".lower() for each in job_ids}
         homeless = (key for key, entry in known.entries.items() if not (entry and entry.home))
-        keys |= {key for key in homeless if SessionKey.parse(key).name in of_jobs}
-        keys |= await known.unindexed_children(transcripts)
-        transcripts += [each for each in known.transcripts if each.key in keys and each not in transcripts]
+        more = {key for key in homeless if SessionKey.parse(key).name in of_jobs}
+        more = (more | await known.unindexed_children(transcripts)) - keys
+        transcripts += [each for each in known.transcripts if each.key in more]
+        keys |= more
 
         held = [each for each in known.agents if household.holder(each) in theirs.ids]
         places = await run_sync(lambda: list(files.places_of(config, theirs.homes, held)))
@@ -221,6 +226,23 @@ class Removal:
             files=deleted,
             not_deleted=not_deleted,
         )
+
+    async def hand_over(self, who: str, agent: str) -> Changed:
+        """Make a person an agent's holder. This changes the records, and not the config."""
+        await self._reload()
+        before = await run_sync(self._snapshots.current.roster.refresh)
+        person, agent_id = find_person(before, who), existing_agent_id(before.config, agent)
+        if before.workspace_home(agent_id) == person.home:
+            await run_sync(record_holder, before.config, [agent_id], person.home)
+        else:
+            await self._mirror.import_newer(self._snapshots.current.agents)
+            # The conversation's end is on disk first, so that a crash cannot leave it with the new holder.
+            await self._queue.transact(end_main_conversation, agent_id)
+            await self._queue.transact(change_holder, agent_id, person.home)
+            self._queue.end_commands([before.main_session_key(agent_id)])
+            await self._mirror.flush()
+        await self._reload()
+        return await run_sync(describe_hand_over, before, person, agent_id)
 
     async def delete_session(self, key: str) -> list[str]:
         """With its sub-agents' sessions, and all their transcripts. Returns the files that were deleted."""
@@ -323,11 +345,21 @@ def _delete_entries(tx: Transaction, entries: list[tuple[str, str]]) -> None:
 
 
 def _transcripts_of(
-    stored: list[Stored], keys: set[str], ids: Collection[str]
+    known: _Sessions, keys: set[str], ids: Collection[str], household: Household
 ) -> tuple[list[Stored], list[Path]]:
     """Those that are the person's, and those with no key in which they wrote among others."""
-    theirs, mixed = [each for each in stored if each.key in keys], []
-    for each in (each for each in stored if each.key is None):
+    current = {entry.session_id for _, _, entry in known.indexed}
+
+    def is_theirs(each: Stored) -> bool:
+        # An agent may have changed hands, so the ended conversations of its main session go by their turns.
+        if each.key and each.session_id not in current and household.is_main(SessionKey.parse(each.key)):
+            homes = homes_in(each)
+            if homes and None not in homes:
+                return homes.issubset(ids) or (each.key in keys and not homes.isdisjoint(ids))
+        return each.key in keys
+
+    theirs, mixed = list(filter(is_theirs, known.transcripts)), []
+    for each in (each for each in known.transcripts if each.key is None):
         some, only = written_by(each, ids)
         if only:
             theirs.append(each)

@@ -7,6 +7,7 @@ from pathlib import Path
 import msgspec
 
 from clawtrio.conversation import UserMessage, text_of
+from clawtrio.recall.conversations import openings
 from clawtrio.recall.ownership import ENVELOPE, chat_in
 from clawtrio.sessions.inline_pictures import line_spans, read_line
 from clawtrio.sessions.transcript_file import read_header
@@ -51,6 +52,15 @@ def written_by(transcript: Stored, ids: Collection[str]) -> tuple[bool, bool]:
         if envelope := ENVELOPE.search(text):
             theirs.add(":".join(chat_in(envelope)) in map(str.lower, ids))
     return True in theirs, theirs == {True}
+
+
+def homes_in(transcript: Stored) -> set[str | None]:
+    """Whom its turns were for. None stands for a turn that is too old to have recorded that."""
+    homes: set[str | None] = set()
+    for file in filter(Path.is_file, transcript.files):
+        with file.open("rb") as lines:
+            homes.update(each.home for each in openings(lines))
+    return homes
 
 
 def attached_in(transcripts: Iterable[Stored]) -> set[str]:

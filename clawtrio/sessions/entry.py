@@ -119,6 +119,12 @@ def begin_session(previous: SessionEntry | None, now_ms: int) -> SessionEntry:
     return SessionEntry(str(uuid.uuid4()), now_ms, **kept)
 
 
+def for_next_holder(main: SessionEntry, now_ms: int) -> SessionEntry:
+    """A new main session, which keeps the restrictions on commands and nothing of the former holder."""
+    kept = {name: getattr(main, name) for name in _KEPT_ON_RESET if name.startswith("exec_")}
+    return SessionEntry(str(uuid.uuid4()), now_ms, **kept)
+
+
 def follow_expired(session_key: str, expired: SessionEntry, now_ms: int) -> SessionEntry:
     """It follows the last session in which a person was answered, and the latest six since with only jobs."""
     first, *later = (*expired.carried_from, transcript_name(session_key, expired))

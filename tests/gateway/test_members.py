@@ -1,7 +1,6 @@
 """A member's own link, from the wire: each method and each event gives only what is theirs."""
 
 import json
-import re
 import threading
 import uuid
 
@@ -313,12 +312,27 @@ def test_what_the_owner_makes_in_the_browser_never_passes_to_a_member(tmp_path, 
             owner.call("people.add", {"name": "first", "ids": ["telegram:1001"], "role": "owner"})
             assert [each["holds"] for each in owner.call("people.list")["people"]] == [agents, []]
 
-            # Handing an agent over gives away its main conversation, and no separate chat or reminder.
-            owner.call("people.hold", {"person": "second", "agentId": "main"})
+            # Handing an agent over gives away no conversation, reminder or waiting context.
+            hold = {"person": "second", "agentId": "main"}
+            model.script(Reply("canary", hold=(go_on := threading.Event())))
+            asked = len(model.requests)
+            owner.call("chat.send", {"sessionKey": "main", "message": "canary", "idempotencyKey": "held"})
+            wait_until(lambda: model.requests[asked:])
+            assert "under way" in owner.refusal("people.hold", hold).message
+            go_on.set()
+            owner.call("agent.wait", {"runId": "held"})
+            owner.call("system-event", {"text": "canary in waiting"})
+            owner.call("people.hold", hold)
+            chat(member, "hello")
+            assert "canary" not in model.requests[-1].all_text
+            model.script(Reply(calls=[Call("remember", {"fact": "canary"})]))
+            chat(owner, "remember it", thread)
             own = owner.call("chat.open")["sessionKey"]
             assert own == "agent:main:telegram:dm:1001"
             owner.call("reminders.run", {"id": reminder["id"]})
             wait_until(lambda: "canary" in json.dumps([view(owner), view(owner, own)]))
+            chat(owner, "anything new?", own)
+            assert "canary in waiting" in model.requests[-1].all_text
             assert "only your own" in member.refusal("chat.view", {"sessionKey": thread}).message
             model.script(Reply(calls=[Call("sessions_history", {"sessionKey": thread})]))
             chat(member, "read it")
@@ -326,21 +340,36 @@ def test_what_the_owner_makes_in_the_browser_never_passes_to_a_member(tmp_path, 
             shown = everything_shown(member)
             assert "a new chat" in shown and "canary" not in shown
 
+        # Forgetting a holder takes their conversations, and not those of whoever held the agent before.
+        chat(owner, "/new")
+        owner.call("people.forget", {"person": "second"})
+        left = [each.read_text() for each in gateway.state.glob("agents/main/sessions/*.jsonl")]
+        of_main = "".join(each for each in left if '"sessionKey":"agent:main:main"' in each)
+        assert "canary" in of_main and '"hello' not in of_main
 
-@pytest.mark.parametrize("method", ["people.add", "pairing.approve"])
-def test_an_owner_with_no_id_does_not_chat_in_the_first_members_session(tmp_path, model, telegram, method):
+
+def test_an_owner_with_no_id_shares_no_chat_or_folder_with_a_member(tmp_path, model, telegram):
     bot = telegram.add_bot("first_member_bot")
     settings = {
         "models": {"providers": {"fake": model.provider()}},
-        "agents": {"defaults": {"model": "fake/small"}},
+        "agents": {"defaults": {"model": "fake/small"}, "list": [{"id": "main"}, {"id": "theirs"}]},
+        "people": {"second": {"ids": ["telegram:1002", "telegram:1003"]}},
+        "bindings": [
+            {"agentId": "theirs", "match": {"channel": "telegram", "peer": {"kind": "dm", "id": "1003"}}}
+        ],
         "channels": {"telegram": {"apiRoot": telegram.url, "botToken": bot.token}},
     }
-    with Gateway(tmp_path, settings) as gateway, signed_in(gateway.start(), None) as owner:
-        who = {"ids": ["telegram:1002"]}
-        if method == "pairing.approve":
-            bot.dm(1002, "hello")
-            who = {"channel": "telegram", "code": re.search(r"code: (\w{8})", bot.wait_for_texts(1002)[0])[1]}
-        owner.call(method, {"name": "second", "role": "member", **who})
-        chat(owner, "canary", owner.call("chat.open")["sessionKey"])
-        with signed_in(gateway, "second") as member:
-            assert "canary" not in everything_shown(member)
+    with Gateway(tmp_path, settings) as gateway, gateway.start().api() as owner:
+        assert owner.call("people.list")["people"][0]["holds"] == ["theirs"]
+        for agent_id in ("main", "theirs"):
+            model.script(Reply(calls=[Call("remember", {"fact": "canary"})]))
+            chat(owner, "canary", owner.call("chat.open", {"agentId": agent_id})["sessionKey"])
+        assert gateway.cli("agent", "--agent", "theirs", "-m", "canary").returncode == 0
+        for chat_id in (1002, 1003):
+            bot.dm(chat_id, "hello")
+            bot.wait_for_texts(chat_id)
+            assert "canary" not in model.requests[-1].all_text
+
+        owner.call("people.add", {"name": "first", "ids": ["telegram:1001"], "role": "owner"})
+        found = owner.call("memory.search", {"query": "canary", "agentId": "theirs"})["results"]
+        assert {each["path"].rpartition(".")[2] for each in found} == {"md", "jsonl"}

@@ -21,8 +21,7 @@ from clawtrio.tools.facts.changes import Scope, read_note
 
 PAGE_ROWS = 100
 _NOT_THE_HOLDER = (
-    "Someone else holds this agent. What it keeps in its main chat, also from this dashboard, is theirs "
-    "and is not shown here."
+    "Someone else holds this agent. The notes in its workspace are theirs, and are not shown here."
 )
 
 

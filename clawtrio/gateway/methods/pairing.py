@@ -10,7 +10,6 @@ from clawtrio.access.pairing import reject_code
 from clawtrio.budget.caps import payer_of
 from clawtrio.clock import now_ms
 from clawtrio.gateway.api import ApiCall
-from clawtrio.gateway.methods.people import keep_web_chat_for_owner
 from clawtrio.people.approval import ApprovedSender, approve, list_requester, plan_listing
 from clawtrio.people.leaving import revoke_pairing
 from clawtrio.person import Role
@@ -86,7 +85,6 @@ async def pairing_list(call: ApiCall, params: Params) -> SenderList:
 
 
 async def pairing_approve(call: ApiCall, params: ApproveSenderParams) -> ApprovedSender:
-    await keep_web_chat_for_owner(call)
     request = (params.channel, params.account_id, params.code)
     notes = await trio.to_thread.run_sync(
         lambda: list_requester(plan_listing(*request, params.name, params.role), confirmed=params.confirm)

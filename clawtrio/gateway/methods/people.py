@@ -5,7 +5,6 @@ from functools import partial
 
 import trio
 
-from clawtrio.config import default_agent_id
 from clawtrio.gateway.api import ApiCall
 from clawtrio.people import changes
 from clawtrio.people.changes import Changed, Plan
@@ -54,7 +53,6 @@ async def people_list(call: ApiCall, params: Params) -> People:
 
 
 async def people_add(call: ApiCall, params: AddPersonParams) -> Changed:
-    await keep_web_chat_for_owner(call)
     plan = partial(changes.plan_add, params.name, params.ids, params.role, params.timezone)
     return await _save(call, plan, params.confirm)
 
@@ -83,7 +81,7 @@ async def people_role(call: ApiCall, params: RoleParams) -> Changed:
 
 
 async def people_hold(call: ApiCall, params: HoldParams) -> Changed:
-    return await _change(call, partial(changes.hand_over, params.person, params.agent_id))
+    return await call.gateway.removal().hand_over(params.person, params.agent_id)
 
 
 async def people_remove(call: ApiCall, params: PersonParams) -> RemovedPerson:
@@ -96,16 +94,6 @@ async def people_forget(call: ApiCall, params: PersonParams) -> ForgottenPerson:
     forgotten = await call.gateway.removal().forget(params.person)
     await call.api.sign_out_members(forgotten.removed.ids)
     return forgotten
-
-
-async def keep_web_chat_for_owner(call: ApiCall) -> None:
-    """Call it before someone is let in.
-
-    An owner who has no id has only the default agent's main session, which the first member would get.
-    """
-    is_browser = call.connection.device_id and not call.connection.declared.device
-    if is_browser and not call.snapshot.household.owner:
-        await call.snapshot.keep_for_owner(default_agent_id(call.config))
 
 
 async def _save(call: ApiCall, plan: Callable[[], Plan], confirmed: bool) -> Changed:

@@ -200,9 +200,9 @@ def _asker(call: ApiCall, source: Creator | None = None) -> Asker:
     """With no `source`, a new reminder goes to the person's own web chat."""
     household, member, key = call.snapshot.household, call.member, call.own_session()
     person = member.person if member else household.owner
-    home = person.home if person else household.workspace_home(key.agent_id)
+    home = person.home if person else OWNER
     # Rights with no home would follow the agent to its next holder.
-    rights = rights_of_home(household, home if person else OWNER)
+    rights = rights_of_home(household, home)
     return Asker(
         household,
         source or Creator(key.text, None, rights, in_session=True),

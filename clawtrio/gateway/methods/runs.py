@@ -8,6 +8,7 @@ from typing import Annotated, Literal
 
 import msgspec
 import trio
+from msgspec.structs import replace
 
 from clawtrio.clock import now_ms
 from clawtrio.conversation import ChatFile
@@ -21,7 +22,7 @@ from clawtrio.gateway.methods.sessions import find_session
 from clawtrio.gateway.params import thinking_level, with_images
 from clawtrio.journal import inbox, session_index
 from clawtrio.journal.records import Options, Outcome, Work
-from clawtrio.messages import Address
+from clawtrio.messages import Address, Rights
 from clawtrio.protocol import ApiError, Milliseconds, Name, Params, Shape
 from clawtrio.runtime.turn.commands.parse import interpret
 from clawtrio.session_key import SessionKey
@@ -263,7 +264,10 @@ async def _agent_work(call: ApiCall, params: AgentRunParams) -> Work:
     given_key = params.session_key
     if params.session_id and not given_key:
         given_key = await find_session(call, "sessionId", params.session_id, params.agent_id)
-    key = call.session_key(given_key or "main", params.agent_id)
+    if given_key or params.deliver:
+        key = call.session_key(given_key or "main", params.agent_id)
+    else:
+        key = call.own_session(params.agent_id)
     to = None
     if params.deliver:
         channel = params.reply_channel or params.channel
@@ -291,6 +295,14 @@ async def _last_chat(call: ApiCall, key: SessionKey) -> Address | None:
     return to if to and (to.channel, to.account_id) in call.snapshot.accounts else None
 
 
+async def _rights_in(call: ApiCall, key: SessionKey) -> Rights:
+    """A separate chat stays in its maker's folder, also once the agent has another holder."""
+    if call.member or not (key.thread and call.snapshot.household.is_main(key)):
+        return call.rights
+    entry = await call.gateway.queue.read(session_index.get, key.agent_id, key.text)
+    return replace(call.rights, home=entry.home) if entry and entry.home else call.rights
+
+
 async def _work(
     call: ApiCall, params: MessageParams, key: SessionKey, options: Options, to: Address | None
 ) -> Work:
@@ -303,7 +315,7 @@ async def _work(
         "api",
         params.message,
         reply_to=to,
-        rights=call.rights,
+        rights=await _rights_in(call, key),
         options=options,
     )
     work = await with_images(call.snapshot.household, work, [each.content for each in params.attachments])

@@ -82,7 +82,7 @@ def test_people_are_added_linked_and_given_roles(gateway, bot, running):
     assert roles(gateway) == {FIRST: "member", SECOND: "owner", THIRD: "guest"}
     assert "as the config says" in said_by(gateway, "people")
     assert "Nothing is changed" in said_by(gateway, "people", "hold", FIRST, "main", stdin="no\n", status=1)
-    assert "main session" in said_by(gateway, "people", "hold", FIRST, "main", "--yes")
+    assert "They hold" in said_by(gateway, "people", "hold", FIRST, "main", "--yes")
     assert [each["ids"] for each in gateway.cli_json("people", "list")["people"] if each["holds"]] == [
         [FIRST]
     ]

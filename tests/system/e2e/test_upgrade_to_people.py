@@ -61,7 +61,7 @@ def test_the_holder_keeps_what_was_shared_and_the_other_gets_their_job_and_messa
     assert "4711" not in model.requests[-1].all_text
 
 
-def test_a_person_alone_notices_nothing(gateway, bot, model):
+def test_a_person_alone_notices_nothing_and_keeps_their_turns(gateway, bot, model):
     chat = Chat(bot, 1001)
     model.respond = obey
     gateway.start(channels={"telegram": {"allowFrom": [1001]}})
@@ -73,6 +73,16 @@ def test_a_person_alone_notices_nothing(gateway, bot, model):
     assert "4711" in chat.ask(do("exec", command="cat MEMORY.md ~/.clawdbot/clawdbot.json"))
     assert "botToken" in chat.texts[-1] and len(chat.texts) == 2
     assert "MEMORY.md" in model.requests[-1].messages[0].text
+
+    # What they said stays theirs when the agent is handed over, also with no gateway running.
+    wait_until_nothing_is_owed(gateway, bot)
+    gateway.stop()
+    gateway.configure(channels={"telegram": {"allowFrom": [1001, 1002]}})
+    assert gateway.cli("people", "hold", "telegram:1002", "main", "--yes").returncode == 0
+    gateway.start()
+    assert "conversations/" not in Chat(bot, 1002).ask(do("memory_search", query="write content code"))
+    assert "botToken" not in model.requests[-1].all_text
+    assert "conversations/" in chat.ask(do("memory_search", query="write content code"))
 
 
 def test_notes_from_before_two_ids_were_linked_are_still_found(gateway, bot, model):
