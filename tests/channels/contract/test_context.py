@@ -127,8 +127,10 @@ def test_through_a_gateway(gateway, driver, model):  # noqa: F811
         assert "when?" in turn(lambda: driver.in_thread(letter, "when?", mention=False), "At seven.")[2]
         offer = {"message": "Which bus", "choices": ["Early", "Late"]}
         model.script(Reply(calls=[Call("message", offer)]))
-        turn(lambda: driver.in_thread(letter, "ask me", mention=False), "Asked here.")
+        asked_in, *_ = turn(lambda: driver.in_thread(letter, "ask me", mention=False), "Asked here.")
         assert "] Late" in turn(lambda: driver.in_thread(letter, "2", mention=False), "The late one.")[2]
+        question = next(each for each in driver.shown(asked_in.chat_id) if "Which bus" in each.text)
+        assert question.has_buttons == bool(kind.max_buttons)
     if driver.channel == "matrix":  # Synapse takes 50 MiB.
         gateway.stop()
         gateway.start(channels={"matrix": {"mediaMaxMb": 60}})
