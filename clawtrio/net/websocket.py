@@ -6,9 +6,9 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator, Mappin
 
 import h11
 import trio
-import trio_websocket
 from wsproto.utilities import ProtocolError
 
+from clawtrio.net import trio_websocket
 from clawtrio.net.http import HttpClient, HttpError
 from clawtrio.net.urls import Origin, split_url
 

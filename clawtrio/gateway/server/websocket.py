@@ -9,7 +9,6 @@ import h11
 import msgspec
 import trio
 import wsproto
-from trio_websocket import CloseReason, ConnectionClosed, WebSocketConnection, wrap_server_stream
 from wsproto.utilities import ProtocolError
 
 from clawtrio import __version__, jsonio
@@ -26,6 +25,7 @@ from clawtrio.gateway.health import gateway_health
 from clawtrio.gateway.methods.dispatch import dispatch
 from clawtrio.gateway.methods.table import SCOPES
 from clawtrio.gateway.routes.exchange import HttpRefusal
+from clawtrio.net.trio_websocket import CloseReason, ConnectionClosed, WebSocketConnection, wrap_server_stream
 from clawtrio.protocol import MAX_FRAME_BYTES, PROTOCOL, ApiError, Event, Failure, Request, Response, decode
 from clawtrio.routing import canonical_key
 from clawtrio.session_key import SessionKey
