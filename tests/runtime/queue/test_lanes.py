@@ -1,8 +1,11 @@
+import threading
+
 import pytest
 import trio
 
 from clawtrio.journal.records import Work
 from clawtrio.messages import Address, Inbound, Sender
+from clawtrio.runtime.queue import housekeeping
 from clawtrio.runtime.queue.lanes import Lane, Lanes
 from clawtrio.runtime.queue.rules import QueueRules
 
@@ -47,6 +50,26 @@ async def test_when_turns_of_ten_seconds_start(configured, nursery, autojump_clo
         lanes.wake(work(str(at)), rules)
     await trio.sleep(100)
     assert (started, lanes.active()) == (starts, [])
+
+
+async def test_memory_is_given_back_once_after_turns(configured, nursery, autojump_clock, monkeypatch):
+    lanes, given_back = Lanes(configured()), threading.Semaphore(0)
+    monkeypatch.setattr(housekeeping, "give_back_memory", given_back.release)
+
+    async def turn(lane):
+        return False
+
+    nursery.start_soon(lanes.run, turn)
+    nursery.start_soon(housekeeping.give_back_after_turns, lanes)
+    await trio.sleep(3600)
+    assert not given_back.acquire(blocking=False)
+    for name in "ab":
+        lanes.wake(work(name))
+        await trio.sleep(1)
+    await trio.sleep(3600)
+    assert await trio.to_thread.run_sync(lambda: given_back.acquire(timeout=60))
+    await trio.sleep(3600)
+    assert not given_back.acquire(blocking=False)
 
 
 async def test_a_message_heard_of_late_does_not_interrupt_its_own_turn():
