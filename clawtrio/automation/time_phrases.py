@@ -7,7 +7,7 @@ to a part: parsers that skip what they do not know read "in half an hour" as an 
 
 import re
 from collections.abc import Iterator, Mapping
-from difflib import get_close_matches
+from functools import cache
 from typing import NamedTuple
 
 from clawtrio.errors import UserError
@@ -154,7 +154,12 @@ _FORMS = (
 )
 # The end of a part: not inside a word, a number or a possessive ("Friday's meeting").
 _END = r"(?:(?<=\dt)|(?![\w%]|['\u2019]s|[:./-]\d))"
-_PATTERNS = [(kind, re.compile(form + _END, re.IGNORECASE | re.ASCII)) for kind, form in _FORMS]
+
+
+@cache
+def _patterns() -> list[tuple[str, re.Pattern[str]]]:
+    """Compiled on first use, since they are large and a list of reminders needs none."""
+    return [(kind, re.compile(form + _END, re.IGNORECASE | re.ASCII)) for kind, form in _FORMS]
 
 
 def _pattern(form: str) -> re.Pattern[str]:
@@ -350,6 +355,8 @@ def unread(words: str) -> UnclearTime:
 
 
 def _misspelt_day(text: str) -> str | None:
+    from difflib import get_close_matches
+
     days = [*map(str.lower, WEEKDAYS), "tomorrow"]
     words = (word for word in re.findall(r"[a-z]{5,10}", text.lower()) if word not in (*days, *_NOT_DAYS))
     return next((word for word in words if get_close_matches(word, days, cutoff=0.8)), None)
@@ -365,7 +372,9 @@ def _scan(text: str) -> Iterator[Part]:
     """The longest part at each place, from left to right."""
     position = 0
     while start := _START.search(text, position):
-        found = [Part(kind, match) for kind, form in _PATTERNS if (match := form.match(text, start.start()))]
+        found = [
+            Part(kind, match) for kind, form in _patterns() if (match := form.match(text, start.start()))
+        ]
         part = max(found, key=lambda each: each.match.end(), default=None)
         position = part.match.end() if part else start.end()
         if part:

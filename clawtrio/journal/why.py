@@ -1,6 +1,5 @@
 """Finds the traces of a sender or a chat, however a person typed its id, and says what each comes to."""
 
-from difflib import get_close_matches
 from sqlite3 import Connection
 from typing import Protocol
 
@@ -92,6 +91,8 @@ def _why_none(db: Connection, people: People, filters: list[str]) -> str:
     }
     if not (unknown := [typed for each in filters if (typed := _bare(each).lower()) not in known]):
         return "No message on record matches."
+    from difflib import get_close_matches
+
     similar = dict.fromkeys(
         known[each]
         for typed in unknown
