@@ -3,6 +3,7 @@
 Whatever takes a path blocks: inside the gateway, call it in a thread.
 """
 
+import codecs
 import errno
 import fcntl
 import os
@@ -13,7 +14,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-import webencodings
 
 # Files' times move in ticks, so a file this fresh can change again unnoticed.
 SETTLE_NS = 2 * 10**9
@@ -69,7 +69,8 @@ def decode_text(content: bytes, errors: str = "strict") -> str:
 
     `errors` is as for `bytes.decode`, so by default other bytes raise UnicodeDecodeError.
     """
-    return webencodings.decode(content, webencodings.UTF8, errors)[0]
+    is_utf16 = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    return content.decode("utf-16" if is_utf16 else "utf-8-sig", errors)
 
 
 def open_plain(path: Path) -> BinaryIO:
