@@ -1,6 +1,5 @@
 """All wiring: builds each part, hands it the others that it uses, and starts its tasks."""
 
-import gc
 import logging
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -17,7 +16,7 @@ from clawtrio.backup.schedule import BackupSchedule
 from clawtrio.config import Config, load_config
 from clawtrio.gateway.listener import ListenOptions, listen
 from clawtrio.gateway.parts import Gateway
-from clawtrio.heap import give_back_memory, share_one_heap
+from clawtrio.heap import drop_leftovers, give_back_memory, share_one_heap
 from clawtrio.journal.database import Journal
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.journal.schema import journal_path
@@ -32,7 +31,7 @@ from clawtrio.runtime.inbound.accounts import Accounts
 from clawtrio.runtime.inbound.welcome import welcome_newcomers
 from clawtrio.runtime.queue.events import Events
 from clawtrio.runtime.queue.housekeeping import give_back_after_turns, run_housekeeping
-from clawtrio.runtime.queue.lanes import Lanes
+from clawtrio.runtime.queue.lanes import Lane, Lanes
 from clawtrio.runtime.queue.outages import Outages
 from clawtrio.runtime.queue.outbox_worker import OutboxWorkers
 from clawtrio.runtime.queue.session_mirror import SessionMirror
@@ -40,7 +39,6 @@ from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.reload import Reloader
 from clawtrio.runtime.snapshot import Snapshot, Snapshots
 from clawtrio.runtime.turn.attachments import Downloader
-from clawtrio.runtime.turn.commands.run import Commands
 from clawtrio.runtime.turn.dispatch import Dispatcher
 from clawtrio.runtime.turn.prepare import Preparer, ToolCatalog
 from clawtrio.runtime.turn.progress import SLOW_TURN_SECONDS
@@ -162,6 +160,16 @@ async def _transcribe_uploads(core: Core, snapshot: Snapshot, work: Work) -> Wor
     return await transcribe_uploads(core.http, core.voice, core.outages, core.queue, snapshot, work)
 
 
+async def _run_command(core: Core, preparer: Preparer, reloader: Reloader, lane: Lane, work: Work) -> None:
+    from clawtrio.runtime.turn.commands.run import Commands
+
+    approvals = core.tool_services.approvals
+    commands = Commands(
+        core.snapshots, core.queue, preparer, core.transcripts, approvals, core.alerts, reloader.apply_edit
+    )
+    await commands.run(lane, work)
+
+
 def start_agents(
     core: Core, nursery: trio.Nursery, automation: Automation | None = None, gateway: Gateway | None = None
 ) -> None:
@@ -182,18 +190,10 @@ def start_agents(
         partial(_transcribe_uploads, core),
     )
     reloader = gateway.reloader if gateway else Reloader(core.snapshots, core.reconfigure)
-    commands = Commands(
-        core.snapshots,
-        queue,
-        preparer,
-        core.transcripts,
-        services.approvals,
-        core.alerts,
-        reloader.apply_edit,
-    )
+    run_command = partial(_run_command, core, preparer, reloader)
     nursery.start_soon(services.run)
     nursery.start_soon(slow_turns.run)
-    nursery.start_soon(core.lanes.run, Dispatcher(core.snapshots, core.lanes, parts, commands).run_next)
+    nursery.start_soon(core.lanes.run, Dispatcher(core.snapshots, core.lanes, parts, run_command).run_next)
 
 
 def make_gateway(core: Core, automation: Automation, reloader: Reloader) -> Gateway:
@@ -307,8 +307,7 @@ async def serve(config: Config, options: ListenOptions | None = None) -> None:
             nursery.start_soon(supervise, "Scheduled backups", backups.run)
             nursery.start_soon(supervise, "Reloading", reloader.run)
             nursery.start_soon(manager.run, core.snapshots, core.accounts, core.alerts)
-            # Importing leaves much garbage.
-            gc.collect()
+            drop_leftovers()
             give_back_memory()
             while await anext(signals) == signal.SIGHUP:
                 reloader.request()

@@ -1,9 +1,19 @@
-"""Asks glibc to hold less memory. Other C libraries have no such calls, and need none."""
+"""Asks Python and glibc to hold less memory. Other C libraries have no such calls, and need none."""
 
 import ctypes
+import gc
+import linecache
+import re
 from contextlib import suppress
 
 _M_ARENA_MAX = -8
+
+
+def drop_leftovers() -> None:
+    """Imports leave garbage, the source of generated methods, and patterns that were used once."""
+    linecache.clearcache()
+    re.purge()
+    gc.collect()
 
 
 def give_back_memory() -> None:

@@ -11,7 +11,6 @@ from typing import Any
 
 from clawtrio import jsonio
 from clawtrio.files import decode_text, file_stamp, write_atomic
-from clawtrio.json_salvage import whole_entries
 
 log = logging.getLogger(__name__)
 
@@ -41,6 +40,8 @@ class ListFile:
             return self._salvage()
 
     def _salvage(self) -> list[Any]:
+        from clawtrio.json_salvage import whole_entries
+
         with suppress(OSError):
             if self.path.stat().st_size <= MAX_FILE_BYTES:
                 return list(whole_entries(decode_text(self.path.read_bytes(), "replace"), self._key))

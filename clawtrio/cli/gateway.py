@@ -1,17 +1,10 @@
 """`clawtrio gateway`: run it, call its API, or manage its service."""
 
 import argparse
-import logging
-from typing import TYPE_CHECKING
 
 from clawtrio.cli import remote, service, whole_number
 from clawtrio.cli.output import print_json
-from clawtrio.errors import CannotStart, UserError
-
-if TYPE_CHECKING:
-    from clawtrio.config import Config
-
-_LEVELS = {"silent": 100, "fatal": 50, "error": 40, "warn": 30, "info": 20, "debug": 10, "trace": 10}
+from clawtrio.errors import UserError
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -52,7 +45,9 @@ def run(args: argparse.Namespace) -> int | None:
     elif args.action == "call":
         _call(args)
     else:
-        _serve(args)
+        from clawtrio.cli.serve import run_gateway
+
+        run_gateway(args.port, args.bind, args.own_token, args.own_password, verbose=args.verbose)
     return None
 
 
@@ -73,47 +68,3 @@ def _call(args: argparse.Namespace) -> None:
         if args.expect_final and isinstance(result, dict) and result.get("status") == "accepted":
             result = client.response(request_id, timeout=timeout)
     print_json(result)
-
-
-def _serve(args: argparse.Namespace) -> None:
-    from clawtrio.cli.import_dialog import offer_at_first_start
-    from clawtrio.config import ConfigError, load_config
-    from clawtrio.state_lock import own_state
-
-    offer_at_first_start()
-    try:
-        config = load_config()
-    except ConfigError as error:
-        raise CannotStart(str(error)) from None
-    with own_state(config.paths.state_dir):
-        _start_log(config, args.verbose)
-
-        import trio
-
-        from clawtrio.app import serve
-        from clawtrio.gateway.auth.secret import Secret
-        from clawtrio.gateway.listener import ListenOptions
-
-        secret = None
-        if token := (args.own_token or "").strip():
-            secret = Secret("token", token)
-        elif args.own_password:
-            secret = Secret("password", args.own_password)
-        trio.run(serve, config, ListenOptions(args.port, args.bind, secret))
-
-
-def _start_log(config: "Config", verbose: bool) -> None:
-    from clawtrio.cli.progress import log_handler
-    from clawtrio.config.checks import advice
-    from clawtrio.gateway.log_buffer import LOG_BUFFER
-    from clawtrio.setup.journald import adapt_to_journal
-
-    logging.basicConfig(
-        format="%(asctime)s %(levelname)s %(message)s", datefmt="%Y-%m-%d %H:%M:%S", handlers=[log_handler()]
-    )
-    adapt_to_journal(logging.root.handlers[0])
-    log = logging.getLogger("clawtrio")
-    log.addHandler(LOG_BUFFER)
-    log.setLevel(logging.DEBUG if verbose else _LEVELS[config.logging.level])
-    for warning in (*config.warnings, *advice(config)):
-        log.warning("%s", warning)

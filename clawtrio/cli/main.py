@@ -1,19 +1,16 @@
-"""Chooses the command, imports only that one, and turns its failures into a message and a status."""
+"""Lists the commands, runs one, and turns its failures into a message and a status."""
 
-import argparse
 import atexit
 import gc
-import importlib
 import io
 import os
-import re
 import signal
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 
-from clawtrio import __version__
 from clawtrio.cli.output import print_error
 from clawtrio.errors import UserError
+from clawtrio.net.network import use_network
 
 COMMANDS = {
     "gateway": "run the gateway, manage its service, or call its API",
@@ -53,7 +50,6 @@ COMMANDS = {
     "completion": "print a shell completion script",
 }
 
-DEV_PORT = "19001"
 # The garbage collector's threshold. Imports or a few turns exceed Python's, and it would run in vain.
 _OBJECTS_BETWEEN_COLLECTIONS = 5000
 
@@ -80,31 +76,17 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 
 def _run(argv: Sequence[str]) -> int:
-    parser = _top_parser()
-    top = parser.parse_args(argv)
-    if not top.command:
-        parser.print_help()
-        return 0
-    name, *arguments = top.command
-    if name not in COMMANDS:
-        import difflib
-
-        hint = "".join(f" Did you mean '{near}'?" for near in difflib.get_close_matches(name, COMMANDS, 1))
-        parser.error(f"there is no command '{name}'.{hint} 'clawtrio --help' lists them.")
-
-    if top.dev:
-        os.environ["CLAWDBOT_PROFILE"] = "dev"
-        os.environ.setdefault("CLAWDBOT_GATEWAY_PORT", DEV_PORT)
-    elif top.profile:
-        os.environ["CLAWDBOT_PROFILE"] = top.profile
-
-    from clawtrio.net.network import use_network
-
     use_network(_environment)
-    command = importlib.import_module(f"clawtrio.cli.{name}")
-    command_parser = argparse.ArgumentParser(prog=f"clawtrio {name}", description=COMMANDS[name])
-    command.configure(command_parser)
-    return command.run(command_parser.parse_args(arguments)) or 0
+    # The service runs this line, which needs no parsing. The parser would hold memory for good.
+    if list(argv) == ["gateway"]:
+        from clawtrio.cli.serve import run_gateway
+
+        run_gateway()
+        return 0
+
+    from clawtrio.cli.command_line import run_command
+
+    return run_command(COMMANDS, argv)
 
 
 def _environment() -> Mapping[str, str]:
@@ -116,31 +98,6 @@ def _environment() -> Mapping[str, str]:
         return load_config().environment
     except UserError:
         return locate(os.environ, Report())[1]
-
-
-def _top_parser() -> argparse.ArgumentParser:
-    width = max(map(len, COMMANDS))
-    listing = "\n".join(f"  {name:{width}}  {summary}" for name, summary in COMMANDS.items())
-    parser = argparse.ArgumentParser(
-        prog="clawtrio",
-        usage="clawtrio [--profile NAME | --dev] COMMAND ...",
-        description="A gateway between your chat accounts and your agents.",
-        epilog=f"commands:\n{listing}\n\n'clawtrio COMMAND --help' describes each.",
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.add_argument("--version", action="version", version=f"clawtrio {__version__}")
-    profile = parser.add_mutually_exclusive_group()
-    profile.add_argument("--profile", metavar="NAME", type=_profile, help="keep state in ~/.clawdbot-NAME")
-    profile.add_argument("--dev", action="store_true", help=f"use the profile 'dev' and port {DEV_PORT}")
-    parser.add_argument("command", nargs=argparse.REMAINDER, help=argparse.SUPPRESS)
-    return parser
-
-
-def _profile(text: str) -> str:
-    name = text.strip()
-    if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
-        raise argparse.ArgumentTypeError("it names a folder, so use up to 64 letters, digits, '-' and '_'")
-    return name
 
 
 def _leaves(error: BaseException) -> Iterator[BaseException]:

@@ -4,7 +4,7 @@ The journal is the truth. A crash can leave the mirror half a minute behind, nev
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
 from sqlite3 import Connection
@@ -15,7 +15,6 @@ import msgspec
 from clawtrio import jsonio
 from clawtrio.files import decode_text, file_stamp, write_atomic
 from clawtrio.journal import marks, session_index
-from clawtrio.json_salvage import Record, whole_objects
 from clawtrio.sessions.entry import SessionEntry
 
 log = logging.getLogger(__name__)
@@ -29,10 +28,12 @@ def read_entries(path: Path) -> dict[str, tuple[SessionEntry, dict[str, Any]]]:
     return {key: split for key, fields in _records(text) if key and (split := split_entry(fields))}
 
 
-def _records(text: str) -> list[Record]:
+def _records(text: str) -> Sequence[tuple[str | None, dict[str, Any]]]:
     with suppress(ValueError):
         if isinstance(document := jsonio.loads(text), dict):
-            return [Record(key, fields) for key, fields in document.items() if isinstance(fields, dict)]
+            return [(key, fields) for key, fields in document.items() if isinstance(fields, dict)]
+    from clawtrio.json_salvage import whole_objects
+
     return whole_objects(text, {"sessionId", "updatedAt"})
 
 

@@ -11,7 +11,7 @@ from clawtrio.config.pins import Pins
 from clawtrio.messages import Address, Inbound, PeerKind, Sender
 from clawtrio.people.household import Household, sender_id
 from clawtrio.person import Person
-from clawtrio.routing import TIERS, UNBOUND, Route, Rule, rules_of
+from clawtrio.routing import TIERS, Route, Rule, no_agent_reason, rules_of
 
 
 class Query(msgspec.Struct, frozen=True):
@@ -55,12 +55,6 @@ class Explanation(msgspec.Struct, frozen=True, rename="camel", omit_defaults=Tru
     sessions: dict[str, str] | None = None
     # Why no such message would get as far as the router.
     note: str | None = None
-
-
-def no_agent_reason(agent_id: str) -> str:
-    if agent_id == UNBOUND:
-        return 'no binding matches, and agents.ownership is "explicit" with no agents.defaults.systemAgent'
-    return f"its binding names the agent '{agent_id}', which is not in agents.list"
 
 
 def explain(household: Household, query: Query) -> Explanation:

@@ -21,6 +21,7 @@ __all__ = [
     "build_router",
     "canonical_key",
     "missing_agent",
+    "no_agent_reason",
     "rules_of",
     "trim",
 ]
@@ -149,3 +150,9 @@ def _identity_links(config: Config) -> Iterator[tuple[str, str]]:
     # A stranger whose id happens to be someone's link name would otherwise land in that person's session.
     for name, _ in people:
         yield name.lower(), f"unlinked:{name}"
+
+
+def no_agent_reason(agent_id: str) -> str:
+    if agent_id == UNBOUND:
+        return 'no binding matches, and agents.ownership is "explicit" with no agents.defaults.systemAgent'
+    return f"its binding names the agent '{agent_id}', which is not in agents.list"

@@ -1,6 +1,7 @@
 """Documents as a model is shown them: an excerpt between marks, its scanned pages, and how to read on."""
 
 import hashlib
+import posixpath
 from collections.abc import Awaitable, Callable, Sequence
 from pathlib import Path
 
@@ -20,8 +21,10 @@ from clawtrio.media.documents import (
 )
 from clawtrio.media.pictures import BadPicture, prepare
 from clawtrio.tools.pictures import can_look, describe
-from clawtrio.tools.tool import Context
+from clawtrio.tools.tool import Context, ToolError
 
+MAX_DOCUMENT_CHARACTERS = 30_000
+_PIECE_BYTES = 1024 * 1024
 # About what a model counts for a picture.
 _PICTURE_TOKENS = 1200
 
@@ -106,6 +109,33 @@ async def tool_result(
         except UserError as error:
             return f"{text}\n[You cannot see the scanned pages, so do not guess. {error}]"
     return ToolResult((Text(text), *images)) if images else text
+
+
+async def read_through_executor(
+    context: Context, path: str, start: Position, limit: int
+) -> str | ToolResult | None:
+    """For `read`. The executor serves the host too, so the path policy is the one for any file."""
+    offset = 0
+
+    async def next_piece() -> bytes:
+        nonlocal offset
+        piece = await context.place.executor.read(path, _PIECE_BYTES, offset)
+        offset += len(piece)
+        return piece
+
+    try:
+        if await context.place.executor.read(path, 1, MAX_DOCUMENT_BYTES):
+            raise Unreadable(TOO_LARGE)
+        async with scratch_prefix(context.caller.seat.attachments) as prefix:
+            await copy_to(Path(copy := f"{prefix}.part"), next_piece)
+            request = Request(
+                path=copy, name=path, start=start, max_characters=MAX_DOCUMENT_CHARACTERS, max_lines=limit
+            )
+            # A sandbox has a received file under another path, with the same name.
+            received = context.caller.seat.attachments / posixpath.basename(path)
+            return await tool_result(context, request, "read", received)
+    except Unreadable as error:
+        raise ToolError(f"Cannot read {path}: {error}.") from None
 
 
 async def describe_scans(

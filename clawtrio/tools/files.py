@@ -4,7 +4,6 @@ import posixpath
 import re
 from collections.abc import Iterable
 from contextlib import AbstractAsyncContextManager, suppress
-from pathlib import Path
 from typing import Annotated, Any
 
 import trio
@@ -17,15 +16,11 @@ from clawtrio.files import decode_text
 from clawtrio.media.document_calls import (
     DAMAGED,
     HEAD_BYTES,
-    Position,
-    Request,
     container_of,
     is_named_as_document,
 )
-from clawtrio.media.documents import MAX_DOCUMENT_BYTES, TOO_LARGE, Unreadable, scratch_prefix
 from clawtrio.media.picture_formats import picture_type
 from clawtrio.ports import Executor
-from clawtrio.tools.documents import copy_to, position, tool_result
 from clawtrio.tools.patch import Change, apply_hunks, parse_patch, replace_once
 from clawtrio.tools.path_locks import host_path, locked_paths
 from clawtrio.tools.pictures import read_picture
@@ -35,7 +30,6 @@ from clawtrio.tools.workspace_only import check_patch
 
 MAX_LINES = 2000
 MAX_TEXT_BYTES = 50 * 1024
-MAX_DOCUMENT_CHARACTERS = 30_000
 MAX_EDIT_BYTES = 8 * 1024 * 1024
 MAX_SKIPPED_BYTES = 256 * 1024 * 1024
 MAX_PATCH_BYTES = 32 * 1024 * 1024
@@ -92,10 +86,11 @@ async def _read(context: Context, arguments: Read) -> str | ToolResult:
     is_binary = b"\0" in data and "\0" in decode_text(data, "replace")
     # Text is shown as it is unless a page is asked for, so that `edit` finds what the model has read.
     is_document = container not in (None, "text") or (container and arguments.page)
-    if is_document and (
-        result := await _read_document(context, path, position(arguments.page, first), limit)
-    ):
-        return result
+    if is_document:
+        from clawtrio.tools.documents import position, read_through_executor
+
+        if result := await read_through_executor(context, path, position(arguments.page, first), limit):
+            return result
     if is_binary or is_document:
         if is_named_as_document(path):
             raise ToolError(f"Cannot read {path}: {DAMAGED}.")
@@ -119,31 +114,6 @@ def _with_base_dir(page: str, folder: str) -> str:
     filled = page.replace("{baseDir}", folder)
     note = "\n\n[The file itself has {baseDir} for the skill's folder.]"
     return filled + note if len(filled) <= 2 * MAX_TEXT_BYTES else f"{page}\n\n[{{baseDir}} is {folder}.]"
-
-
-async def _read_document(context: Context, path: str, start: Position, limit: int) -> str | ToolResult | None:
-    """The executor reads the file, on the host too, so the path policy is the one for any file."""
-    offset = 0
-
-    async def next_piece() -> bytes:
-        nonlocal offset
-        piece = await context.place.executor.read(path, _SKIP_BYTES, offset)
-        offset += len(piece)
-        return piece
-
-    try:
-        if await context.place.executor.read(path, 1, MAX_DOCUMENT_BYTES):
-            raise Unreadable(TOO_LARGE)
-        async with scratch_prefix(context.caller.seat.attachments) as prefix:
-            await copy_to(Path(copy := f"{prefix}.part"), next_piece)
-            request = Request(
-                path=copy, name=path, start=start, max_characters=MAX_DOCUMENT_CHARACTERS, max_lines=limit
-            )
-            # A sandbox has a received file under another path, with the same name.
-            received = context.caller.seat.attachments / posixpath.basename(path)
-            return await tool_result(context, request, "read", received)
-    except Unreadable as error:
-        raise ToolError(f"Cannot read {path}: {error}.") from None
 
 
 async def _start_of_line(executor: Executor, path: str, number: int) -> int:

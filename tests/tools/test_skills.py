@@ -9,7 +9,8 @@ import trio
 
 from clawtrio.messages import Rights
 from clawtrio.tools.files import TOOLS
-from clawtrio.tools.skills import Skills, folders
+from clawtrio.tools.skills import folders
+from clawtrio.tools.skills.for_turns import Skills
 from clawtrio.tools.skills.front_matter import BrokenSkill, Needs, parse_front_matter
 from clawtrio.tools.skills.status import skills_status
 from clawtrio.tools.skills.survey import manual_folder

@@ -18,9 +18,9 @@ from clawtrio.errors import UserError
 from clawtrio.journal.records import Work
 from clawtrio.journal.trace import Source
 from clawtrio.messages import Inbound, Sender
-from clawtrio.people.explain import no_agent_reason
 from clawtrio.people.household import Household, sender_id
 from clawtrio.people.records import Records
+from clawtrio.routing import no_agent_reason
 from clawtrio.runtime.inbound.admission import Admitted, admit, route, unrouted, work_id_of
 from clawtrio.runtime.inbound.notices import PairingAttempt
 from clawtrio.runtime.queue.lanes import MAX_LANES_OF_A_SENDER, Lanes

@@ -1,6 +1,6 @@
 """Where a lane's work starts: the next turn or command of its session."""
 
-from collections.abc import Sequence
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 from itertools import count
 
@@ -12,7 +12,6 @@ from clawtrio.runtime.queue.claim import Claim, MustRunAlone, claim_next
 from clawtrio.runtime.queue.lanes import Lane, Lanes
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.snapshot import Snapshots
-from clawtrio.runtime.turn.commands.run import Commands
 from clawtrio.runtime.turn.run import TurnParts, TurnRun
 from clawtrio.supervise import restart_delay
 
@@ -20,11 +19,17 @@ from clawtrio.supervise import restart_delay
 class Dispatcher:
     """Claims what is next in a lane's session, and runs it as a turn or as a command."""
 
-    def __init__(self, snapshots: Snapshots, lanes: Lanes, parts: TurnParts, commands: Commands) -> None:
+    def __init__(
+        self,
+        snapshots: Snapshots,
+        lanes: Lanes,
+        parts: TurnParts,
+        run_command: Callable[[Lane, Work], Awaitable[None]],
+    ) -> None:
         self._snapshots = snapshots
         self._lanes = lanes
         self._parts = parts
-        self._commands = commands
+        self._run_command = run_command
 
     async def run_next(self, lane: Lane) -> bool:
         """Returns whether more may be waiting."""
@@ -44,7 +49,7 @@ class Dispatcher:
             if works[0].origin == "api" and not works[0].rights.asker:
                 await self._snapshots.current.keep_for_owner(works[0].agent_id)
             if isinstance(claimed, Work):
-                await self._commands.run(lane, claimed)
+                await self._run_command(lane, claimed)
                 return True
             turn = TurnRun(self._parts, self._snapshots.current, claimed)
             lane.writing = turn.written

@@ -21,7 +21,7 @@ from clawtrio.runtime.turn.session import Session
 from clawtrio.runtime.turn.tool_context import ToolContexts, caller_of
 from clawtrio.runtime.turn.tool_services import ToolServices
 from clawtrio.tools.facts.tools import added_in
-from clawtrio.tools.skills import Skills
+from clawtrio.tools.skills.for_turns import Skills
 from clawtrio.tools.tool import Context, Tool
 from clawtrio.tools.toolbox import Toolbox, policy_of
 

@@ -14,9 +14,8 @@ from clawtrio.tools.exec.shell import Shell
 from clawtrio.tools.external import ExternalTools
 from clawtrio.tools.host import host_workplace
 from clawtrio.tools.memory import is_enabled
-from clawtrio.tools.memory.sandboxed import with_notes
 from clawtrio.tools.policy import is_workspace_only, policy_for
-from clawtrio.tools.skills import Skills
+from clawtrio.tools.skills.for_turns import Skills
 from clawtrio.tools.workspace_only import WorkspaceOnly
 
 
@@ -40,6 +39,8 @@ class ToolServices:
         if place is None:
             return host_workplace(config, caller)
         if place.workspace_access != "rw" and _has_memory(config, caller, place):
+            from clawtrio.tools.memory.sandboxed import with_notes
+
             place = with_notes(place, caller.seat)
         if is_workspace_only(config, caller.agent_id):
             place = replace(place, executor=WorkspaceOnly(place.executor, place.workdir, SHARED_MOUNT))

@@ -8,7 +8,6 @@ from clawtrio.alerting.wording import departure
 from clawtrio.config import Config
 from clawtrio.errors import UserError
 from clawtrio.gateway.addresses import port_path
-from clawtrio.gateway.client import call_local
 from clawtrio.journal.schema import reading
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.setup.doctor.finding import Finding
@@ -21,6 +20,8 @@ def of_gateway(config: Config) -> list[Finding] | None:
     """None if this state directory's gateway does not answer. It blocks."""
     with suppress(UserError, OSError):
         if port_path(config).exists():
+            from clawtrio.gateway.client import call_local
+
             alerts = call_local(config, "health", timeout=GATEWAY_SECONDS).get("alerts", [])
             return [_finding(each["problem"], each["fix"]) for each in alerts]
     return None

@@ -3,19 +3,21 @@
 import re
 import shlex
 from collections.abc import Callable, Mapping
-from typing import Literal, get_args
+from typing import TYPE_CHECKING, Literal, get_args
 
 import msgspec
 import trio
 
 from clawtrio.config.schema.tools import Exec
 from clawtrio.messages import NO, YES, Choice
-from clawtrio.tools.exec.allowlist import FILTERS, Allowlist, Review
 from clawtrio.tools.exec.approvals import TIMEOUT_SECONDS, Approval, Approvals, Decision, Request
 from clawtrio.tools.exec.approvals_file import Ask, Rules, Security
 from clawtrio.tools.exec.elevated import elevation_refusal
 from clawtrio.tools.policy import agent_tools
 from clawtrio.tools.tool import Context, ToolError
+
+if TYPE_CHECKING:
+    from clawtrio.tools.exec.allowlist import Review
 
 Host = Literal["sandbox", "gateway", "node"]
 
@@ -129,6 +131,8 @@ async def permit(
         raise ToolError('Commands outside a sandbox are switched off: security is "deny".')
     review = None
     if security == "allowlist" and target.host == "gateway" and INERT_VARIABLES.issuperset(command.env):
+        from clawtrio.tools.exec.allowlist import FILTERS, Allowlist
+
         safe_bins = FILTERS if settings.safe_bins is None else settings.safe_bins
         allowlist = Allowlist(rules.patterns, {name.strip() for name in safe_bins}, context.config.paths.home)
         review = await trio.to_thread.run_sync(
@@ -195,7 +199,7 @@ async def ask_owner(
     return decision
 
 
-def _allowlist_miss(review: Review | None) -> str:
+def _allowlist_miss(review: "Review | None") -> str:
     if review:
         return f"Not on the allowlist in exec-approvals.json: {', '.join(review.unlisted)}."
     return (

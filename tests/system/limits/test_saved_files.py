@@ -7,7 +7,7 @@ from clawtrio.automation.heartbeat_plan import has_checks
 from clawtrio.config import load_config
 from clawtrio.config.editing.edit import editing
 from clawtrio.tools import files
-from clawtrio.tools.skills import Skills
+from clawtrio.tools.skills.for_turns import Skills
 from tests.tools.kit import Turn
 
 FORMS = {

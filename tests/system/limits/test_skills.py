@@ -2,7 +2,7 @@
 
 import pytest
 
-from clawtrio.tools.skills import Skills
+from clawtrio.tools.skills.for_turns import Skills
 from clawtrio.tools.skills.survey import survey
 from tests.tools.kit import Turn
 from tests.tools.mounted import save
