@@ -30,7 +30,6 @@ from clawtrio.runtime.queue.outbox_worker import OutboxWorkers
 from clawtrio.runtime.snapshot import Snapshot, Snapshots
 from clawtrio.runtime.turn.pictures import receive_picture
 from clawtrio.runtime.turn.received import Received
-from clawtrio.tools.attachments import export
 from clawtrio.tools.tool import Context
 
 MB = 1024 * 1024
@@ -189,7 +188,7 @@ async def attach(
     limit, worker = _limit(snapshot, to, is_download=False)[0], workers.of(to)
     if worker and isinstance(worker.channel, HasUploadLimit):
         limit = min(limit, await worker.channel.upload_limit() or limit)
-    return await export(context, source, limit)
+    return await _export(context, source, limit)
 
 
 async def attach_for_client(context: Context, source: str) -> ChatFile:
@@ -197,10 +196,16 @@ async def attach_for_client(context: Context, source: str) -> ChatFile:
     caller = context.caller
     disk = await trio.to_thread.run_sync(shutil.disk_usage, context.config.paths.state_dir)
     limit = min(MAX_CLIENT_FILE_BYTES, room_for_a_file(disk.total, disk.free, caller.seat.role))
-    copy = await export(context, source, limit)
+    copy = await _export(context, source, limit)
     return await trio.to_thread.run_sync(
         session_files.keep_sent, caller.seat, caller.session_key, Path(copy.path), copy.file_name
     )
+
+
+async def _export(context: Context, source: str, max_bytes: int) -> OutboundFile:
+    from clawtrio.tools.attachments import export
+
+    return await export(context, source, max_bytes)
 
 
 def answers_a_client(caller: Caller) -> bool:

@@ -4,7 +4,6 @@ import re
 from collections.abc import Hashable
 from contextlib import AsyncExitStack
 from pathlib import Path
-from typing import Literal
 from urllib.parse import urlsplit
 
 import trio
@@ -20,8 +19,9 @@ from clawtrio.net.dial import AddressFilter
 from clawtrio.net.download import Download, open_url
 from clawtrio.net.errors import HttpError
 from clawtrio.tools.documents import copy_to, position, tool_result
-from clawtrio.tools.tool import Arguments, Context, Tool, ToolError
+from clawtrio.tools.tool import Context, ToolError
 from clawtrio.tools.web.cache import TextCache
+from clawtrio.tools.web.fetch_arguments import FetchArguments
 
 MAX_PAGE_BYTES = 4 * 1024 * 1024
 MAX_URL_CHARACTERS = 8000
@@ -37,14 +37,6 @@ _TEXT_DOCUMENTS = {
 }
 
 
-class FetchArguments(Arguments, frozen=True):
-    url: str
-    extract_mode: Literal["markdown", "text"] = "markdown"
-    max_chars: int | None = None
-    page: int = 1
-    offset: int = 1
-
-
 def request_headers(settings: WebFetch, accept: str) -> dict[str, str]:
     agent = required(settings.user_agent) or f"Mozilla/5.0 (compatible; clawtrio/{__version__})"
     return {"user-agent": agent, "accept": accept}
@@ -57,22 +49,15 @@ def explain(error: HttpError) -> str:
 
 
 class Fetcher:
-    """The `web_fetch` tool, with its cache."""
+    """Runs `web_fetch`, with its cache."""
 
     def __init__(self, allow_address: AddressFilter) -> None:
         self._allow_address = allow_address
         self._cache = TextCache()
         # Bounds the memory that pages take at one time.
         self._slots = trio.CapacityLimiter(4)
-        self.tool = Tool(
-            "web_fetch",
-            "Read a public web page or document.",
-            FetchArguments,
-            self._run,
-            lambda context: context.config.tools.web.fetch.enabled,
-        )
 
-    async def _run(self, context: Context, arguments: FetchArguments) -> str | ToolResult:
+    async def run(self, context: Context, arguments: FetchArguments) -> str | ToolResult:
         settings, url = context.config.tools.web.fetch, arguments.url.strip()
         if len(url) > MAX_URL_CHARACTERS:
             raise ToolError(f"The URL is longer than {MAX_URL_CHARACTERS:,} characters.")

@@ -14,7 +14,8 @@ UNUSED = """
     webencodings wsproto yaml
     clawtrio.automation.cron clawtrio.children clawtrio.gateway.methods clawtrio.json_salvage
     clawtrio.media.documents clawtrio.people.explain clawtrio.removal clawtrio.runtime.turn.commands.run
-    clawtrio.small clawtrio.tools.exec.allowlist clawtrio.tools.memory.notes clawtrio.wizard
+    clawtrio.small clawtrio.tools.exec.allowlist clawtrio.tools.memory.notes clawtrio.tools.web.fetch
+    clawtrio.wizard
 """
 
 
@@ -28,7 +29,7 @@ def test_a_gateway_that_has_answered_holds_no_feature_that_it_did_not_use(gatewa
     Chat(bot, 1001).ask("hello")
     modules = imported(gateway.log)
     assert "clawtrio.channels.telegram.polling" in modules
-    assert not modules & set(UNUSED.split())
+    assert [name for name in UNUSED.split() if name in modules] == []
 
 
 @pytest.mark.parametrize(
