@@ -14,7 +14,6 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
-
 # Files' times move in ticks, so a file this fresh can change again unnoticed.
 SETTLE_NS = 2 * 10**9
 _LOCK_SECONDS = 10

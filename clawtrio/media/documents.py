@@ -18,8 +18,8 @@ from clawtrio.media.document_calls import (
     container_of,
     is_named_as_document,
 )
+from clawtrio.media.session_files import text_path
 
-TEXT_SUFFIX = ".text.md"
 MAX_DOCUMENT_BYTES = 100 * 2**20
 TOO_LARGE = (
     f"it is larger than {MAX_DOCUMENT_BYTES >> 20} MiB. Save the part that matters as a file of its own"
@@ -28,10 +28,6 @@ TOO_LARGE = (
 
 class Unreadable(UserError):
     """The message is a clause with the cause and the fix, as in "it is protected by a password. Save…"."""
-
-
-def text_path(document: Path) -> Path:
-    return document.with_name(document.name + TEXT_SUFFIX)
 
 
 async def read_document(request: Request) -> Excerpt | None:

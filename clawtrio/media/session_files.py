@@ -22,9 +22,15 @@ from clawtrio.media.pictures import session_prefix
 from clawtrio.person import Seat
 
 SENT = "sent"
+TEXT_SUFFIX = ".text.md"
 
 # A channel's attachment begins with a digest of its chat, and any other file with its session's prefix.
 _ID = re.compile(r"(?:[0-9a-f]{16}-|([0-9a-f]{12}-))[\w.-]{1,180}")
+
+
+def text_path(document: Path) -> Path:
+    """Where the text that was read from a received document is kept."""
+    return document.with_name(document.name + TEXT_SUFFIX)
 
 
 def safe_name(name: str) -> str:

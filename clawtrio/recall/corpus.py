@@ -19,7 +19,7 @@ import msgspec
 from clawtrio.config import Agent, Config, resolve_agent
 from clawtrio.config.schema.agents import MemorySearch
 from clawtrio.journal.sessions_file import read_entries
-from clawtrio.media.documents import TEXT_SUFFIX, text_path
+from clawtrio.media.session_files import TEXT_SUFFIX, text_path
 from clawtrio.people.folders import INBOUND
 from clawtrio.people.household import Household
 from clawtrio.person import Seat

@@ -23,7 +23,8 @@ from clawtrio.clock import now_ms
 from clawtrio.config import Config
 from clawtrio.errors import UserError
 from clawtrio.heap import give_back_memory
-from clawtrio.media.documents import save_text, text_path
+from clawtrio.media.documents import save_text
+from clawtrio.media.session_files import text_path
 from clawtrio.net.http import HttpClient
 from clawtrio.ports import ModelError
 from clawtrio.recall import indexer, upkeep, vectors

@@ -5,7 +5,7 @@ from collections.abc import Collection
 from pathlib import Path
 
 from clawtrio.config import Config, resolve_agent
-from clawtrio.media.documents import TEXT_SUFFIX
+from clawtrio.media.session_files import TEXT_SUFFIX
 from clawtrio.people.folders import INBOUND, holder_attachments
 from clawtrio.recall import indexer
 from clawtrio.recall.corpus import CONVERSATIONS, DOCUMENTS, INDEX_FOLDER, INDEX_SUFFIX, Corpus, index_name

@@ -9,7 +9,7 @@ import trio
 
 from clawtrio.app import make_removal
 from clawtrio.journal import usage
-from clawtrio.media.documents import text_path
+from clawtrio.media.session_files import text_path
 from clawtrio.people.holders import record_holder
 from clawtrio.removal.files import session_prefix
 from clawtrio.runtime.searcher import searcher_for

@@ -11,7 +11,7 @@ from clawtrio.clock import now_ms
 from clawtrio.heap import give_back_memory
 from clawtrio.journal import inbox, outbox, session_index, usage
 from clawtrio.journal.schema import give_back_space
-from clawtrio.media.documents import text_path
+from clawtrio.media.session_files import text_path
 from clawtrio.runtime.queue.lanes import Lanes
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import WorkQueue

@@ -4,7 +4,8 @@ from pathlib import Path
 
 from clawtrio.errors import UserError
 from clawtrio.media.document_calls import Request
-from clawtrio.media.documents import Unreadable, text_path
+from clawtrio.media.documents import Unreadable
+from clawtrio.media.session_files import text_path
 from clawtrio.runtime.turn.pictures import unseen
 from clawtrio.runtime.turn.received import Received
 from clawtrio.tools.documents import describe_scans, excerpt_for, marked, page_list

@@ -11,7 +11,8 @@ from PIL import Image
 
 from clawtrio.agent.tokens import IMAGE_TOKENS, text_tokens
 from clawtrio.media.document_calls import Excerpt
-from clawtrio.media.documents import save_text, text_path
+from clawtrio.media.documents import save_text
+from clawtrio.media.session_files import text_path
 from clawtrio.runtime.turn.documents import receive_document
 from clawtrio.tools import files
 from clawtrio.tools.documents import marked
