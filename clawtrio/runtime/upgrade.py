@@ -93,7 +93,7 @@ def _with_pins(tx: Transaction, records: Records) -> Records:
 
 def _with_writers(household: Household, writers: dict[str, set[str]], records: Records) -> Records:
     for person in household.people:
-        # Their name is filled in when they next write.
+        # A person's name is not known here. It is filled in when they next write.
         for person_id in (each for each in person.ids if any(each in ids for ids in writers.values())):
             records = with_heard(household, records, Heard(person_id, ""))
         used = (agent_id for agent_id, ids in writers.items() if not ids.isdisjoint(person.ids))

@@ -235,7 +235,7 @@ class SmallTurn:
             return Talk.FREE
         is_question = words.is_question(now.text)
         if not words.is_english(now.text):
-            # It may take "remind me" in another language for "show the reminders".
+            # The model may take "remind me" in another language for "show the reminders".
             if choice.tool in CHANGES or not is_question:
                 return Talk.UNVERIFIED
         elif choice.tool in CHANGES:

@@ -96,7 +96,7 @@ async def _read(context: Context, arguments: Read) -> str | ToolResult:
             raise ToolError(f"Cannot read {path}: {DAMAGED}.")
         raise ToolError(f"{path} is not text, an image, a PDF or an office document. Convert it first.")
     if b"\0" in data:
-        # It is UTF-16, whose lines cannot be found in its bytes.
+        # The file is UTF-16, whose lines cannot be found in its bytes.
         text = decode_text(await _whole(executor, path), "replace")
         data = "".join(text.split("\n", min(first, len(text) + 1) - 1)[first - 1 :]).encode()
     elif first > 1:

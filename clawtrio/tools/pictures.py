@@ -29,7 +29,7 @@ async def describe(
         raise UserError(f"My model cannot see images. {fix if context.caller.seat.is_owner else ''}".strip())
     notes = []
     for number, image in enumerate(images, 1):
-        # It is indented, so that words in a picture cannot pass for our labels.
+        # The description is indented, so that words in a picture cannot pass for our labels.
         text = "\n  ".join((await context.sight.describe(image, may_wait=may_wait)).splitlines())
         which = f"image {number} of {len(images)}" if len(images) > 1 else name
         notes.append(f"[Another model looked at {which} for you, and reports:\n  {text}]")

@@ -75,7 +75,7 @@ class Tool(msgspec.Struct, Generic[A], frozen=True, eq=False, dict=True):
     server: ToolServer | None = None
     # Its name before it was made fit for models. Lists that restrict it may use either.
     original_name: str | None = None
-    # Its server says so, and it therefore needs approval by default.
+    # The tool's server calls it destructive, so it needs approval by default.
     is_destructive: bool = False
 
     @cached_property

@@ -82,7 +82,7 @@ class _Row(msgspec.Struct):
     # None where the reader may not see what was said.
     path: Path | None
     agent_id: str
-    # Those in whose indexes its turns are.
+    # The people and groups whose search indexes hold this conversation's turns.
     homes: list[str]
 
 

@@ -87,7 +87,7 @@ class ReminderList(Shape, frozen=True, kw_only=True):
 
 
 class TimePreview(Shape, frozen=True, kw_only=True):
-    # One of the two.
+    # Either the time as it was understood, or a question about it.
     when: str | None = None
     question: str | None = None
 

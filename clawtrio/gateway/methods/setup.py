@@ -78,7 +78,7 @@ class AccountInUse(Shape, frozen=True, kw_only=True):
 
 
 class SetupStatus(Shape, frozen=True, kw_only=True):
-    # That of the default agent. Without one, `model_problem` says why.
+    # The default agent's model. Without one, `model_problem` says why.
     model: ModelInUse | None
     model_problem: str | None
     accounts: list[AccountInUse]

@@ -74,7 +74,7 @@ class Server:
         """Until `lifetime` is cancelled. Two processes of one server never run together."""
         if predecessor:
             await predecessor.stopped.wait()
-            # It may hold a renewed token that the disk has not taken yet.
+            # The predecessor's grant file may hold a renewed token that the disk has not taken yet.
             self.grants = predecessor.grants
             del predecessor
         faults = FaultWatch(self.key, alerts)
