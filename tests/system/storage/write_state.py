@@ -12,6 +12,7 @@ from pathlib import Path
 
 from clawtrio import __version__
 from clawtrio.backup.moving import PathRewriter
+from clawtrio.journal import unsynced
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
 from tests.support.gateway import Gateway, wait_until
@@ -121,6 +122,16 @@ def publish(gateway, target):
             content = path.read_bytes().replace(bytes(gateway.home), HOME.encode())
             path.write_bytes(_TOKEN.sub(rb"\g<1>" + b"0" * 32, content))
         assert bytes(gateway.home) not in path.read_bytes(), path
+    cut_power(target)
+
+
+def cut_power(state):
+    """Leave one conversation in the journal alone, as a power cut may."""
+    (transcript,) = state.glob("agents/work/sessions/*.jsonl")
+    header, *lines = transcript.read_bytes().splitlines(keepends=True)
+    with closing(sqlite3.connect(state / "journal.sqlite3")) as db, db:
+        unsynced.add(db, unsynced.Row(str(transcript.relative_to(state)), len(header), b"".join(lines)))
+    transcript.write_bytes(header)
 
 
 def write(target):
