@@ -3,7 +3,7 @@
 import argparse
 from typing import Any
 
-from clawtrio.cli import whole_number
+from clawtrio.cli.options import whole_number
 from clawtrio.cli.output import print_error, print_json, print_table, print_text
 from clawtrio.cli.remote import add_options, connected
 from clawtrio.errors import UserError

@@ -2,7 +2,8 @@
 
 import argparse
 
-from clawtrio.cli import remote, service, whole_number
+from clawtrio.cli import remote, service
+from clawtrio.cli.options import whole_number
 from clawtrio.cli.output import print_json
 from clawtrio.errors import UserError
 

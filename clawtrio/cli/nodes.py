@@ -7,7 +7,8 @@ import uuid
 from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
-from clawtrio.cli import remote, whole_number
+from clawtrio.cli import remote
+from clawtrio.cli.options import whole_number
 from clawtrio.cli.output import print_error, print_json, print_table, print_text, printable
 from clawtrio.errors import UserError
 

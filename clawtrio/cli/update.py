@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from clawtrio.cli import whole_number
+from clawtrio.cli.options import whole_number
 from clawtrio.cli.output import load, print_error, print_text
 from clawtrio.errors import UserError
 
