@@ -6,6 +6,7 @@ running        whether OpenClaw runs
 source         its folder and databases, which are only read
 stage          the new directory, and the swap;  `in_place` swaps inside a mount point
 settings       the config, `.env` and paths;  `defaults` keeps OpenClaw's behaviour where ours differs
-workspaces, keys, access, jobs, conversations (with `stores` and `transcripts`), unanswered, leftovers
+workspaces, keys, access, jobs, conversations (with `stores`, `transcripts` and `shared_session`),
+               unanswered, leftovers
 merge          what a second import keeps of our side
 """

@@ -2,6 +2,7 @@
 
 import re
 from functools import partial
+from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
@@ -12,6 +13,7 @@ from clawtrio.config.channel_type import channel_type
 from clawtrio.errors import UserError
 from clawtrio.files import make_directory
 from clawtrio.importing.move import Move
+from clawtrio.importing.shared_session import divide
 from clawtrio.importing.source import NEWEST_RELEASE, items, section
 from clawtrio.importing.stage import copy_file
 from clawtrio.importing.stores import Store, Transcript, our_key
@@ -62,6 +64,7 @@ class Conversations:
         for key, entry in self.entries.items():
             last = last_ids.get(own_id := _safe(entry.session_id), own_id)
             self.entries[key] = replace(entry, session_id=last, session_file=f"{last}.jsonl")
+        self._divide_main(folder)
         self._move.report.count("conversations", len(self.entries))
         if nobodys:
             self._move.report.notes.append(
@@ -71,6 +74,17 @@ class Conversations:
         if self._store.skipped:
             self._move.report.left_behind.append(
                 f"Damaged or huge lines in transcripts of agent {self._agent_id}: {self._store.skipped}."
+            )
+
+    def _divide_main(self, folder: Path) -> None:
+        household, agent_id = self._household, self._agent_id
+        keys = map(SessionKey.parse, self.entries)
+        main = next((key.text for key in keys if household.is_main(key) and key.thread is None), None)
+        if main and (added := divide(household, agent_id, folder, self.entries, main)):
+            self.entries |= added
+            self._move.report.notes.append(
+                f"Several people shared one conversation with agent {agent_id}. Each goes on with their own "
+                "part of it. 'clawtrio config set session.dmScope main' has them share one again."
             )
 
     def _read_entries(self) -> None:

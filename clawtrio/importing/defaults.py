@@ -1,14 +1,10 @@
 """Writes down what OpenClaw does by default, where the config is silent and we would do otherwise."""
 
-from collections.abc import Collection
-
 from clawtrio.automation.heartbeat_plan import every_ms
 from clawtrio.config import agent_ids, resolve_agent
 from clawtrio.config.channel_type import channel_types
 from clawtrio.importing.settings import Settings
 from clawtrio.importing.source import items, section
-from clawtrio.people.household import Household
-from clawtrio.session_key import SessionKey
 
 _CHOSEN_KEYS = ("hooks", "allowRequestSessionKey")
 _AS_BEFORE = "as in OpenClaw"
@@ -90,25 +86,3 @@ def _keep_coding_profile(settings: Settings) -> None:
             settings.set(
                 (*place, "allow"), [*_CODING, *items(also), *servers], 'the tools of its profile "coding"'
             )
-
-
-def keep_shared_session(settings: Settings, household: Household, keys: Collection[str]) -> None:
-    """With no `dmScope`, OpenClaw has one direct session for all. We would give it to the holder alone.
-
-    It is not set where that would join sessions that OpenClaw kept apart, as it does for some accounts.
-    """
-    config = household.config
-    if config.session.dm_scope or any(SessionKey.parse(key).kind == "dm" for key in keys):
-        return
-    others = any(
-        household.holder(chat.agent_id) != person.home
-        for person in household.people
-        for chat in household.direct_chats(person)
-    )
-    accounts = (each for by_id in config.merged_accounts.values() for each in by_id.values())
-    if others or any(each.dm_policy == "open" for each in accounts):
-        reason = (
-            "everyone's direct messages share one conversation, as in OpenClaw. "
-            "'clawtrio config unset session.dmScope' gives each person their own"
-        )
-        settings.set(("session", "dmScope"), "main", reason)

@@ -165,7 +165,6 @@ def _convert(move: Move, settings: Settings) -> tuple[Config, dict[str, SessionE
         places = workspaces.place_workspaces(move, settings)
         defaults.keep_behaviour(settings)
         session_keys = [our_key(each, key) for each, store in stores.items() for key in store.entries]
-        defaults.keep_shared_session(settings, Roster(settings.check()).household, session_keys)
         config = settings.save()
         household = _settle_household(config, session_keys, report)
 

@@ -67,13 +67,15 @@ def test_each_chat_of_each_bot_goes_on_where_it_was(tmp_path, model, telegram, n
         assert KEY not in json.dumps(report) and HOME_BOT not in json.dumps(report)
         gateway.start()
 
-        # Only that state has no `dmScope`, so that OpenClaw had one conversation for both people.
-        shared = {"M2", "M3", "M9"} if name == TWO_BOTS else set()
+        # The state with two bots has no `dmScope`, so OpenClaw had one conversation for both people.
         first = gateway.ask(home, 1001, "Q1")
-        assert marks(first) == {"M2", "M3"} | shared
+        assert marks(first) == {"M2", "M3"}
         photo = re.search(r"attached: (\S+)\]", first.all_text)[1]
         assert photo.startswith(str(gateway.state)) and (tmp_path / photo).read_bytes() == PHOTO
-        assert marks(gateway.ask(home, 1002, "Q2")) == {"M9"} | shared
+        written = " ".join(
+            turn.text for turn in gateway.ask(home, 1002, "Q2").messages if turn.role == "user"
+        )
+        assert re.findall(r"\bM\d+\b", written) == ["M9"]
         assert marks(gateway.ask(home, FORUM, "Q3", topic=7)) == {"M4"}
         assert marks(gateway.ask(home, FORUM, "Q4", topic=9)) == {"M5"}
         at_work = gateway.ask(work, 1001, "Q5")
