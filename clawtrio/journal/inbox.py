@@ -116,7 +116,7 @@ def stems_of(work: Work, number: int) -> tuple[str, str]:
     """
     assert work.message
     chat, file = work.message.address, work.message.files[number]
-    name = f"{chat.channel}/{chat.account_id}/{chat.chat_id}/{file.lasting_id or file.ref}"
+    name = f"{chat.chat_key}/{file.lasting_id or file.ref}"
     names = (name, f"{work.id}/{number}/{file.ref}")
     stem, earlier = (hashlib.sha256(each.encode()).hexdigest()[:16] for each in names)
     return stem, earlier

@@ -113,7 +113,7 @@ def _adds_to_open_work(tx: Transaction, work: Work) -> bool:
 def work_id_of(message: Inbound, agent_id: str = "") -> str:
     """The same for each delivery of one message, which is how a repeat is recognised."""
     to = message.address
-    work_id = f"{to.channel}/{to.account_id}/{to.chat_id}/{message.message_id}/{agent_id}"
+    work_id = f"{to.chat_key}/{message.message_id}/{agent_id}"
     # A tap or a vote may come with no time of its own, and so get a new one at each delivery.
     is_numbered = not message.event or message.message_id.isdecimal()
     may_repeat = is_numbered and channel_type(to.channel).reuses_message_ids

@@ -198,7 +198,7 @@ class Transaction:
             return
         oldest = inbox.oldest_parked(self.db, work.session_key)
         may_tell = self.may_send(work.agent_id, work.session_key, to, work.message)
-        if may_tell and self.is_first(f"{subject}/{to.channel}/{to.account_id}/{to.chat_id}/{oldest}"):
+        if may_tell and self.is_first(f"{subject}/{to.chat_key}/{oldest}"):
             self.say(to, text)
 
     def _limit_context(self, added: Work, max_context: int) -> None:
