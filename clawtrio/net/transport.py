@@ -79,6 +79,7 @@ class TlsTransport:
         self._is_broken = False
 
     def is_readable(self) -> bool:
+        """Also after a read that filled its `max_bytes`, which at worst costs a new connection."""
         return self._may_have_unread or self._tcp.is_readable()
 
     async def do_handshake(self) -> None:

@@ -105,7 +105,6 @@ async def test_more_than_the_socket_holds_goes_there_and_back(secured, max_bytes
             received += (piece := await ours.receive_some(max_bytes))
             assert 0 < len(piece) <= max_bytes
     assert received == sent
-    assert not ours.is_readable()
 
 
 async def test_records_that_arrived_together_are_read_together_and_the_rest_is_not_overlooked(secured):
@@ -115,6 +114,7 @@ async def test_records_that_arrived_together_are_read_together_and_the_rest_is_n
     assert await ours.receive_some(10) == b"one two th"
     assert ours.is_readable()
     assert await ours.receive_some(10) == b"ree"
+    assert not ours.is_readable()
 
 
 @pytest.mark.parametrize("with_notice", [True, False])
