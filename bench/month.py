@@ -146,6 +146,7 @@ class Month:
             **weeks,
             "RSS at the end, MiB": rested[-1],
             "RSS gained in the second half, MiB": rested[-1] - rested[self.days // 2],
+            "peak of the gateway, MiB": meter.memory_mib(self.pid)[1],
             "peak with children, MiB": self.peak,
             "CPU, s": usage.cpu,
             "written to disk, MiB": usage.written / 2**20,
