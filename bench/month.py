@@ -112,7 +112,8 @@ class Month:
             if day % 3 == 0:
                 await self.web_chat()
             self.clock.date_new_files(self.home.glob("**/*bound/*"))
-            for hour in (23, 23.5):
+            # The rest begins a quarter of an hour after the last heartbeats.
+            for hour in (23, 23.5, 23.75):
                 await self.skip_to(self.clock.moment(day, hour))
             self.rested.append(self.rss())
             print(f"  day {day + 1}: {self.rested[-1]:.1f} MiB", file=sys.stderr)
