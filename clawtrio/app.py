@@ -1,5 +1,6 @@
 """All wiring: builds each part, hands it the others that it uses, and starts its tasks."""
 
+import gc
 import logging
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
@@ -303,11 +304,12 @@ async def serve(config: Config, options: ListenOptions | None = None) -> None:
                 nursery.start_soon(supervise, "Welcoming newcomers", welcome)
             housekeeping = partial(run_housekeeping, core.queue, core.snapshots)
             nursery.start_soon(supervise, "Housekeeping", housekeeping)
-            nursery.start_soon(give_back_after_turns, core.lanes)
+            nursery.start_soon(give_back_after_turns, core.lanes, core.transcripts)
             nursery.start_soon(supervise, "Scheduled backups", backups.run)
             nursery.start_soon(supervise, "Reloading", reloader.run)
             nursery.start_soon(manager.run, core.snapshots, core.accounts, core.alerts)
             drop_leftovers()
+            gc.freeze()  # What exists now stays, so later collections need not hold up the loop for it.
             give_back_memory()
             while await anext(signals) == signal.SIGHUP:
                 reloader.request()

@@ -7,6 +7,7 @@ import re
 from contextlib import suppress
 
 _M_ARENA_MAX = -8
+_LIBC = ctypes.CDLL(None)
 
 
 def drop_leftovers() -> None:
@@ -19,10 +20,10 @@ def drop_leftovers() -> None:
 def give_back_memory() -> None:
     """glibc keeps freed memory until it is asked."""
     with suppress(AttributeError):
-        ctypes.CDLL(None).malloc_trim(0)
+        _LIBC.malloc_trim(0)
 
 
 def share_one_heap() -> None:
     """Each thread would otherwise get a heap of its own, which keeps the most that the thread ever used."""
     with suppress(AttributeError):
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        _LIBC.mallopt(_M_ARENA_MAX, 1)

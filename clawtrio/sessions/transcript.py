@@ -278,6 +278,10 @@ class Transcripts:
             size -= self._recent.pop(next(iter(self._recent))).size
         return transcript
 
+    def free_idle(self) -> None:
+        """Free all that are not in use. Each is read again for its next turn."""
+        self._recent.clear()
+
     def forget(self, path: Path) -> None:
         """Free a transcript whose session has ended, or whose file was changed or removed."""
         self._recent = {key: each for key, each in self._recent.items() if each.path != path}

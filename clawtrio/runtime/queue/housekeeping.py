@@ -1,5 +1,6 @@
 """Forgets what is too old to be needed: at each start, and then once a day. Also gives back memory."""
 
+import gc
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import date, timedelta
@@ -16,9 +17,10 @@ from clawtrio.runtime.queue.lanes import Lanes
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.snapshot import Snapshots
+from clawtrio.sessions.transcript import Transcripts
 
 DAY_SECONDS = 24 * 3600
-GIVE_BACK_SECONDS = 60
+GIVE_BACK_SECONDS = 600
 # How long a finished message's id is kept: longer than any service goes on offering an unacknowledged one.
 FINISHED_DAYS = 30
 SENT_COPY_DAYS = 30
@@ -52,11 +54,14 @@ async def run_housekeeping(queue: WorkQueue, snapshots: Snapshots) -> None:
         await trio.sleep(DAY_SECONDS)
 
 
-async def give_back_after_turns(lanes: Lanes) -> None:
-    """Return to the system what turns have freed. With no turns, it never wakes."""
+async def give_back_after_turns(lanes: Lanes, transcripts: Transcripts) -> None:
+    """Return to the system the memory that turns have left. With no turns, it never wakes."""
     while True:
         await lanes.wait_for_an_end()
         await trio.sleep(GIVE_BACK_SECONDS)
+        transcripts.free_idle()
+        # Closed connections and failed requests are cycles, which the collector would leave for days.
+        gc.collect()
         await trio.to_thread.run_sync(give_back_memory)
 
 

@@ -1,4 +1,5 @@
 import threading
+import weakref
 
 import pytest
 import trio
@@ -8,6 +9,7 @@ from clawtrio.messages import Address, Inbound, Sender
 from clawtrio.runtime.queue import housekeeping
 from clawtrio.runtime.queue.lanes import Lane, Lanes
 from clawtrio.runtime.queue.rules import QueueRules
+from tests.agent.scripted import new_transcripts
 
 CHAT = Address("telegram", "default", "1")
 
@@ -52,7 +54,12 @@ async def test_when_turns_of_ten_seconds_start(configured, nursery, autojump_clo
     assert (started, lanes.active()) == (starts, [])
 
 
-async def test_memory_is_given_back_once_after_turns(configured, nursery, autojump_clock, monkeypatch):
+async def test_memory_is_given_back_once_after_turns(
+    configured, nursery, autojump_clock, monkeypatch, tmp_path
+):
+    transcripts = new_transcripts()
+    idle = weakref.ref(await transcripts.open(tmp_path / "idle", "idle", "/"))
+    in_use = await transcripts.open(tmp_path / "in use", "in use", "/")
     lanes, given_back = Lanes(configured()), threading.Semaphore(0)
     monkeypatch.setattr(housekeeping, "give_back_memory", given_back.release)
 
@@ -60,14 +67,17 @@ async def test_memory_is_given_back_once_after_turns(configured, nursery, autoju
         return False
 
     nursery.start_soon(lanes.run, turn)
-    nursery.start_soon(housekeeping.give_back_after_turns, lanes)
+    nursery.start_soon(housekeeping.give_back_after_turns, lanes, transcripts)
     await trio.sleep(3600)
+    assert idle()
     assert not given_back.acquire(blocking=False)
     for name in "ab":
         lanes.wake(work(name))
         await trio.sleep(1)
     await trio.sleep(3600)
     assert await trio.to_thread.run_sync(lambda: given_back.acquire(timeout=60))
+    assert not idle()
+    assert await transcripts.open(in_use.path, "in use", "/") is in_use
     await trio.sleep(3600)
     assert not given_back.acquire(blocking=False)
 
