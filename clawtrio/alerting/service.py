@@ -12,7 +12,7 @@ import trio
 from clawtrio.alerting.accounts import AccountWatcher
 from clawtrio.alerting.checks import config_alerts, file_alerts, upkeep_alerts
 from clawtrio.alerting.disk import watch_disk
-from clawtrio.alerting.parked import watch_parked
+from clawtrio.alerting.parked_watch import watch_parked
 from clawtrio.alerting.teller import Teller
 from clawtrio.alerting.wording import departure
 from clawtrio.automation.service import jobs_file

@@ -7,7 +7,7 @@ import trio
 
 from clawtrio.alerting import teller as teller_module
 from clawtrio.alerting.accounts import AccountWatcher
-from clawtrio.alerting.parked import watch_parked
+from clawtrio.alerting.parked_watch import watch_parked
 from clawtrio.alerting.teller import Teller
 from clawtrio.alerts import Alert
 from clawtrio.app import Core

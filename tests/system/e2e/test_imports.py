@@ -33,9 +33,13 @@ def test_a_gateway_that_has_answered_holds_no_feature_that_it_did_not_use(gatewa
 
 
 @pytest.mark.parametrize(
-    ("command", "unused"), [("skills list", {"trio", "sqlite3", "yaml"}), ("doctor", {"wsproto", "pyjson5"})]
+    ("command", "unused"),
+    [
+        ("skills list", {"trio", "sqlite3", "yaml"}),
+        ("doctor", {"wsproto", "pyjson5", "clawtrio.runtime.queue.work_queue"}),
+    ],
 )
-def test_a_command_leaves_out_the_libraries_that_it_does_not_use(tmp_path, command, unused):
+def test_a_command_leaves_out_what_it_does_not_use(tmp_path, command, unused):
     modules = imported(run_cli(tmp_path, *command.split(), env=TRACE).stderr)
     assert "clawtrio.config" in modules
     assert not modules & unused
