@@ -7,7 +7,7 @@ from clawtrio.alerting.wording import cause
 from clawtrio.alerts import Alert, Alerts
 from clawtrio.automation.authors import rights_of, role_of_job
 from clawtrio.automation.cron import Cron
-from clawtrio.automation.jobs import Job
+from clawtrio.automation.jobs import Change, Job
 from clawtrio.automation.turns import was_stop_announced
 from clawtrio.errors import UserError
 from clawtrio.runtime.queue.work_queue import WorkQueue
@@ -31,6 +31,14 @@ async def report_jobs(alerts: Alerts, snapshot: Snapshot, queue: WorkQueue, cron
     skipped = (job for job in jobs if job.enabled and job.state.last_status == "skipped")
     found += [before[job.id] for job in skipped if job.id in before]
     alerts.report("jobs", sorted(found, key=lambda alert: alert.key))
+
+
+def may_change_alerts(alerts: Alerts, change: object) -> bool:
+    """`report_jobs` reads all jobs, which a run that goes well, as the one before did, is not worth."""
+    assert isinstance(change, Change)
+    if change.action in ("added", "updated") or change.status == "error":
+        return True
+    return any(alert.key.partition("/")[0] == change.job_id for alert in alerts.by_scope.get("jobs", ()))
 
 
 def _announced(db: Connection, jobs: Collection[Job]) -> set[str]:

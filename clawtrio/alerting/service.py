@@ -81,7 +81,10 @@ class Alerting:
 
     def _automation_changed(self, event: str, payload: msgspec.Struct) -> None:
         if event == "cron":
-            self._files.set()
+            from clawtrio.alerting.jobs import may_change_alerts
+
+            if may_change_alerts(self._alerts, payload):
+                self._files.set()
 
     async def _check_daily(self) -> None:
         gateway, alerts = self._gateway, self._alerts

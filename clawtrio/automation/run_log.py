@@ -59,6 +59,12 @@ def read(path: Path, limit: int) -> list[Change]:
     return _entries(_tail(path, READ_BYTES), limit)
 
 
+def latest(path: Path) -> Change | None:
+    with suppress(OSError):
+        return next(iter(_entries(_tail(path, TAIL_BYTES), 1)), None)
+    return None
+
+
 def job_ids_where(store: Path, is_meant: Callable[[Parties], bool]) -> set[str]:
     """The jobs, removed ones too, that have had a run for such parties."""
     found = set()

@@ -4,7 +4,7 @@ from datetime import datetime
 
 from msgspec.structs import replace
 
-from clawtrio.automation.jobs import At, Every, Expression, Job, Status
+from clawtrio.automation.jobs import At, Change, Every, Expression, Job, Status
 from clawtrio.automation.times import MAX_MS, zone_of
 from clawtrio.errors import UserError
 
@@ -81,8 +81,11 @@ def planned(job: Job, now_ms: int) -> Job:
 def adopted(job: Job, now_ms: int) -> Job:
     """A stored job, ready to run. A due time that has passed stays, so that the run is made up for."""
     state, due = job.state, job.state.next_run_at_ms
-    if isinstance(job.schedule, At) and due is None and state.last_status == "ok":
-        job = replace(job, enabled=False)
+    if isinstance(job.schedule, At) and job.schedule.at_ms > max(now_ms, state.last_run_at_ms or 0):
+        # Its time is still to come, so any other due time is from before a change by hand.
+        due = None
+    elif isinstance(job.schedule, At) and due is None and state.last_status == "ok":
+        job = replace(job, enabled=job.enabled and job.schedule.at_ms > (state.last_run_at_ms or MAX_MS))
     schedule, is_put_off = job.schedule, bool(state.failures or state.tries)
     # Clawdbot counts from each run's end, so its due times lie on no grid of ours.
     unanchored = isinstance(schedule, Every) and schedule.anchor_ms is None and not is_put_off
@@ -97,6 +100,24 @@ def adopted(job: Job, now_ms: int) -> Job:
     return replace(
         job, state=replace(state, next_run_at_ms=due, running_at_ms=None, time_zone=fresh.time_zone)
     )
+
+
+def with_result(job: Job, run: Change) -> Job:
+    state = replace(
+        job.state,
+        last_run_at_ms=run.run_at_ms,
+        last_status=run.status,
+        last_error=run.error,
+        last_undelivered=run.undelivered,
+        last_duration_ms=run.duration_ms,
+    )
+    return replace(job, state=state)
+
+
+def is_spent(job: Job) -> bool:
+    """Whether a one-off that its run has switched off is to be removed."""
+    is_done = not (job.enabled or job.state.last_status == "error" or job.state.last_undelivered)
+    return is_done and bool(job.delete_after_run) and isinstance(job.schedule, At)
 
 
 def after_run(job: Job, status: Status, due_ms: int | None, now_ms: int, *, in_outage: bool = False) -> Job:

@@ -52,7 +52,7 @@ class Automation:
             from clawtrio.automation.cron import Cron
 
             self._cron = Cron(self._snapshots, self._queue, self._nursery, self._store_path, self._publish)
-            self._nursery.start_soon(supervise, "Cron", self._cron.run_scheduler)
+            self._nursery.start_soon(supervise, "Cron", self._cron.scheduler.run)
         return self._cron
 
     def reminders(self, caller: Caller, *, sandboxed: bool = False) -> "Reminders":
@@ -85,7 +85,7 @@ class Automation:
     async def _look_for_jobs(self) -> None:
         may_exist = await trio.to_thread.run_sync(_may_exist, self._store_path())
         if may_exist or self._cron:
-            self.cron.reschedule()
+            self.cron.scheduler.wake()
 
     async def _use_tool(self, context: Context, asked: tool.Request) -> object:
         from clawtrio.automation.cron_tool import answer

@@ -6,16 +6,18 @@ anything overwrites it. Records and fields that we cannot use are written back a
 
 import glob
 import zlib
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
 
 from clawtrio import json5io, jsonio
+from clawtrio.automation import run_log
 from clawtrio.automation.editing import JOB_FIELDS, SCHEDULE_SPELLINGS, read_job
 from clawtrio.automation.jobs import Job
+from clawtrio.automation.progress import Progress, caught_up, checksum
 from clawtrio.automation.schedule import adopted
 from clawtrio.errors import UserError
 from clawtrio.files import decode_text, file_stamp, write_atomic
@@ -49,6 +51,10 @@ class Store:
 
     def __init__(self, path: Path) -> None:
         self.path = path
+        # The checksum of each usable job's state, as the file has it.
+        self.checksums: dict[str, int] = {}
+        # A job has had a run that the file does not show.
+        self.is_behind = False
         self._copies: list[Path] = []
         self._stamp: object = object()
         self._unusable: list[_Unusable] = []
@@ -72,18 +78,17 @@ class Store:
             for copy in self._copies
         ]
 
-    def load_if_changed(self, now_ms: int) -> dict[str, Job] | None:
-        """Raises UserError where the file must be neither believed nor overwritten."""
-        try:
+    def has_changed(self) -> bool:
+        with self._reading():
             self._copies = [copy for copy in self._copies if copy.exists()]
-            if (stamp := file_stamp(self.path, strict=True)) == self._stamp:
-                return None
+            return file_stamp(self.path, strict=True) != self._stamp
+
+    def load(self, now_ms: int, progress: Mapping[str, Progress]) -> dict[str, Job]:
+        """Raises UserError where the file must be neither believed nor overwritten."""
+        with self._reading():
+            stamp = file_stamp(self.path, strict=True)
             records, whole = self._records() if stamp else ([], True)
-        except OSError as error:
-            raise UserError(
-                f"Cannot read the cron jobs in {self.path}: {error.strerror}. No job runs until it is fixed."
-            ) from None
-        jobs, changed = self._adopt(records, now_ms)
+        jobs, changed = self._adopt(records, now_ms, progress)
         self._copies = sorted(self.path.parent.glob(f"{glob.escape(self.path.name)}.damaged-*"))
         if changed or not whole:
             self.save(jobs.values())
@@ -91,7 +96,7 @@ class Store:
             self._stamp = stamp
         return jobs
 
-    def save(self, jobs: Iterable[Job], changed_id: str | None = None) -> None:
+    def save(self, jobs: Collection[Job], changed_id: str | None = None) -> None:
         """A faulty job with `changed_id` has been mended or removed, so its record goes."""
         kept = [each for each in self._unusable if not (each.faulty and each.faulty.job.id == changed_id)]
         records = [_with_others(job, self._other_fields.get(job.id, {})) for job in jobs]
@@ -104,7 +109,17 @@ class Store:
             self._stamp = file_stamp(self.path, strict=True)
         except OSError as error:
             raise UserError(f"Cannot write {self.path}: {error.strerror}. Check the disk.") from None
-        self._unusable = kept
+        self._unusable, self.is_behind = kept, False
+        self.checksums = {job.id: checksum(job.state) for job in jobs}
+
+    @contextmanager
+    def _reading(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            raise UserError(
+                f"Cannot read the cron jobs in {self.path}: {error.strerror}. No job runs until it is fixed."
+            ) from None
 
     def _records(self) -> tuple[list[Any], bool]:
         """The file's job records, and whether they are all that it held."""
@@ -128,26 +143,33 @@ class Store:
         write_atomic(self.path.with_name(f"{self.path.name}.damaged-{zlib.crc32(raw):08x}"), raw)
         return records, False
 
-    def _adopt(self, records: list[Any], now_ms: int) -> tuple[dict[str, Job], bool]:
+    def _adopt(
+        self, records: list[Any], now_ms: int, progress: Mapping[str, Progress]
+    ) -> tuple[dict[str, Job], bool]:
         """The usable jobs, and whether one has gained a time that must be on disk before it runs."""
         jobs: dict[str, Job] = {}
         changed = False
-        unusable, self._other_fields = [], {}
+        unusable, self._other_fields, self.checksums, self.is_behind = [], {}, {}, False
         for number, record in enumerate(records, 1):
             try:
                 if not isinstance(record, dict):
                     raise UserError("It is not an object.")
                 stored = read_job(record, now_ms)
-                if stored.id in jobs:
+                if stored.id in self.checksums:
                     raise UserError(f"Its id, {stored.id}, is that of an earlier job.")
-                job = jobs[stored.id] = adopted(stored, now_ms)
+                log = run_log.path_of(self.path, stored.id)
+                if latest := caught_up(stored, progress.get(stored.id), log, now_ms):
+                    job = jobs[stored.id] = adopted(latest, now_ms)
+                    changed |= job.state.next_run_at_ms != latest.state.next_run_at_ms
             except UserError as error:
                 unusable.append((number, record, str(error)))
                 continue
-            changed |= job.state.next_run_at_ms != stored.state.next_run_at_ms or "createdAtMs" not in record
+            changed |= "createdAtMs" not in record
+            self.checksums[stored.id] = checksum(stored.state)
+            self.is_behind |= latest is not stored
             if others := _others(record, stored):
-                self._other_fields[job.id] = others
-        self._unusable = self._set_aside(unusable, set(jobs), now_ms)
+                self._other_fields[stored.id] = others
+        self._unusable = self._set_aside(unusable, set(self.checksums), now_ms)
         return jobs, changed
 
     def _set_aside(self, records: list[tuple[int, Any, str]], ids: set[str], now_ms: int) -> list[_Unusable]:

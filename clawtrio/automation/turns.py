@@ -83,6 +83,11 @@ def base_of(tx: Transaction, job: Job) -> Base:
     return Base(key, rights, Target(chat, reader))
 
 
+def is_reminder(job: Job) -> bool:
+    """A reminder needs no turn, so it waits for no model and behind no other work."""
+    return job.creator is not None and not isinstance(job.payload, AgentTurn)
+
+
 def turn_options(turn: AgentTurn) -> Options:
     thinking = (turn.thinking or "").strip().lower() or None
     if thinking not in (None, *get_args(ThinkingLevel)):
@@ -91,11 +96,15 @@ def turn_options(turn: AgentTurn) -> Options:
     return Options(model=model, thinking=thinking, timeout_seconds=turn.timeout_seconds, unattended=True)
 
 
+def require_author(tx: Transaction, job: Job) -> None:
+    if job.creator and has_left(tx.snapshot.roster.refresh(), job.creator):
+        raise CannotRun(AUTHOR_LEFT)
+
+
 def check(tx: Transaction, job: Job) -> None:
     """Refuse now what would fail at every run."""
+    require_author(tx, job)
     household = tx.snapshot.roster.refresh()
-    if job.creator and has_left(household, job.creator):
-        raise CannotRun(AUTHOR_LEFT)
     agent_id = tx.snapshot.agent(agent_of(tx.snapshot.config, job)).id
     if job.creator and SessionKey.parse(job.creator.session_key).agent_id != agent_id:
         raise UserError("A job that a chat asked for stays with its agent. Add a new job for the other.")
@@ -129,8 +138,8 @@ def begin(tx: Transaction, job: Job, run_id: str, due_ms: int | None) -> None:
             due_at=due_ms,
         )
         tx.enqueue(addressed(work, to, base.session_key))
-    elif job.creator:
-        # A reminder needs no turn, so it waits for no model and behind no other work. `conclude` sends it.
+    elif is_reminder(job):
+        # `conclude` sends it.
         tx.record_outcome(run_id, Outcome("ok", started_at=tx.now, ended_at=tx.now))
     else:
         work = system_turn(tx, run_id, base.session_key, "cron", _rights(job, base), base.chat)
@@ -151,8 +160,7 @@ def conclude(tx: Transaction, job: Job, run_id: str, outcome: Outcome, due_ms: i
 
     Raises CannotRun.
     """
-    if job.creator and has_left(tx.snapshot.roster.refresh(), job.creator):
-        raise CannotRun(AUTHOR_LEFT)
+    require_author(tx, job)
     if outcome.status == "stopped" or agent_of(tx.snapshot.config, job) not in tx.snapshot.agents:
         return outcome
     base, is_ok, late = base_of(tx, job), outcome.status == "ok", late_by(due_ms or tx.now, tx.now)
@@ -173,6 +181,12 @@ def conclude(tx: Transaction, job: Job, run_id: str, outcome: Outcome, due_ms: i
     else:
         return outcome
     return replace(outcome, status="ok", text=job.text)
+
+
+def reporting_turn(db: Connection, run_id: str) -> str | None:
+    """The id of the turn in which a session acts on the run's result, while that has yet to end."""
+    row = inbox.find(db, f"{run_id}/report")
+    return row.work.id if row and row.work.handling == "queued" else None
 
 
 def why_undelivered(tx: Transaction, job: Job, outcome: Outcome) -> str | None:

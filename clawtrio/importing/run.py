@@ -5,7 +5,11 @@ import stat
 from collections.abc import Callable, Mapping
 from contextlib import ExitStack, suppress
 from pathlib import Path
+from sqlite3 import Connection
 
+from clawtrio.automation import progress
+from clawtrio.automation.store import Store as JobStore
+from clawtrio.clock import now_ms
 from clawtrio.config import Config, Paths, agent_ids, required, resolve_agent
 from clawtrio.errors import UserError
 from clawtrio.files import is_disk_fault
@@ -122,8 +126,8 @@ def _build(move: Move, ours: Path | None, environ: Mapping[str, str]) -> None:
     elif ours and (ours / "models").is_dir():
         for file in (path for path, mode in walk(ours / "models") if stat.S_ISREG(mode)):
             merge.keep_file(file, move.stage.folder / file.relative_to(ours))
-    _write_jobs(move, jobs, last)
     with changing(move.stage.folder) as db:
+        _write_jobs(db, move, jobs, last)
         merge.merge_sessions(db, entries, last)
         merge.merge_cursors(db, access.read_cursors(move))
         marks.put(db, marks.PEOPLE_UPGRADED, "1")
@@ -226,8 +230,13 @@ def _settle_household(config: Config, session_keys: list[str], report: Report) -
     return household
 
 
-def _write_jobs(move: Move, jobs: list[Record], last: merge.Receipt) -> None:
+def _write_jobs(db: Connection, move: Move, jobs: list[Record], last: merge.Receipt) -> None:
     file = move.stage.folder / "cron/jobs.json"
+    # After a crash, only the journal knows of our latest runs.
+    if recorded := progress.of_all_jobs(db):
+        ours = JobStore(file)
+        ours.save(ours.load(now_ms(), recorded).values())
+        progress.clear(db)
     stored = read_object(file)
     if merged := merge.merged_jobs(move, items(stored.get("jobs")), jobs, last):
         move.stage.write(file, stored | {"version": 1, "jobs": merged})

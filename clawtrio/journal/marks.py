@@ -1,4 +1,4 @@
-"""Small named values: each account's poll cursor, and the stamp of each mirror that we wrote."""
+"""Small named values: each account's poll cursor, each job's progress, the stamp of each mirror we wrote."""
 
 from sqlite3 import Connection
 
@@ -19,3 +19,11 @@ def get(db: Connection, name: str) -> str | None:
 
 def put(db: Connection, name: str, value: str) -> None:
     db.execute("INSERT INTO marks VALUES (?1, ?2) ON CONFLICT DO UPDATE SET value = ?2", (name, value))
+
+
+def values_under(db: Connection, prefix: str) -> list[str]:
+    return [value for (value,) in db.execute("SELECT value FROM marks WHERE name GLOB ?", (f"{prefix}*",))]
+
+
+def delete_under(db: Connection, prefix: str) -> None:
+    db.execute("DELETE FROM marks WHERE name GLOB ?", (f"{prefix}*",))

@@ -114,6 +114,12 @@ def count_answering(db: Connection, work_ids: Iterable[str]) -> dict[str, tuple[
     return {work_id: (waiting, parked) for work_id, waiting, parked in found}
 
 
+def has_waiting_for(db: Connection, id_start: str) -> bool:
+    """Whether a reply waits that answers, or was asked for by, work whose id begins so."""
+    query = "SELECT 1 FROM outbox WHERE error IS NULL AND instr(CAST(delivery AS TEXT), ?) LIMIT 1"
+    return db.execute(query, (f'"{id_start}',)).fetchone() is not None
+
+
 def count_waiting_by_account(db: Connection) -> dict[tuple[str, str], int]:
     query = "SELECT channel, account_id, count(*) FROM outbox WHERE error IS NULL GROUP BY 1, 2"
     return {(channel, account_id): count for channel, account_id, count in db.execute(query)}

@@ -162,6 +162,7 @@ class Removal:
 
         known = await self._sessions()
         transcripts, mixed = await run_sync(_transcripts_of, known, keys, former.ids, household)
+        await self._cron.save()
         # A job that has been removed leaves its run log, and perhaps a session that names no home.
         store = Path((await self._cron.overview()).store_path)
         logged = await run_sync(run_log.job_ids_where, store, theirs.has_job)

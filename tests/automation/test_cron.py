@@ -150,7 +150,7 @@ async def test_a_run_cut_short_is_finished_once(home):
         job = await automation.cron.add(HOURLY)
         home.model.script(Reply("Lost.", hold=(go_on := threading.Event())))
         home.wall_ms += 3_600_000
-        automation.cron.reschedule()
+        automation.cron.scheduler.wake()
         await home.asked(1)
         assert (await automation.cron.jobs())[0].state.running_at_ms
     go_on.set()

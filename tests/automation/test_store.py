@@ -18,7 +18,7 @@ def load(tmp_path):
     def loading(content):
         store = Store(tmp_path / "jobs.json")
         store.path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return store, store.load_if_changed(NOW)
+        return store, store.load(NOW, {})
 
     return loading
 
@@ -30,7 +30,7 @@ def test_the_originals_jobs_are_read_and_written_back_with_all_their_fields(load
     store.save(jobs.values())
     content["jobs"][0]["state"]["timeZone"] = "Europe/Berlin"
     assert json.loads(store.path.read_text()) == content
-    assert store.load_if_changed(NOW) is None
+    assert not store.has_changed()
 
 
 @pytest.mark.parametrize(
@@ -63,16 +63,16 @@ def test_a_file_cut_anywhere_loses_only_the_torn_job_and_is_kept(tmp_path, monke
         store.path.write_text(TEXT[:cut])
         if cut < first_end:
             with pytest.raises(UserError, match="is damaged"):
-                store.load_if_changed(NOW)
+                store.load(NOW, {})
             assert store.path.read_text() == TEXT[:cut]
             continue
-        assert len(store.load_if_changed(NOW)) == (2 if cut >= second_end else 1)
+        assert len(store.load(NOW, {})) == (2 if cut >= second_end else 1)
         (copy,) = store.path.parent.glob("jobs.json.damaged-*")
         assert copy.read_text() == TEXT[:cut]
         restarted = Store(store.path)
-        assert restarted.load_if_changed(NOW) and str(copy) in restarted.problems[0]
+        assert restarted.load(NOW, {}) and str(copy) in restarted.problems[0]
     copy.unlink()
-    assert (restarted.load_if_changed(NOW), restarted.problems) == (None, [])
+    assert (restarted.has_changed(), restarted.problems) == (False, [])
 
 
 def test_a_hole_in_the_first_job_spares_the_second(load):

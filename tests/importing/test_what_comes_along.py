@@ -1,15 +1,21 @@
 """Each kind of thing, in the forms that the recorded states lack."""
 
 import json
+import sqlite3
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 
 from clawtrio.access import Admit, Gate
+from clawtrio.automation import progress
 from clawtrio.automation.editing import read_job
+from clawtrio.automation.jobs import Change
+from clawtrio.automation.jobs import State as JobState
 from clawtrio.config import load_config, resolve_agent
 from clawtrio.importing.stores import our_key, zstd
 from clawtrio.importing.transcripts import Converter
+from clawtrio.journal.schema import journal_path
 from clawtrio.messages import Address, Inbound, Sender
 from clawtrio.sessions.transcript_file import read_header
 from tests.importing.states import FILES, MAIN, SESSION, SHARED, State, said
@@ -342,6 +348,24 @@ def test_what_stays_behind_is_listed(state, move_in):
         "not answered yet: 1",
     ):
         assert words in left
+
+
+def test_a_second_import_counts_a_run_that_only_our_journal_knows_of(state, ours, move_in):
+    hourly = {"schedule": {"kind": "every", "everyMs": 3_600_000, "anchorMs": 0}}
+    state.add_job("hourly", {"nextRunAtMs": 3_600_000}, **hourly)
+    move_in()
+
+    def record():
+        return next(job for job in stored(ours / "cron/jobs.json")["jobs"] if job["id"] == "hourly")
+
+    follows = progress.checksum(read_job(record(), 0).state)
+    after = JobState(next_run_at_ms=14_400_000, last_run_at_ms=10_800_000, last_status="ok")
+    with closing(sqlite3.connect(journal_path(ours))) as db, db:
+        progress.put(db, progress.Progress(follows, after, Change(job_id="hourly", action="finished")))
+    state.sql(SHARED, "DELETE FROM cron_jobs WHERE job_id = 'hourly'")
+    state.add_job("hourly", {"nextRunAtMs": 7_200_000, "lastRunAtMs": 3_600_000}, **hourly)
+    move_in()
+    assert record()["state"]["nextRunAtMs"] == 14_400_000
 
 
 def test_a_second_import_takes_what_is_new_and_keeps_what_changed_here(

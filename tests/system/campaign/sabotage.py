@@ -149,12 +149,12 @@ def drop_files():
 def run_jobs_once():
     from msgspec.structs import replace
 
-    from clawtrio.automation import cron
+    from clawtrio.automation import runs
 
     def switch_off(job, *_, **__):
         return replace(job, enabled=False, state=replace(job.state, next_run_at_ms=None))
 
-    cron.after_run = switch_off
+    runs.after_run = switch_off
 
 
 SABOTAGE = {
