@@ -155,17 +155,13 @@ def _shown(job: Job, text: str, zone: tzinfo) -> dict[str, object]:
             schedule = f"every {format_duration(length)}"
         case Expression(expr):
             schedule = f"{expr} ({job.state.time_zone})"
-    due = job.state.next_run_at_ms
+    due, never = job.state.next_run_at_ms, "finished" if standing(job) == "finished" else "disabled"
     shown = {
         "id": job.id,
         "text": text[:SHOWN_CHARS],
         "task": isinstance(job.payload, AgentTurn),
         "delivery": job.delivery and job.delivery.mode,
         "schedule": schedule,
-        "next": format_moment(due, zone)
-        if due is not None
-        else "finished"
-        if standing(job) == "finished"
-        else "disabled",
+        "next": never if due is None else format_moment(due, zone),
     }
     return {key: value for key, value in shown.items() if value}

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from clawtrio.automation.stems import stem
 from clawtrio.automation.authors import Asker
 from clawtrio.automation.cron import Cron
 from clawtrio.automation.editing import asked_job, has_own_name
@@ -173,9 +174,8 @@ def matching(reminders: Sequence[Reminder], words: str) -> list[Reminder]:
 
 
 def _stems(text: str) -> set[str]:
-    """Each word without its ending, so that "watering the plant" finds "water the plants"."""
     words = set(re.findall(r"\d\d?:\d\d|\w+", re.sub(r"['\u2019]s\b", "", text.casefold()))) - _FILLER
-    return {re.sub(r"(?<=\w{3})(?:ing|e?s|e)$", "", word) for word in words}
+    return set(map(stem, words))
 
 
 def _payload(text: str) -> dict[str, Any]:

@@ -4,6 +4,8 @@ import re
 from collections.abc import Iterable
 from difflib import get_close_matches
 
+from clawtrio.automation.stems import stem
+
 
 def _any(alternatives: str) -> re.Pattern[str]:
     return re.compile(rf"\b(?:{alternatives})(?!\w)", re.IGNORECASE)
@@ -256,11 +258,6 @@ def is_question(text: str) -> bool:
 def is_remark(text: str) -> bool:
     """Whether it is a sentence about someone or something, as against an order or a bare note."""
     return bool(_SUBJECT.search(POLITE.sub("", text)))
-
-
-def stem(word: str) -> str:
-    """Equal for "parked" and "parking", and for "allergy" and "allergic"."""
-    return word if word.isdigit() else re.sub(r"(?<=\w{3})(?:ing|ed|ies|ic|e?s|e|y)$", "", word)
 
 
 def content(text: str) -> list[str]:
