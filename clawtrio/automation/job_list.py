@@ -7,7 +7,7 @@ lacks the latest runs until the next edit or a clean stop. After a crash, the ne
 
 import logging
 from bisect import bisect_left, insort
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Callable, Mapping
 from contextlib import asynccontextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -72,8 +72,11 @@ class JobList:
 
     async def put(self, job_id: str, job: Job | None) -> None:
         """Add, replace or remove a job, in the file."""
-        jobs = {key: value for key, value in (self.by_id | {job_id: job}).items() if value}
-        await trio.to_thread.run_sync(self.store.save, jobs.values(), job_id)
+        await self.put_all({job_id: job})
+
+    async def put_all(self, changed: Mapping[str, Job | None]) -> None:
+        jobs = {key: value for key, value in {**self.by_id, **changed}.items() if value}
+        await trio.to_thread.run_sync(self.store.save, jobs.values(), changed.keys())
         self._replace_all(jobs)
         await self._tidy()
 

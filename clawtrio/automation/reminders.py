@@ -10,11 +10,11 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from clawtrio.automation.stems import stem
 from clawtrio.automation.authors import Asker
 from clawtrio.automation.cron import Cron
 from clawtrio.automation.editing import asked_job, has_own_name
 from clawtrio.automation.jobs import AgentTurn, At, Job, Schedule
+from clawtrio.automation.stems import stem
 from clawtrio.automation.time_words import UnclearTime, read_time, schedule_words
 from clawtrio.clock import now_ms
 from clawtrio.errors import UserError

@@ -13,6 +13,8 @@ BACKOFF_SECONDS = (30, 120, 600, 3600, 6 * 3600)
 MAX_FAILURES = len(BACKOFF_SECONDS) + 1
 # The wait before each retry of one run. The last repeats.
 RETRY_SECONDS = (*BACKOFF_SECONDS, 24 * 3600)
+# A job that was changed or run further in the future than this was planned by a wrong clock.
+MAX_AHEAD_MS = 86_400_000
 MAX_EXPRESSION_CHARS = 500
 MIN_INTERVAL_MS = 1000
 # The shortest interval that a chat or the dashboard may ask for.
@@ -100,6 +102,18 @@ def adopted(job: Job, now_ms: int) -> Job:
     return replace(
         job, state=replace(state, next_run_at_ms=due, running_at_ms=None, time_zone=fresh.time_zone)
     )
+
+
+def brought_back(job: Job, now_ms: int) -> Job | None:
+    """A recurring job that a clock far ahead has planned, planned from now. None for any other."""
+    schedule, due = job.schedule, job.state.next_run_at_ms
+    touched_ms = max(job.updated_at_ms, job.state.last_run_at_ms or 0)
+    if due is None or isinstance(schedule, At) or touched_ms <= now_ms + MAX_AHEAD_MS:
+        return None
+    if isinstance(schedule, Every):
+        anchor = job.created_at_ms if schedule.anchor_ms is None else schedule.anchor_ms
+        job = replace(job, schedule=replace(schedule, anchor_ms=anchor % schedule.every_ms))
+    return planned(job, now_ms) if max(next_due(job, now_ms), now_ms + MAX_AHEAD_MS) < due else None
 
 
 def with_result(job: Job, run: Change) -> Job:

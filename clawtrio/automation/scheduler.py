@@ -20,6 +20,7 @@ from clawtrio.automation.job_list import JobList
 from clawtrio.automation.jobs import Change, Job, Parties
 from clawtrio.automation.refusals import Refusals
 from clawtrio.automation.runs import Result, Run
+from clawtrio.automation.schedule import brought_back
 from clawtrio.clock import now_ms
 from clawtrio.errors import UserError
 from clawtrio.journal.records import Outcome
@@ -33,6 +34,8 @@ log = logging.getLogger(__name__)
 
 # The longest sleep. Timers ignore the wall clock, so a jump of it, or an edit of the file, is seen this late.
 RECHECK_SECONDS = 60
+# A clock that is behind at boot is set within minutes. One that stays behind the jobs this long is right.
+TRUST_CLOCK_SECONDS = 3600
 SHUTDOWN_SECONDS = 10
 # More jobs than this that come due at one moment are a backlog, as overdue ones are.
 MAX_TOGETHER = 10
@@ -56,6 +59,7 @@ class Scheduler:
         self._jobs = jobs
         self._publish = publish
         self._wakeup = Wakeup()
+        self._trust_clock_at = trio.current_time() + TRUST_CLOCK_SECONDS
         self._backlog = Backlog(queue, nursery, self._start_if_owed)
         self._refusals = Refusals(queue, jobs, publish, self.wake)
         jobs.on_change = self.wake
@@ -73,6 +77,7 @@ class Scheduler:
             while True:
                 try:
                     async with self._jobs.current():
+                        await self._follow_corrected_clock()
                         wait = await self._start_due_runs() if self.enabled else float("inf")
                         await self._refusals.record(self.running)
                 except UserError as error:
@@ -90,6 +95,15 @@ class Scheduler:
         run = self.running[job.id] = Run(job, due_ms)
         self._nursery.start_soon(self._supervise_run, run, name=f"cron {job.id}")
         return run
+
+    async def _follow_corrected_clock(self) -> None:
+        if trio.current_time() < self._trust_clock_at:
+            return
+        self._trust_clock_at = trio.current_time() + TRUST_CLOCK_SECONDS
+        jobs = (brought_back(job, now_ms()) for job in self._jobs.by_id.values())
+        if changed := {job.id: job for job in jobs if job}:
+            log.warning("The clock has gone back by over a day. %d job(s) go on from now", len(changed))
+            await self._jobs.put_all(changed)
 
     async def _start_due_runs(self) -> float:
         """Returns the seconds until the jobs have to be checked again."""

@@ -96,9 +96,9 @@ class Store:
             self._stamp = stamp
         return jobs
 
-    def save(self, jobs: Collection[Job], changed_id: str | None = None) -> None:
-        """A faulty job with `changed_id` has been mended or removed, so its record goes."""
-        kept = [each for each in self._unusable if not (each.faulty and each.faulty.job.id == changed_id)]
+    def save(self, jobs: Collection[Job], changed_ids: Collection[str] = ()) -> None:
+        """A faulty job among `changed_ids` has been mended or removed, so its record goes."""
+        kept = [each for each in self._unusable if not (each.faulty and each.faulty.job.id in changed_ids)]
         records = [_with_others(job, self._other_fields.get(job.id, {})) for job in jobs]
         content = self._top_fields | {"version": 1, "jobs": records + [each.record for each in kept]}
         encoded = jsonio.dumps(content, indent=True) + b"\n"

@@ -192,6 +192,24 @@ async def test_a_clock_that_is_wrong_at_boot_neither_repeats_nor_skips(home):
         assert {job.state.next_run_at_ms for job in await automation.cron.jobs()} == {ms("2027-01-09T16:00Z")}
 
 
+async def test_jobs_go_on_once_a_clock_that_was_far_ahead_is_corrected(home):
+    async with home.running() as automation:
+        await automation.cron.add(HOURLY)
+        await automation.cron.add(HOURLY | {"schedule": {"at": "2040-01-01T00:00Z"}})
+        home.wall_ms = ms("2037-01-04T08:00Z")
+        await automation.cron.add(HOURLY | {"schedule": {"everyMs": 3_600_000}})
+        await home.pass_time(60)
+        assert len(home.model.requests) == 1
+        home.wall_ms = ms("2027-01-04T08:01Z")
+        await home.pass_time(1800)
+        assert (await automation.cron.jobs())[0].state.next_run_at_ms == ms("2037-01-04T09:00Z")
+        await home.pass_time(1800)
+        due = [job.state.next_run_at_ms for job in await automation.cron.jobs()]
+        assert due == [ms("2027-01-04T10:00Z"), ms("2027-01-04T10:00Z"), ms("2040-01-01T00:00Z")]
+        await home.pass_time(3540)
+        assert len(home.model.requests) == 3
+
+
 @pytest.mark.parametrize("schedule", [{"at": "1s"}, {"everyMs": 1000}], ids=["at", "every"])
 async def test_a_failing_job_backs_off_stops_and_says_so_once(home, schedule):
     home.model.respond = refuse
