@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
+import pyjson5
 
-from clawtrio import json5io, jsonio
+from clawtrio import jsonio
 from clawtrio.automation import run_log
 from clawtrio.automation.editing import JOB_FIELDS, SCHEDULE_SPELLINGS, read_job
 from clawtrio.automation.jobs import Job
@@ -208,6 +209,6 @@ def _with_others(job: Job, others: dict[str, Any]) -> dict[str, Any]:
 
 
 def _parsed(text: str) -> Any:
-    with suppress(json5io.Json5Error):
-        return json5io.loads(jsonio.well_formed_json(text), MAX_NESTING)
+    with suppress(pyjson5.Json5DecoderException):
+        return pyjson5.decode(jsonio.well_formed_json(text), maxdepth=MAX_NESTING)
     return None

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from contextlib import closing, suppress
 from pathlib import Path
 
-from clawtrio import json5io
+import pyjson5
+
 from clawtrio.config.editing.splice import Splicer
 from clawtrio.config.reader import MAX_BYTES, parse
 from clawtrio.config.tree import ConfigError, Source
@@ -44,7 +45,7 @@ class PathRewriter:
             for span in source.spans:
                 in_container = "docker" in span.path and not {"binds", "seccompProfile"} & set(span.path)
                 if source.text[span.start] in "\"'" and not in_container:
-                    value = json5io.loads(source.text[span.start : span.end])
+                    value = pyjson5.decode(source.text[span.start : span.end])
                     if (moved := self.apply(value)) != value:
                         splicer.replace(span, moved)
             _save(file, text, text.removesuffix(source.text) + splicer.result())

@@ -6,7 +6,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from clawtrio import json5io
+import pyjson5
+
 from clawtrio.config.editing.spans import KeyPath, count_keys
 from clawtrio.config.tree import ConfigError, Node, Report, Source, to_node
 from clawtrio.files import decode_text
@@ -133,9 +134,10 @@ def _count_parsed_keys(data: Any) -> int:
 
 def parse(source: Source, max_nesting: int = MAX_NESTING) -> Any:
     try:
-        return json5io.loads(source.text, max_nesting)
-    except json5io.Json5Error as error:
-        message = str(error)
+        return pyjson5.decode(source.text, maxdepth=max_nesting)
+    except pyjson5.Json5DecoderException as error:
+        # The exception carries all that was parsed so far, secrets included: only its message is used.
+        message = str(error.message)
     near = re.search(r"near (\d+)", message)
     # The parser has read the character that it objects to, unless that follows the end.
     offset = max(int(near[1]) - ("Extra data" not in message), 0) if near else 0

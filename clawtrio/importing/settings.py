@@ -8,7 +8,6 @@ from typing import Any
 
 import pyjson5
 
-from clawtrio import json5io
 from clawtrio.config import Config, ConfigError, agent_ids, normalise_agent_id
 from clawtrio.config.editing.dotenv import set_variables
 from clawtrio.config.editing.edit import Draft
@@ -98,7 +97,7 @@ class Settings:
             source, copy = Source(str(file), text), copies[Path(os.path.normpath(file))]
             splicer = Splicer(source)
             for span in (each for each in source.spans if INCLUDE in each.path[-2:]):
-                if isinstance(name := json5io.loads(text[span.start : span.end]), str):
+                if isinstance(name := pyjson5.decode(text[span.start : span.end]), str):
                     included = copies.get(Path(os.path.normpath(file.parent / name)))
                     if included and (new := os.path.relpath(included, copy.parent)) != os.path.normpath(name):
                         splicer.replace(span, new)

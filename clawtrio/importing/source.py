@@ -10,7 +10,9 @@ from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from clawtrio import json5io, jsonio
+import pyjson5
+
+from clawtrio import jsonio
 from clawtrio.config.paths import expand_home
 from clawtrio.errors import UserError
 from clawtrio.files import Stamp, decode_text, file_stamp
@@ -129,10 +131,10 @@ def read_object(file: Path) -> dict[str, Any]:
         if file.stat().st_size > MAX_JSON_BYTES:
             raise unreadable(file, f"it is over {MAX_JSON_BYTES >> 20} MiB")
         text = jsonio.well_formed_json(decode_text(file.read_bytes())).strip()
-        content = json5io.loads(text or "{}", 64)
+        content = pyjson5.decode(text or "{}", maxdepth=64)
     except (FileNotFoundError, NotADirectoryError):
         return {}
-    except (UnicodeError, json5io.Json5Error):
+    except (UnicodeError, pyjson5.Json5DecoderException):
         content = None
     if not isinstance(content, dict):
         raise unreadable(file, "it is not a JSON object")

@@ -6,7 +6,6 @@ from typing import Any
 
 import msgspec
 
-from clawtrio import json5io
 from clawtrio.config.editing.spans import KeyPath
 from clawtrio.config.editing.splice import Splicer
 from clawtrio.config.schema.root import Config
@@ -66,10 +65,12 @@ def redact(value: Any, path: KeyPath = ()) -> Any:
 
 def redact_text(source: Source) -> str:
     """`source` must have parsed. Its comments stay as they are."""
+    import pyjson5
+
     splicer = Splicer(source)
     for span in source.spans:
         is_scalar = source.text[span.start] not in "{["
-        if is_scalar and is_secret(span.path, json5io.loads(source.text[span.start : span.end])):
+        if is_scalar and is_secret(span.path, pyjson5.decode(source.text[span.start : span.end])):
             splicer.replace(span, REDACTED)
     return splicer.result()
 

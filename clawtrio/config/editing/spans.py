@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 import msgspec
-
-from clawtrio.json5io import COMMENT, loads
+import pyjson5
 
 KeyPath = tuple[str | int, ...]
 
+COMMENT = r"//[^\n\r\u2028\u2029]*+|/\*.*?\*/"
 _STRING = r""""(?:[^"\\]++|\\.)*+"|'(?:[^'\\]++|\\.)*+'"""
 COMMENT_OR_STRING = re.compile(f"{COMMENT}|{_STRING}", re.DOTALL)
 _TOKEN = re.compile(rf"""{COMMENT}|({_STRING}|[{{}}\[\]]|[^\s\ufeff{{}}\[\],:"'/]++)""", re.DOTALL)
@@ -43,7 +43,7 @@ def has_comment(text: str) -> bool:
 
 def _key(token: str) -> str:
     if "\\" in token:
-        return str(*loads(f"{{{token}:0}}"))
+        return str(*pyjson5.decode(f"{{{token}:0}}"))
     return token[1:-1] if token[0] in "\"'" else token
 
 

@@ -7,9 +7,10 @@ from collections.abc import Collection, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
-from clawtrio.config.editing.spans import KeyPath, Span
+import pyjson5
+
+from clawtrio.config.editing.spans import COMMENT, KeyPath, Span
 from clawtrio.config.tree import Source
-from clawtrio.json5io import COMMENT
 from clawtrio.jsonio import dumps
 
 # A key, or None in a list, and its value.
@@ -138,8 +139,7 @@ class Splicer:
 
     def _render(self, value: Any, indent: str) -> str:
         if isinstance(value, float) and not math.isfinite(value):
-            # JSON5 has NaN and Infinity, which JSON would write as null.
-            return "NaN" if math.isnan(value) else str(value).replace("inf", "Infinity")
+            return pyjson5.encode(value)  # JSON5 has NaN and Infinity, which JSON would write as null.
         if not value or not isinstance(value, dict | list):
             return dumps(value, ascii_only=not (isinstance(value, str) and value.isprintable())).decode()
         entries: list[Entry]

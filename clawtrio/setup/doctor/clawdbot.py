@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from clawtrio import json5io
+import pyjson5
+
 from clawtrio.access import Pairing
 from clawtrio.config import Agent
 from clawtrio.config.channel_type import channel_type
@@ -54,8 +55,8 @@ def _kept(snapshot: Snapshot) -> Iterator[str]:
         if paired := Pairing(config.paths.credentials_dir, *account).paired():
             yield f"Approved senders of {'/'.join(account)}: {len(paired)}."
     jobs = Path(config.cron.store or config.paths.state_dir / "cron" / "jobs.json")
-    with suppress(OSError, ValueError, KeyError, TypeError):
-        yield f"Cron jobs: {len(json5io.loads(decode_text(jobs.read_bytes()))['jobs'])}."
+    with suppress(OSError, ValueError, KeyError, TypeError, pyjson5.Json5Exception):
+        yield f"Cron jobs: {len(pyjson5.decode(decode_text(jobs.read_bytes()))['jobs'])}."
 
 
 def _lost(snapshot: Snapshot) -> Iterator[str]:

@@ -8,8 +8,9 @@ import re
 from typing import Any
 
 import msgspec
+import pyjson5
 
-from clawtrio import json5io, jsonio
+from clawtrio import jsonio
 from clawtrio.files import decode_text
 
 MAX_HEAD_BYTES = 32 * 1024
@@ -112,8 +113,8 @@ def _structure(source: str) -> object:
     if not isinstance(value, str) or not value:
         return value
     try:
-        return json5io.loads(value.strip(), _MAX_NESTING)
-    except json5io.Json5Error:
+        return pyjson5.decode(value.strip(), _MAX_NESTING)
+    except pyjson5.Json5Exception:
         return _yaml(value)
 
 
