@@ -96,9 +96,10 @@ def section(rows, *, with_ratios=True):
         elif row.keys() == {"program", "failed"}:
             yield f"{row['program']} failed:\n\n```\n{row['failed'].strip()}\n```"
         elif "samples" not in row:
-            plain[tuple(row)].append(row.values())
-    for headers, lines in plain.items():
-        yield table(headers, lines)
+            plain[tuple(row)].append(row)
+    for names, alike in plain.items():
+        filled = [name for name in names if any(row[name] != "" for row in alike)]
+        yield table(filled, [[row[name] for name in filled] for row in alike])
 
 
 def origin(results):
