@@ -392,7 +392,6 @@ class Household:
 
 
 @lru_cache(maxsize=256)
-@lru_cache(maxsize=128)
 def sender_id(channel: str, own_id: str) -> str:
     """The canonical `<channel>:<id>` of someone who wrote. Cached, since each step of a turn asks."""
     return f"{channel}:{channel_type(channel).canonical_id(own_id)}"
