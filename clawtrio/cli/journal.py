@@ -16,6 +16,7 @@ _LOSSES = {
     "outbox": "Replies that were waiting to be sent may be lost. Their text is in the transcripts.",
     "finished": "A message that its service offers again may be answered twice.",
     "marks": "Messages that a service kept while the gateway was down may be missed.",
+    "unsynced": "After a power cut, transcripts may lack their last lines, and a tool may run again.",
     "usage": "Budgets and `clawtrio usage` may count less than was spent.",
     "trace": "`clawtrio why` may have forgotten earlier messages.",
 }

@@ -25,7 +25,7 @@ DOCUMENTS: dict[str, dict[str, Any]] = {
     "sessions": {"entry": SessionEntry},
     "session_extras": {"fields": dict},
 }
-# The tables that an older journal lacks, and the version that added each. They hold nothing that is owed.
+# The tables that an older journal lacks, and the version that added each.
 ADDED_IN = {"sent": 2, "endings": 2, "unsynced": 3}
 
 

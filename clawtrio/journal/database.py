@@ -31,8 +31,9 @@ class StorageError(Exception):
     """The step may not have been stored, so nothing may be acknowledged on the strength of it."""
 
 
-def _log_failure(error: Exception) -> None:
+def _log_and_drop(error: Exception) -> bool:
     log.error("A record was not stored in the journal: %s", error)
+    return True
 
 
 class _Job:
@@ -43,8 +44,8 @@ class _Job:
     def __init__(self, step: Callable[[sqlite3.Connection], Any], durable: bool) -> None:
         self.step = step
         self.durable = durable
-        # Set if nobody waits for the step. It is called on the journal's thread, and must not raise.
-        self.on_failure: Callable[[Exception], object] | None = None
+        # Set if nobody waits for the step: see `Journal.post`.
+        self.on_failure: Callable[[Exception], bool] | None = None
         # It runs outside a transaction.
         self.is_alone = False
         self.done = trio.Event()
@@ -64,6 +65,8 @@ class Journal:
         self._waiting: list[_Job] = []
         # Whether a task waits for one of them. Posted steps alone are not handed over.
         self._is_awaited = False
+        # Posted steps that failed and may not be dropped. They are few, as no turn can end while one is here.
+        self._overdue: list[_Job] = []
         self._batches: SimpleQueue[list[_Job] | None] = SimpleQueue()
         self._busy = False
         self._closed = trio.Event()
@@ -94,19 +97,23 @@ class Journal:
     def post(
         self,
         step: Callable[[sqlite3.Connection], object],
-        on_failure: Callable[[Exception], object] = _log_failure,
+        on_failure: Callable[[Exception], bool] = _log_and_drop,
     ) -> None:
         """Have `step` run ahead of the next step that someone waits for, and in the same transaction.
 
-        `on_failure` may block. It has ended before that next step runs.
+        `on_failure` runs on the journal's thread, before that next step. It may block, but must not raise. It
+        returns whether the step may be dropped. If not, no commit or sync succeeds until the step is stored.
         """
         job = _Job(step, durable=False)
         job.on_failure = on_failure
         self._waiting.append(job)
 
     async def sync(self) -> None:
-        """Make all earlier steps survive a power cut. It needs no room on the disk. Raises OSError."""
-        await self._perform_alone(lambda db: sync_log(self.path))
+        """Make all earlier steps survive a power cut. It needs no room on the disk."""
+        try:
+            await self._perform_alone(self._sync_blocking)
+        except OSError as error:
+            raise StorageError(f"{self.path} cannot be synced ({error.strerror}). Check the disk.") from error
 
     async def scrub(self) -> None:
         """Leave no byte of a deleted row in the journal's files. Other steps wait meanwhile."""
@@ -125,7 +132,8 @@ class Journal:
         if not self._busy:
             self._busy = True
             when_idle(self._hand_over)
-        # A cancelled caller still learns what it stored, and wakes its readers. One timer serves a batch.
+        # A cancelled caller waits on, to learn what it stored and wake its readers. Only the first caller of
+        # a batch sets a timer, since one warning of a hung disk is enough.
         if is_first:
             with trio.move_on_after(STEP_TIMEOUT_SECONDS, shield=True):
                 await job.done.wait()
@@ -166,6 +174,13 @@ class Journal:
         db.close()
         token.run_sync_soon(self._closed.set)
 
+    def _sync_blocking(self, db: sqlite3.Connection) -> None:
+        if self._overdue:
+            self._transact(db, [job := _Job(lambda db: None, durable=True)])
+            if job.error:
+                raise job.error
+        sync_log(self.path)
+
     def _run_alone(self, db: sqlite3.Connection, job: _Job) -> None:
         try:
             job.result = job.step(db)
@@ -181,17 +196,19 @@ class Journal:
             changes = db.total_changes
             with db:
                 db.execute("BEGIN IMMEDIATE")
-                for job in batch:
+                for job in self._overdue + batch if durable else batch:
                     job.result = job.step(db)
+            if durable:
+                self._overdue.clear()
             if self.problem and db.total_changes > changes:
                 self.problem = None
                 log.info("The journal can be written again")
         except Exception as error:
             if len(batch) == 1:
-                batch[0].error = error
+                (job := batch[0]).error = error
                 self._note_fault(error)
-                if batch[0].on_failure:
-                    batch[0].on_failure(error)
+                if job.on_failure and not job.on_failure(error) and _is_the_files_fault(error):
+                    self._overdue.append(job)
                 return
             # All was rolled back. Steps touch only the database, so each can be tried again alone.
             for job in batch:

@@ -24,7 +24,15 @@ def salvage(old: sqlite3.Connection, new: sqlite3.Connection) -> list[str]:
         # Without this pragma, a truncated file or one bad definition makes every table unreadable.
         old.execute("PRAGMA writable_schema = ON")
     tables = new.execute("SELECT name FROM sqlite_master WHERE type = 'table'").fetchall()
-    return [table for (table,) in tables if not _copy_table(old, new, table) and table not in ADDED_IN]
+    incomplete = [table for (table,) in tables if not _copy_table(old, new, table)]
+    return [table for table in incomplete if not _predates(old, table)]
+
+
+def _predates(old: sqlite3.Connection, table: str) -> bool:
+    """Whether the journal is of a version that had no such table."""
+    with suppress(*_UNREADABLE):
+        return bool(0 < old.execute("PRAGMA user_version").fetchone()[0] < ADDED_IN.get(table, 0))
+    return False
 
 
 def _copy_table(old: sqlite3.Connection, new: sqlite3.Connection, table: str) -> bool:

@@ -7,10 +7,15 @@ journal's next commit makes the copy durable. Later the files are synced togethe
     before that commit             perhaps neither lines nor copy   asks the model again
     before the files are synced    the copy, and perhaps the lines  writes what the file lacks
     before the copies are deleted  both                             finds nothing missing
+
+A kill between a write and its copy leaves lines that are neither synced nor copied. The next start syncs
+their file, or a power cut could still take them, and leave a gap before the lines that are copied next.
 """
 
+import heapq
 import logging
 import os
+import time
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import partial
@@ -19,7 +24,7 @@ from pathlib import Path
 import trio
 
 from clawtrio.errors import UserError
-from clawtrio.files import sync_directory, sync_file
+from clawtrio.files import file_stamp, sync_directory, sync_file
 from clawtrio.journal import unsynced
 from clawtrio.journal.database import Journal, StorageError
 from clawtrio.sessions.transcript_file import restore_lines
@@ -30,6 +35,10 @@ log = logging.getLogger(__name__)
 SYNC_AFTER_SECONDS = 30
 MAX_UNSYNCED_BYTES = 2**20
 SHUTDOWN_SECONDS = 10
+# Lines with no copy can only be in the files that were written last: one for each turn that was running.
+MAX_SYNCED_AT_START = 64
+# Linux has written an older file back, even where that was put off to spare an SD card.
+WRITTEN_BACK_NS = 3600 * 10**9
 
 
 class TranscriptLog:
@@ -47,7 +56,8 @@ class TranscriptLog:
     def add(self, path: Path, start: int, lines: bytes) -> None:
         """These lines of the file are durable once the journal's next commit has returned."""
         row = unsynced.Row(str(path).removeprefix(self._prefix), start, lines)
-        self._journal.post(partial(unsynced.add, row=row), lambda error: self._sync([row.file]))
+        # Where the journal cannot take the copy, syncing the file does as well.
+        self._journal.post(partial(unsynced.add, row=row), lambda error: not self._sync([row.file]))
         self._has_copies.set()
         self._bytes += len(lines)
         if self._bytes > MAX_UNSYNCED_BYTES:
@@ -55,9 +65,9 @@ class TranscriptLog:
 
     async def recover(self) -> None:
         """Write what a power cut took from the transcripts, before anything reads or extends one."""
-        if rows := await self._journal.run(unsynced.everything):
-            await trio.to_thread.run_sync(self._restore, rows)
-            await self._flush_or_warn()
+        rows = await self._journal.run(unsynced.everything)
+        await trio.to_thread.run_sync(self._restore, rows)
+        await self._flush_or_warn()
 
     async def run(self) -> None:
         try:
@@ -72,27 +82,44 @@ class TranscriptLog:
                 await self._flush_or_warn()
 
     async def flush(self) -> None:
-        """Sync the files and delete the copies. Raises StorageError.
+        """On return no copy is left, nor can a power cut bring one back. Raises StorageError.
 
-        Call it before a transcript is cut or deleted, or a start could put its last lines back.
+        Call it before a transcript is cut, blanked or deleted, or a start could put its last lines back.
         """
-        async with self._flushing:
-            if newest := await self._journal.run(unsynced.newest_of_each_file):
-                failed = await trio.to_thread.run_sync(self._sync, newest)
-                await self._journal.run(unsynced.remove, max(newest.values()), failed)
+        if failed := await self._sync_and_drop_copies():
+            raise StorageError(f"{self._state_dir / failed[0]} cannot be synced. Check the disk.")
+        await self._journal.sync()
 
     async def _flush_or_warn(self) -> None:
         try:
-            await self.flush()
+            await self._sync_and_drop_copies()
         except StorageError as error:
             log.warning("The journal still holds copies of transcripts' lines: %s", error)
 
+    async def _sync_and_drop_copies(self) -> list[str]:
+        """Returns the files that could not be synced, whose copies stay."""
+        async with self._flushing:
+            if not (newest := await self._journal.run(unsynced.newest_of_each_file)):
+                return []
+            # A disk that hangs must not hold up a shutdown. The copies then stay.
+            failed = await trio.to_thread.run_sync(self._sync, newest, abandon_on_cancel=True)
+            await self._journal.run(unsynced.remove, max(newest.values()), failed)
+            return failed
+
     def _restore(self, rows: Iterable[unsynced.Row]) -> None:
+        self._sync(self._written_last())
         for file, start, lines in rows:
             try:
                 restore_lines(path := self._state_dir / file, start, lines)
             except OSError as error:
                 raise UserError(f"Cannot complete {path}: {error.strerror}. Check the disk.") from None
+
+    def _written_last(self) -> list[str]:
+        since, recent = time.time_ns() - WRITTEN_BACK_NS, []
+        for path in self._state_dir.glob("agents/*/sessions/*.jsonl"):
+            if (stamp := file_stamp(path)) and stamp.mtime_ns > since:
+                recent.append((stamp.mtime_ns, str(path).removeprefix(self._prefix)))
+        return [file for _, file in heapq.nlargest(MAX_SYNCED_AT_START, recent)]
 
     def _sync(self, files: Iterable[str]) -> list[str]:
         """Returns the files that could not be synced."""

@@ -303,7 +303,7 @@ class Removal:
         def is_meant(work: Work) -> bool:
             return work.session_key in keys or is_theirs(work)
 
-        with trio.move_on_after(SETTLE_SECONDS):
+        with trio.move_on_after(SETTLE_SECONDS) as waiting:
             while True:
                 await self._queue.transact(Transaction.stop_where, is_meant)
                 self._queue.end_commands(keys)
@@ -312,10 +312,12 @@ class Removal:
                 if not any(map(is_meant, running)) and not any(
                     job.id in job_ids and job.state.running_at_ms for job in jobs
                 ):
-                    await self._transcript_log.flush()
-                    return await self._recall.stop()
+                    await self._recall.stop()
+                    break
                 await trio.sleep(0.1)
-        raise UserError("A turn that was stopped has not ended yet, so nothing was deleted. Try again.")
+        if waiting.cancelled_caught:
+            raise UserError("A turn that was stopped has not ended yet, so nothing was deleted. Try again.")
+        await self._transcript_log.flush()
 
     async def _erase(self, erasure: Erasure, transcripts: list[Stored], known: _Sessions) -> list[str]:
         # The journal's text is found by the transcripts' ids, and a transcript with no key by its entry.
@@ -330,6 +332,8 @@ class Removal:
         entries = [(agent_id, key) for agent_id, key, _ in known.indexed if key in erasure.session_keys]
         await self._queue.transact(_delete_entries, entries)
         await self._mirror.flush()
+        # A session that stays open to its chat may have had another turn since it was settled.
+        await self._transcript_log.flush()
         await self._journal.scrub()
         return deleted
 

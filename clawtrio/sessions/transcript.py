@@ -149,7 +149,7 @@ class Transcript:
             await self._update(self.path, self._load_blocking)
 
     async def sync(self) -> None:
-        """For when no commit follows, or the file's last writer may have been killed before it logged."""
+        """Sync the file now: where no commit follows a write, or a kill may have left lines with no copy."""
         if self._state.stamp:
             await self._update(self.folder, self._sync_blocking)
 

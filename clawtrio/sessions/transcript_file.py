@@ -35,7 +35,7 @@ _MAX_FAILED_SEARCHES = 8
 
 
 def append_lines(path: Path, pieces: Iterable[bytes]) -> Stamp | None:
-    """It does not sync them."""
+    """Write the pieces at the file's end, all or none, and without a sync."""
     descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     written = 0
     try:
@@ -61,18 +61,24 @@ def sync_with_name(path: Path) -> None:
 def restore_lines(path: Path, start: int, lines: bytes) -> None:
     """See that the file has these lines at `start`, where a power cut may have left less, or zeros.
 
-    A file that was deleted since stays deleted. If one was changed, the lines go to `<name>.torn`.
+    A missing file is made again only from its first lines, as those alone can have come before its name was
+    synced. If the file was changed since, the lines go to `<name>.torn`.
     """
-    if path.suffix != ".jsonl" or not (path if start else path.parent).exists():
+    try:
+        with path.open("rb") as file:
+            size = file.seek(0, os.SEEK_END)
+            found = os.pread(file.fileno(), len(lines), min(start, size))
+    except FileNotFoundError:
+        if start or not path.parent.exists():
+            return
+        size, found = 0, b""
+    if found == lines:
         return
-    with os.fdopen(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
-        size = file.seek(0, os.SEEK_END)
-        if (found := os.pread(file.fileno(), len(lines), start)) == lines:
-            return
-        if start <= size and all(byte in (0, meant) for byte, meant in zip(found, lines, strict=False)):
-            file.seek(start)
-            file.write(lines)
-            return
+    if start <= size and all(byte in (0, meant) for byte, meant in zip(found, lines, strict=False)):
+        with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as writable:
+            writable.seek(start)
+            writable.write(lines)
+        return
     aside = _set_aside(path, [lines])
     log.warning("%s was changed after a crash; its last lines from before that are in %s", path, aside.name)
 

@@ -1,15 +1,20 @@
 """A power cut takes nothing from a transcript that a commit has followed."""
 
+import errno
 import os
 import random
 import shutil
 import sqlite3
+import threading
+from contextlib import closing
 
 import pytest
+import trio
 
 from clawtrio.errors import UserError
 from clawtrio.journal import marks, unsynced
-from clawtrio.journal.database import Journal
+from clawtrio.journal.database import Journal, StorageError
+from clawtrio.journal.rebuild import rebuild
 from clawtrio.journal.schema import journal_path
 from clawtrio.journal.transcript_log import TranscriptLog
 from clawtrio.sessions.transcript import Transcripts
@@ -99,8 +104,9 @@ async def test_a_copy_stays_until_its_file_has_been_synced(tmp_path, monkeypatch
     await talk(tmp_path, "a")
     async with Journal(journal_path(tmp_path)) as journal:
         with monkeypatch.context() as failing:
-            failing.setattr(os, "fsync", lambda descriptor: os.close(-1))
-            await TranscriptLog(journal).flush()
+            failing.setattr(os, "fsync", fails_with_eio)
+            with pytest.raises(StorageError, match=r"one\.jsonl cannot be synced"):
+                await TranscriptLog(journal).flush()
         assert len(await journal.run(unsynced.everything)) == 1
 
 
@@ -116,3 +122,107 @@ async def test_lines_that_the_journal_cannot_take_are_synced_before_its_next_com
         await transcript.append(user("a"))
         await journal.commit(lambda db: order.append("commit"))
     assert order == [transcript.path.stat().st_ino, tmp_path.stat().st_ino, "commit"]
+
+
+@pytest.fixture
+def synced(monkeypatch):
+    """The inodes of the files and folders that Python syncs. SQLite's own syncs are not among them."""
+    inodes = []
+    monkeypatch.setattr(os, "fsync", lambda descriptor: inodes.append(os.fstat(descriptor).st_ino))
+    return inodes
+
+
+def fails_with_eio(descriptor):
+    raise OSError(errno.EIO, os.strerror(errno.EIO))
+
+
+async def test_a_start_syncs_the_lines_that_a_kill_left_with_no_copy(tmp_path, synced):
+    transcripts = Transcripts(lambda *never_copied: None)
+    for name in NAME, "agents/main/sessions/old.jsonl":
+        await (await transcripts.open(tmp_path / name, "one", "/")).append(user("a"))
+    os.utime(old := tmp_path / name, (0, 0))
+    synced.clear()
+    await start(tmp_path)
+    assert {(tmp_path / NAME).stat().st_ino, old.parent.stat().st_ino} <= set(synced)
+    assert old.stat().st_ino not in synced
+
+
+async def test_nothing_is_promised_while_lines_can_be_neither_copied_nor_synced(tmp_path, monkeypatch):
+    is_broken, add, fsync = True, unsynced.add, os.fsync
+
+    def add_unless_broken(db, row):
+        if is_broken:
+            raise sqlite3.OperationalError("disk I/O error")
+        add(db, row)
+
+    async with Journal(journal_path(tmp_path)) as journal:
+        transcript = await Transcripts(TranscriptLog(journal).add).open(tmp_path / NAME, "one", "/")
+        (tmp_path / NAME).parent.mkdir(parents=True)
+        monkeypatch.setattr(unsynced, "add", add_unless_broken)
+        monkeypatch.setattr(os, "fsync", fails_with_eio)
+        await transcript.append(user("a"))
+        with pytest.raises(StorageError):
+            await journal.commit(marks.put, "a tool starts", "")
+        monkeypatch.setattr(os, "fsync", fsync)
+        with pytest.raises(StorageError):
+            await journal.sync()
+        is_broken = False
+        await journal.commit(marks.put, "a tool starts", "")
+        await journal.commit(marks.put, "another starts", "")
+        assert [row.lines for row in await journal.run(unsynced.everything)] == [transcript.path.read_bytes()]
+
+
+async def test_a_journal_that_cannot_be_synced_fails_as_a_commit_does(tmp_path, monkeypatch):
+    async with Journal(journal_path(tmp_path)) as journal:
+        monkeypatch.setattr(os, "fsync", fails_with_eio)
+        with pytest.raises(StorageError, match="Check the disk"):
+            await journal.sync()
+
+
+async def test_no_power_cut_brings_back_a_copy_once_a_transcript_may_be_cut(tmp_path, synced):
+    await talk(tmp_path, "a")
+    async with Journal(journal_path(tmp_path)) as journal:
+        await (log := TranscriptLog(journal)).recover()
+        synced.clear()
+        await log.flush()
+        assert synced == [(tmp_path / "journal.sqlite3-wal").stat().st_ino]
+
+
+async def test_a_shutdown_does_not_wait_for_a_sync_that_hangs(tmp_path, monkeypatch):
+    await talk(tmp_path, "a")
+    hangs, wakes, has_woken = threading.Event(), threading.Event(), []
+
+    def hang(descriptor):
+        hangs.set()
+        has_woken.append(wakes.wait(30))
+
+    async with Journal(journal_path(tmp_path)) as journal:
+        monkeypatch.setattr(os, "fsync", hang)
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(TranscriptLog(journal).flush)
+            await trio.to_thread.run_sync(hangs.wait)
+            nursery.cancel_scope.cancel()
+        assert not has_woken
+        wakes.set()
+        assert len(await journal.run(unsynced.everything)) == 1
+
+
+async def test_forged_and_damaged_copies_write_nothing(tmp_path):
+    (state := tmp_path / "state").mkdir()
+    outside = ["../out.jsonl", "agents/../../out.jsonl", str(tmp_path / "out.jsonl"), "people.json"]
+    rows = [(file, 0, b"{}\n") for file in (*outside, "a.jsonl\0.jsonl", b"a.jsonl")]
+    rows += [("a.jsonl", -1, b"{}\n"), ("a.jsonl", "first", b"{}\n"), ("a.jsonl", 0, 7)]
+    async with Journal(journal_path(state)) as journal:
+        await journal.commit(lambda db: db.executemany("INSERT INTO unsynced VALUES (NULL, ?, ?, ?)", rows))
+    whole = await talk(state, "a")
+    (state / NAME).write_bytes(b"")
+    await start(state)
+    assert {path: path.read_bytes() for path in tmp_path.rglob("*.json*")} == {state / NAME: whole}
+
+
+@pytest.mark.parametrize(("version", "reported"), [(2, []), (3, ["unsynced"])])
+async def test_a_rebuild_says_that_copies_are_lost_if_the_journal_had_any(tmp_path, version, reported):
+    await talk(tmp_path, "a")
+    with closing(sqlite3.connect(journal_path(tmp_path))) as db:
+        db.executescript(f"DROP TABLE unsynced; PRAGMA user_version = {version}")
+    assert rebuild(tmp_path, []).incomplete == reported

@@ -147,8 +147,9 @@ async def sessions_preview(call: ApiCall, params: PreviewParams) -> Previews:
 
 
 async def sessions_compact(call: ApiCall, params: CompactParams) -> CompactResult:
-    session = await _find_idle(call, params.key)
+    # The flush comes first, as it can take long enough for a turn to begin.
     await call.gateway.transcript_log.flush()
+    session = await _find_idle(call, params.key)
     archived, kept = await trio.to_thread.run_sync(_keep_last, _path(session), params.max_lines)
     if archived:
         call.gateway.transcripts.forget(_path(session))

@@ -52,7 +52,7 @@ class Lane(Waiter):
         self.urgent = work.handling == "urgent"
         # Work has been queued since the lane last looked in the inbox.
         self.woken = True
-        # It holds work that an earlier run of the gateway left.
+        # The lane has work that an earlier run of the gateway left, so its claims are synced at once.
         self.is_recovered = False
         self.running: tuple[Work, ...] = ()
         # Gives the claimed turn's id and its reply so far, until that turn's last transaction is stored.

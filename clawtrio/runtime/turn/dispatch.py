@@ -34,8 +34,8 @@ class Dispatcher:
     async def run_next(self, lane: Lane) -> bool:
         """Returns whether more may be waiting."""
         state = "urgent" if lane.urgent else "queued"
-        # A claim can wait for the sync before the turn's first tool or its reply. After a restart it cannot:
-        # a message that makes the machine lose power must have its attempts counted.
+        # A claim is synced later, with the turn's first tool or its reply. After a restart it is synced now,
+        # so that a message that makes the machine lose power has its attempts counted, and is parked.
         claimed = await self._parts.queue.transact(
             claim_next, lane.session_key, state, sync=lane.is_recovered
         )

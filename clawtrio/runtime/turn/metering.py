@@ -88,6 +88,7 @@ class Meter:
         try:
             return await self._queue.transact(start)
         except StorageError:
+            # A full disk loses only the trace. If the sync fails too, the tool does not run.
             await self._journal.sync()
             return all(has_role(self._session.snapshot.household, work, role) for work in self._works)
 
