@@ -15,10 +15,11 @@ from clawtrio.alerting.service import Alerting
 from clawtrio.automation.service import Automation, jobs_file
 from clawtrio.backup.schedule import BackupSchedule
 from clawtrio.config import Config, load_config
+from clawtrio.errors import UserError, first_cause
 from clawtrio.gateway.listener import ListenOptions, listen
 from clawtrio.gateway.parts import Gateway
 from clawtrio.heap import drop_leftovers, give_back_memory, share_one_heap
-from clawtrio.journal.database import Journal
+from clawtrio.journal.database import Journal, StorageError
 from clawtrio.journal.records import Outcome, Work
 from clawtrio.journal.schema import journal_path
 from clawtrio.journal.transcript_log import TranscriptLog
@@ -338,7 +339,11 @@ def with_core(config: Config, step: Callable[[Core, trio.Nursery], Awaitable[T]]
             result = await step(core, nursery)
         return result
 
-    return trio.run(run)
+    try:
+        outcome = trio.run(run)
+    except* StorageError as failures:
+        raise UserError(str(first_cause(failures))) from None
+    return outcome
 
 
 async def answer_once(config: Config, work: Work) -> Outcome:

@@ -255,6 +255,12 @@ class Removal:
         erasure = Erasure(session_keys=keys, session_ids={each.session_id for each in transcripts})
         return await self._erase(erasure, transcripts, known)
 
+    async def delete_entry(self, key: SessionKey) -> None:
+        """Take a session out of the index, and keep its transcripts."""
+        await self._queue.transact(Transaction.delete_entry, key.agent_id, key.text)
+        # A restore or a rebuild would import the entry again from a `sessions.json` that is behind.
+        await self._mirror.flush()
+
     async def delete_conversation(self, ended: Conversation) -> list[str]:
         """One ended conversation, with the sub-agents that it started. Its session goes on."""
         waiting = await self._queue.read(inbox.in_state, ended.key, "queued")

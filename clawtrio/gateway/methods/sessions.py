@@ -232,7 +232,7 @@ async def sessions_delete(call: ApiCall, params: DeleteParams) -> DeletedSession
     if params.delete_transcript:
         files = await call.gateway.removal().delete_session(key.text)
     else:
-        await call.gateway.queue.transact(Transaction.delete_entry, key.agent_id, key.text)
+        await call.gateway.removal().delete_entry(key)
     return DeletedSession(ok=True, key=key.text, deleted=entry is not None, files=files)
 
 

@@ -10,6 +10,10 @@ from importlib import import_module
 
 import pytest
 
+from clawtrio.app import with_core
+from clawtrio.config import config_from_dict
+from clawtrio.errors import UserError
+from clawtrio.journal import marks
 from clawtrio.registry import CHANNELS
 from tests.fakes.model import Reply
 from tests.fakes.whatsapp import FakeWhatsApp
@@ -176,6 +180,15 @@ def test_a_disk_that_keeps_refusing_writes_gets_no_message_parked(gateway, bot, 
         limit(resource.RLIM_INFINITY)
     holds[3].set()
     assert chat.wait_for("answer") == ["answer"]
+
+
+def test_a_command_that_the_disk_refuses_midway_ends_with_a_plain_error(tmp_path):
+    async def write_too_much(core, nursery):
+        await core.queue.read(lambda db: db.execute("PRAGMA max_page_count = 1").fetchall())
+        await core.queue.transact(lambda tx: marks.put(tx.db, "large", "x" * 10**6))
+
+    with pytest.RaisesGroup(pytest.RaisesExc(UserError, match="Make room on the disk"), allow_unwrapped=True):
+        with_core(config_from_dict({}, environ=cli.clean_env(tmp_path)), write_too_much)
 
 
 @pytest.mark.parametrize("fault", ["full", "read-only"])

@@ -45,6 +45,8 @@ class Traced:
         works = shutil.which("strace") and not subprocess.run([*STRACE, "-o/dev/null", "true"]).returncode
         require(works, "strace")
         self.gateway, self.trace = gateway, gateway.home / "trace"
+        # Bytecode that Python writes holds the words that the tests look for.
+        gateway.env["PYTHONDONTWRITEBYTECODE"] = "1"
         gateway.configure()
         self.existing = set(gateway.home.rglob("*"))
         command = wrapper(gateway.home / "traced", *STRACE, f"-o{self.trace}", COMMAND)
@@ -192,36 +194,41 @@ def test_a_turn_waits_for_two_syncs_and_each_tool_for_one(gateway, bot, model):
     assert waited_for("by-tool", "sendMessage", "<pre>") == 3
 
 
-def test_the_history_is_whole_after_a_cut_that_spared_only_the_journal(gateway, bot, model):
+def test_a_cut_that_spares_only_the_journal_loses_no_history_and_repeats_no_tool(gateway, bot, model):
     model.respond = obey
-    gateway.start()
-    chat = Chat(bot, 1001)
+    gateway.start(tools={"exec": {"security": "full", "ask": "off"}})
+    chat, ran = Chat(bot, 1001), gateway.home / "ran"
     chat.ask("the boiler code is 4711")
-    wait_until_nothing_is_owed(gateway, bot)
+    chat.write(do("exec", command=f"echo once >> {ran}; sleep 600"))
+    wait_until(lambda: ran.exists() and ran.read_text())
     gateway.kill()
     (transcript,) = gateway.state.glob("agents/main/sessions/*.jsonl")
     # On a very slow machine, the file may have been synced by now.
-    if query(gateway, "SELECT count(*) FROM unsynced") != [(0,)]:
+    if query(gateway, "SELECT 1 FROM unsynced WHERE start = 0"):
         transcript.unlink()
 
     gateway.start()
-    chat.ask("and again")
-    assert [message.role for message in model.requests[-1].messages if "4711" in message.text] == [
-        "user",
-        "assistant",
-    ]
+    wait_until_nothing_is_owed(gateway, bot)
+    assert "was not run again" in chat.texts[-1]
+    assert ran.read_text() == "once\n"
+    history = [message.role for message in model.requests[-1].messages if "boiler code" in message.text]
+    assert history == ["user", "assistant"]
     gateway.stop()
     assert query(gateway, "SELECT count(*) FROM unsynced") == [(0,)]
 
 
-def test_a_deleted_session_does_not_come_back_from_the_journal(gateway, bot, model):
+def test_a_deleted_session_does_not_come_back_from_the_journal_or_the_mirror(gateway, bot, model):
     model.respond = obey
     gateway.start(session={"dmScope": "per-channel-peer"})
     Chat(bot, 1001).ask("the boiler code is 4711")
+    Chat(bot, 1002).ask("hello")
     wait_until_nothing_is_owed(gateway, bot)
+    (deleted,), (unlisted,) = query(gateway, "SELECT key FROM sessions ORDER BY key")
     with gateway.api() as api:
-        api.call("sessions.delete", {"key": query(gateway, "SELECT key FROM sessions")[0][0]})
+        api.call("sessions.delete", {"key": deleted})
+        api.call("sessions.delete", {"key": unlisted, "deleteTranscript": False})
     gateway.kill()
+    assert gateway.cli_json("journal", "rebuild")["sessions"] == 0
     gateway.start()
     assert [
         path for path in gateway.state.rglob("*") if path.is_file() and b"boiler code" in path.read_bytes()
