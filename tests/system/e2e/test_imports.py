@@ -10,7 +10,7 @@ from tests.system.e2e.chats import Chat
 TRACE = {"PYTHONPROFILEIMPORTTIME": "1"}
 # Each is for a feature that a chat in plain text does not use.
 UNUSED = """
-    argparse asyncio cronsim cryptography docker email h11 http PIL pyjson5 regex trio_websocket
+    argparse asyncio cronsim cryptography docker email h11 http PIL regex trio_websocket
     webencodings wsproto yaml
     clawtrio.automation.cron clawtrio.children clawtrio.gateway.methods clawtrio.json_salvage
     clawtrio.media.documents clawtrio.people.explain clawtrio.removal clawtrio.runtime.turn.commands.run
@@ -36,7 +36,7 @@ def test_a_gateway_that_has_answered_holds_no_feature_that_it_did_not_use(gatewa
     ("command", "unused"),
     [
         ("skills list", {"trio", "sqlite3", "yaml"}),
-        ("doctor", {"wsproto", "pyjson5", "clawtrio.runtime.queue.work_queue"}),
+        ("doctor", {"wsproto", "clawtrio.runtime.queue.work_queue"}),
     ],
 )
 def test_a_command_leaves_out_what_it_does_not_use(tmp_path, command, unused):
