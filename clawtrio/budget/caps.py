@@ -1,6 +1,5 @@
 """Which spending caps hold for an agent, and how much of each is used. Days are the host's."""
 
-from collections.abc import Mapping, Sequence
 from datetime import date, timedelta
 from sqlite3 import Connection
 from typing import NamedTuple
@@ -9,14 +8,12 @@ import msgspec
 
 from clawtrio.config import Agent, Config
 from clawtrio.config.agents import agent_setting
-from clawtrio.config.cached import cached_per_config
 from clawtrio.config.schema.budget import Budget, Caps
 from clawtrio.journal import usage
 from clawtrio.people.household import Household, sender_id
 
 _KINDS = dict(zip(Caps.__struct_fields__, Caps.__struct_encode_fields__, strict=True))
 _NO_CAPS = Caps()
-_NO_BUDGET = Budget()
 
 
 class Cap(msgspec.Struct, frozen=True, rename="camel"):
@@ -90,15 +87,12 @@ def caps_of(config: Config, agent: Agent, name: str | None = None) -> list[Cap]:
     """With a person's `name`, their own caps take the place of those for each sender."""
     found = {(True, cap.kind): cap for cap in own_caps(config).get(name or "", ())}
     for path, budget in budgets_of(config, agent).items():
-        if budget == _NO_BUDGET:
-            continue
         for cap in (*_read(budget, path, False), *_read(budget.per_sender, f"{path}.perSender", True)):
             found.setdefault((cap.per_sender, cap.kind), cap)
     return list(found.values())
 
 
-@cached_per_config
-def own_caps(config: Config) -> Mapping[str, Sequence[Cap]]:
+def own_caps(config: Config) -> dict[str, list[Cap]]:
     """Those under `people`, by the person's name."""
     return {
         name.strip(): _read(entry.budget, f"people.{name}.budget", True, all_agents=True)
@@ -121,7 +115,7 @@ def _read(caps: Caps, path: str, per_sender: bool, *, all_agents: bool = False) 
 
 
 def budget_statuses(
-    db: Connection, today: date, agent_id: str, payer: Payer, caps: Sequence[Cap]
+    db: Connection, today: date, agent_id: str, payer: Payer, caps: list[Cap]
 ) -> list[BudgetStatus]:
     """Work that no person asked for meets only the agent's own caps."""
     found = []
