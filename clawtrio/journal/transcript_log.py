@@ -27,7 +27,7 @@ from clawtrio.errors import UserError
 from clawtrio.files import file_stamp, sync_directory, sync_file
 from clawtrio.journal import unsynced
 from clawtrio.journal.database import Journal, StorageError
-from clawtrio.sessions.transcript_file import restore_lines
+from clawtrio.sessions.transcript_file import restore_lines, write_again
 
 log = logging.getLogger(__name__)
 
@@ -57,7 +57,7 @@ class TranscriptLog:
         """These lines of the file are durable once the journal's next commit has returned."""
         row = unsynced.Row(str(path).removeprefix(self._prefix), start, lines)
         # Where the journal cannot take the copy, syncing the file does as well.
-        self._journal.post(partial(unsynced.add, row=row), lambda error: not self._sync([row.file]))
+        self._journal.post(partial(unsynced.add, row=row), lambda error: self._sync_uncopied(row))
         self._has_copies.set()
         self._bytes += len(lines)
         if self._bytes > MAX_UNSYNCED_BYTES:
@@ -86,6 +86,8 @@ class TranscriptLog:
 
         Call it before a transcript is cut, blanked or deleted, or a start could put its last lines back.
         """
+        # A commit stores any copy that the journal could not take earlier, so that it is deleted too.
+        await self._journal.commit(lambda db: None)
         if failed := await self._sync_and_drop_copies():
             raise StorageError(f"{self._state_dir / failed[0]} cannot be synced. Check the disk.")
         await self._journal.sync()
@@ -103,8 +105,22 @@ class TranscriptLog:
                 return []
             # A disk that hangs must not hold up a shutdown. The copies then stay.
             failed = await trio.to_thread.run_sync(self._sync, newest, abandon_on_cancel=True)
+            if failed:
+                rows = [row for row in await self._journal.run(unsynced.everything) if row.file in failed]
+                await trio.to_thread.run_sync(self._write_again, rows, abandon_on_cancel=True)
             await self._journal.run(unsynced.remove, max(newest.values()), failed)
             return failed
+
+    def _sync_uncopied(self, row: unsynced.Row) -> bool:
+        if failed := self._sync([row.file]):
+            self._write_again([row])
+        return not failed
+
+    def _write_again(self, rows: Iterable[unsynced.Row]) -> None:
+        for file, start, lines in rows:
+            # The failed sync has been logged, and the copies stay.
+            with suppress(OSError):
+                write_again(self._state_dir / file, start, lines)
 
     def _restore(self, rows: Iterable[unsynced.Row]) -> None:
         self._sync(self._written_last())

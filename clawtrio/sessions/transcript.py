@@ -229,9 +229,8 @@ class Transcript:
         if not (start := state.stamp.size if state.stamp else 0):
             make_directory(self.folder)
             content = encode_header(self._header) + content
-        stamp = append_lines(self.path, [content])
-        if syncs := was_changed or len(content) > MAX_LOGGED_BYTES:
-            sync_with_name(self.path)
+        syncs = was_changed or len(content) > MAX_LOGGED_BYTES
+        stamp = append_lines(self.path, [content], sync=syncs)
         if any(record["type"] == "compaction" for record in records):
             self._keep(_load(self.path))
         else:

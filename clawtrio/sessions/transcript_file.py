@@ -34,8 +34,8 @@ _BLOCK_BYTES = 64 * 2**10
 _MAX_FAILED_SEARCHES = 8
 
 
-def append_lines(path: Path, pieces: Iterable[bytes]) -> Stamp | None:
-    """Write the pieces at the file's end, all or none, and without a sync."""
+def append_lines(path: Path, pieces: Iterable[bytes], *, sync: bool) -> Stamp | None:
+    """Write the pieces at the file's end, all or none. A sync covers the file's name too."""
     descriptor = os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
     written = 0
     try:
@@ -44,6 +44,9 @@ def append_lines(path: Path, pieces: Iterable[bytes]) -> Stamp | None:
             while rest:
                 written += (count := os.write(descriptor, rest))
                 rest = rest[count:]
+        if sync:
+            os.fsync(descriptor)
+            sync_directory(path.parent)
         return file_stamp(descriptor, strict=True)
     except OSError:
         with suppress(OSError):
@@ -74,7 +77,7 @@ def restore_lines(path: Path, start: int, lines: bytes) -> None:
         size, found = 0, b""
     if found == lines:
         return
-    if start <= size and all(byte in (0, meant) for byte, meant in zip(found, lines, strict=False)):
+    if start <= size and _is_remnant(found, lines):
         with os.fdopen(os.open(path, os.O_WRONLY | os.O_CREAT, 0o600), "wb") as writable:
             writable.seek(start)
             writable.write(lines)
@@ -83,9 +86,21 @@ def restore_lines(path: Path, start: int, lines: bytes) -> None:
     log.warning("%s was changed after a crash; its last lines from before that are in %s", path, aside.name)
 
 
+def write_again(path: Path, start: int, lines: bytes) -> None:
+    """For after a failed sync: Linux then drops what it could not write, and the next sync succeeds."""
+    with path.open("r+b", buffering=0) as file:
+        found = os.pread(file.fileno(), len(lines), start)
+        if _is_remnant(found, lines):
+            os.pwrite(file.fileno(), lines[: len(found)], start)
+
+
+def _is_remnant(found: bytes, lines: bytes) -> bool:
+    """Whether `found` is the start of `lines`, with zeros for what never reached the disk."""
+    return all(byte in (0, meant) for byte, meant in zip(found, lines, strict=False))
+
+
 def _set_aside(path: Path, pieces: Iterable[bytes]) -> Path:
-    append_lines(aside := path.with_name(f"{path.name}.torn"), pieces)
-    sync_with_name(aside)
+    append_lines(aside := path.with_name(f"{path.name}.torn"), pieces, sync=True)
     return aside
 
 
@@ -105,8 +120,7 @@ def repair_tail(path: Path) -> bool:
             return False
         last = next(_lines_backwards(file.fileno(), size), None)
     if last is None or decode_line(last[1]):
-        append_lines(path, [b"\n"])
-        sync_file(path)
+        append_lines(path, [b"\n"], sync=True)
         return True
     start = last[0]
     with path.open("rb", buffering=0) as file:

@@ -226,3 +226,69 @@ async def test_a_rebuild_says_that_copies_are_lost_if_the_journal_had_any(tmp_pa
     with closing(sqlite3.connect(journal_path(tmp_path))) as db:
         db.executescript(f"DROP TABLE unsynced; PRAGMA user_version = {version}")
     assert rebuild(tmp_path, []).incomplete == reported
+
+
+class ForgetfulDisk:
+    """As on Linux, a sync that fails drops what it was to write, and the next one reports success."""
+
+    def __init__(self, monkeypatch, path, code):
+        self.stored, self.fails = b"", True
+        self._path, self._code, self._dirty = path, code, []
+        write, pwrite = os.write, os.pwrite
+
+        def append(descriptor, data):
+            return self._note(descriptor, os.fstat(descriptor).st_size, data) or write(descriptor, data)
+
+        monkeypatch.setattr(os, "write", append)
+        monkeypatch.setattr(
+            os, "pwrite", lambda fd, data, at: self._note(fd, at, data) or pwrite(fd, data, at)
+        )
+        monkeypatch.setattr(os, "fsync", self._sync)
+
+    def _is_ours(self, descriptor):
+        return self._path.exists() and os.path.samestat(os.fstat(descriptor), self._path.stat())
+
+    def _note(self, descriptor, start, data):
+        if self._is_ours(descriptor):
+            self._dirty.append((start, bytes(data)))
+
+    def _sync(self, descriptor):
+        if self._is_ours(descriptor):
+            dirty, self._dirty, fails, self.fails = self._dirty, [], self.fails, False
+            if fails:
+                raise OSError(self._code, os.strerror(self._code))
+            for start, data in dirty:
+                self.stored = (
+                    self.stored[:start].ljust(start, b"\0") + data + self.stored[start + len(data) :]
+                )
+
+
+async def test_lines_that_a_failed_sync_dropped_are_on_the_disk_before_their_copies_go(tmp_path, monkeypatch):
+    disk = ForgetfulDisk(monkeypatch, tmp_path / NAME, errno.EIO)
+    whole = await talk(tmp_path, "a", "b")
+    async with Journal(journal_path(tmp_path)) as journal:
+        with pytest.raises(StorageError):
+            await TranscriptLog(journal).flush()
+    assert (await start(tmp_path), disk.stored) == ([], whole)
+
+
+async def test_a_flush_covers_lines_that_were_neither_copied_nor_synced(tmp_path, monkeypatch):
+    disk, add = ForgetfulDisk(monkeypatch, tmp_path / NAME, errno.EIO), unsynced.add
+
+    def add_once_the_disk_works(db, row):
+        if disk.fails:
+            raise sqlite3.OperationalError("disk I/O error")
+        add(db, row)
+
+    monkeypatch.setattr(unsynced, "add", add_once_the_disk_works)
+    async with Journal(journal_path(tmp_path)) as journal:
+        transcript = await Transcripts((log := TranscriptLog(journal)).add).open(tmp_path / NAME, "one", "/")
+        await transcript.append(user("a"))
+        await log.flush()
+        assert (await journal.run(unsynced.everything), disk.stored) == ([], transcript.path.read_bytes())
+
+
+async def test_a_long_write_whose_sync_failed_is_made_again(tmp_path, monkeypatch):
+    disk = ForgetfulDisk(monkeypatch, tmp_path / NAME, errno.ENOSPC)
+    whole = await talk(tmp_path, "long" * 10_000)
+    assert (whole.count(b"\n"), disk.stored == whole) == (2, True)
