@@ -41,6 +41,8 @@ class _StandIn(ModuleType):
 
 
 sys.modules.setdefault(_NAME, _stand_in := _StandIn(_NAME))
+# A thread that runs `import importlib.metadata` meanwhile looks for this attribute, then or later.
+vars(importlib).setdefault("metadata", _stand_in)
 try:
     from trio_websocket import (
         CloseReason,

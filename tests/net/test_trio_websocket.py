@@ -9,6 +9,8 @@ assert not {"importlib.metadata", "email.message"} & sys.modules.keys()
 
 from clawtrio.net.trio_websocket import _stand_in
 sys.modules["importlib.metadata"] = _stand_in
+import importlib.metadata
+assert importlib.metadata.version("trio") == sys.modules["trio"].__version__
 from importlib.metadata import distribution, version
 assert version("clawtrio") == distribution("clawtrio").version == clawtrio.__version__
 assert sys.modules["importlib.metadata"] is not _stand_in
