@@ -8,7 +8,7 @@ give way only where they wait. A WebSocket needs Trio's.
 import select
 import socket
 import ssl
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 import trio
 
@@ -38,6 +38,9 @@ class Transport:
         return bool(self._poll.poll(0))
 
     def close(self) -> None:
+        # Trio knows a waiter by the socket's number, which the next socket will get.
+        if self._socket.fileno() >= 0:
+            trio.lowlevel.notify_closing(self._socket)
         self._socket.close()
 
     async def send_all(self, data: bytes) -> None:
@@ -47,14 +50,14 @@ class Transport:
             try:
                 unsent = unsent[self._socket.send(unsent) :]
             except BlockingIOError:
-                await trio.lowlevel.wait_writable(self._socket)
+                await self._wait(trio.lowlevel.wait_writable)
 
     async def receive_some(self, max_bytes: int) -> bytes:
         """b"" at the end. It always gives way first, so a server that never stops starves no other task."""
         if self._pause:
             await trio.sleep(self._pause)
         while True:
-            await trio.lowlevel.wait_readable(self._socket)
+            await self._wait(trio.lowlevel.wait_readable)
             try:
                 data = self._socket.recv(max_bytes)
             except BlockingIOError:
@@ -65,9 +68,21 @@ class Transport:
                 self._reads += 1
             return data
 
+    async def _wait(self, until_ready: Callable[[int], Awaitable[None]]) -> None:
+        if (descriptor := self._socket.fileno()) < 0:
+            raise ConnectionError("the connection has been closed")
+        try:
+            await until_ready(descriptor)
+        except trio.ClosedResourceError:
+            raise ConnectionError("the connection has been closed") from None
+
 
 class TlsTransport:
-    """TLS over a `Transport`. A server may hang up without TLS's notice, since HTTP marks its own ends."""
+    """TLS over a `Transport`.
+
+    A server may hang up without TLS's notice, as many do. HTTP can tell a cut body by its length or chunks.
+    One that has neither is taken as whole.
+    """
 
     def __init__(self, tcp: Transport, context: ssl.SSLContext, host: str) -> None:
         self._tcp = tcp

@@ -330,6 +330,23 @@ async def test_a_wrong_certificate_is_refused(client, authority, name, trusted):
     assert str(of_stream) == str(error)
 
 
+async def test_a_response_that_is_closed_under_its_reader_does_not_fail_the_next_request(client):
+    def head_only(request):
+        request.write(b"HTTP/1.1 200 OK\r\ncontent-length: 5\r\n\r\n")
+        hold(silent)
+
+    async def read(response):
+        assert (await failure(response.read())).fault == "dropped"
+
+    with FakeServer(head_only) as silent, FakeServer(tell_port) as other:
+        async with trio.open_nursery() as nursery:
+            with await client.start("GET", silent.url) as response:
+                nursery.start_soon(read, response)
+                await trio.testing.wait_all_tasks_blocked()
+            # The new socket gets the number of the one that was closed.
+            assert (await client.request("GET", other.url)).status == 200
+
+
 async def test_a_stream_of_the_callers_own_has_tls(client, authority):
     with FakeServer(tell_port, tls=certified("127.0.0.1", authority)) as server:
         async with await client.open_stream(split_url(server.url)[0]) as stream:

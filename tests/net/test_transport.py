@@ -145,3 +145,19 @@ async def test_a_server_that_hangs_up_fails_the_handshake(pair):
     await pair[1].send_eof()
     with pytest.raises(ConnectionError):
         await TlsTransport(pair[0], ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), "example.test").do_handshake()
+
+
+async def test_closing_fails_those_who_wait_and_those_who_come_later(pair):
+    ours = pair[0]
+
+    async def fails(step, argument):
+        with pytest.raises(ConnectionError):
+            await step(argument)
+
+    with trio.fail_after(30):
+        async with trio.open_nursery() as nursery:
+            nursery.start_soon(fails, ours.receive_some, 10)
+            nursery.start_soon(fails, ours.send_all, bytes(2**23))
+            await trio.testing.wait_all_tasks_blocked()
+            ours.close()
+    await fails(ours.receive_some, 10)
