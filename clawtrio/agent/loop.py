@@ -17,7 +17,6 @@ from functools import partial, reduce
 import trio
 from msgspec.structs import replace
 
-from clawtrio.agent.compaction import compact_oldest, cut_point, flush_memory
 from clawtrio.agent.context import context_limits, fit_history, prepare, reported_tokens
 from clawtrio.agent.history import INTERRUPTED, failed, result_message, unanswered_calls
 from clawtrio.agent.said import Said, nothing_said
@@ -242,6 +241,8 @@ class _ToolLoop:
 
     async def compact(self, keep_tokens: int, *, flush: bool) -> None:
         """Summarise earlier turns. The running one has to stay whole, so that it can be resumed."""
+        from clawtrio.agent.compaction import compact_oldest, cut_point
+
         entries = [*self.transcript.entries, *self.unsaved]
         past = [entry.message for entry in entries[: len(entries) - len(self.turn_entries())]]
         count = min(cut_point(entries, keep_tokens), len(past))
@@ -256,6 +257,8 @@ class _ToolLoop:
         self.compactions += self.may_compact
 
     async def save_notes(self, past: Sequence[Message]) -> None:
+        from clawtrio.agent.compaction import flush_memory
+
         limits, settings = self.limits, self.turn.context
         request = self.request(fit_history(prepare(past, limits, settings), 1, limits.max_history, settings))
         await flush_memory(

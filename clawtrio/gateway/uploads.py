@@ -14,8 +14,7 @@ from pathlib import Path
 from clawtrio.conversation import ChatFile
 from clawtrio.errors import UserError
 from clawtrio.files import make_directory, sync_directory, sync_file
-from clawtrio.media.pictures import session_prefix
-from clawtrio.media.session_files import describe, is_id_of, new_id
+from clawtrio.media.session_files import describe, is_id_of, new_id, session_prefix
 from clawtrio.person import Seat
 from clawtrio.runtime.turn.attachments import MAX_CLIENT_FILE_BYTES, MB, room_for_a_file
 

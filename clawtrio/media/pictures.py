@@ -18,6 +18,7 @@ from clawtrio.conversation import Image, Span
 from clawtrio.errors import UserError
 from clawtrio.files import make_directory, open_plain, write_atomic
 from clawtrio.media.picture_formats import COPY_SUFFIXES, HEAD_BYTES, MAX_BYTES, is_fit, picture_type
+from clawtrio.media.session_files import session_prefix
 
 # What `imageModel` said of a picture is stored under the picture's name, with this after it.
 DESCRIPTION_SUFFIX = ".txt"
@@ -110,11 +111,6 @@ def decoded(span: Span) -> Iterator[bytes]:
                 yield base64.b64decode(piece)
             except ValueError:
                 raise BadPicture("it is not base64") from None
-
-
-def session_prefix(session_key: str) -> str:
-    """How the names begin of the pictures that are stored for this session alone."""
-    return hashlib.sha256(session_key.encode(errors="replace")).hexdigest()[:12] + "-"
 
 
 def _write_unsynced(path: Path, pieces: Iterable[bytes]) -> None:

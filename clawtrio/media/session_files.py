@@ -8,6 +8,7 @@ A reply is in the transcript before its files are copied. They are therefore lis
 named after the reply's time. After a crash between the two, the resumed turn copies them.
 """
 
+import hashlib
 import os
 import re
 from collections.abc import Sequence
@@ -18,7 +19,6 @@ from clawtrio import jsonio
 from clawtrio.conversation import ChatFile
 from clawtrio.files import make_directory, open_plain, sync_directory, write_atomic
 from clawtrio.media.picture_formats import HEAD_BYTES, picture_type
-from clawtrio.media.pictures import session_prefix
 from clawtrio.person import Seat
 
 SENT = "sent"
@@ -36,6 +36,11 @@ def text_path(document: Path) -> Path:
 def safe_name(name: str) -> str:
     """What may stand in a path of a name that someone chose. It can be empty."""
     return re.sub(r"[^\w.-]+", "_", name)[-48:].strip("._")
+
+
+def session_prefix(session_key: str) -> str:
+    """How the names begin of the files that are stored for this session alone."""
+    return hashlib.sha256(session_key.encode(errors="replace")).hexdigest()[:12] + "-"
 
 
 def new_id(session_key: str, name: str) -> str:

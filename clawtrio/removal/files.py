@@ -13,8 +13,7 @@ from clawtrio.config.agents import PERSONA_FILES
 from clawtrio.conversation import ChatFile, ToolResultMessage, UserMessage
 from clawtrio.errors import UserError
 from clawtrio.files import sync_directory
-from clawtrio.media.pictures import session_prefix
-from clawtrio.media.session_files import SENT, list_name, read_list
+from clawtrio.media.session_files import SENT, list_name, read_list, session_prefix
 from clawtrio.people.folders import holder_attachments, store_of
 from clawtrio.people.holders import PERSONAL_FILES
 from clawtrio.people.household import Household

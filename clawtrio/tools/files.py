@@ -23,7 +23,6 @@ from clawtrio.media.picture_formats import picture_type
 from clawtrio.ports import Executor
 from clawtrio.tools.patch import Change, apply_hunks, parse_patch, replace_once
 from clawtrio.tools.path_locks import host_path, locked_paths
-from clawtrio.tools.pictures import read_picture
 from clawtrio.tools.policy import agent_tools
 from clawtrio.tools.tool import Arguments, Context, Tool, ToolError
 from clawtrio.tools.workspace_only import check_patch
@@ -76,11 +75,11 @@ def resolve_path(context: Context, path: str) -> str:
 
 async def _read(context: Context, arguments: Read) -> str | ToolResult:
     if arguments.path.startswith(PICTURE_SCHEME):
-        return await read_picture(context, arguments.path.strip())
+        return await _read_picture(context, arguments.path.strip())
     executor, path = context.place.executor, resolve_path(context, arguments.path)
     data = await executor.read(path, MAX_TEXT_BYTES + 1)
     if picture_type(data):
-        return await read_picture(context, path)
+        return await _read_picture(context, path)
     first, limit = max(arguments.offset, 1), min(arguments.limit or MAX_LINES, MAX_LINES)
     container = container_of(data[:HEAD_BYTES], path)
     is_binary = b"\0" in data and "\0" in decode_text(data, "replace")
@@ -105,6 +104,12 @@ async def _read(context: Context, arguments: Read) -> str | ToolResult:
         return "(empty file)" if first == 1 else f"(the file ends at line {first - 1})"
     page = _page(data, first, limit)
     return _with_base_dir(page, posixpath.dirname(path)) if path.endswith("/SKILL.md") else page
+
+
+async def _read_picture(context: Context, path: str) -> str | ToolResult:
+    from clawtrio.tools.pictures import read_picture
+
+    return await read_picture(context, path)
 
 
 def _with_base_dir(page: str, folder: str) -> str:

@@ -14,7 +14,6 @@ from clawtrio.files import make_directory
 from clawtrio.net.network import current_network
 from clawtrio.person import Seat
 from clawtrio.ports import Caller, Process, Workplace
-from clawtrio.tools.host_process import run_on_host
 
 if TYPE_CHECKING:
     from clawtrio.tools.host_files import HostFiles
@@ -80,6 +79,8 @@ class HostExecutor:
     def spawn(
         self, command: str, *, cwd: str, env: Mapping[str, str], pty: bool = False
     ) -> AbstractAsyncContextManager[Process]:
+        from clawtrio.tools.host_process import run_on_host
+
         return run_on_host(command, cwd, {**harmless_environment(), **env}, pty)
 
     async def share(self, host_path: Path) -> str:

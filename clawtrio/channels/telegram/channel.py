@@ -18,7 +18,6 @@ from clawtrio.channels.telegram.inbound import GENERAL_TOPIC, poll_name
 from clawtrio.channels.telegram.menu import Menu
 from clawtrio.channels.telegram.polling import poll
 from clawtrio.channels.telegram.spec import TELEGRAM, TelegramAccount
-from clawtrio.channels.telegram.uploads import send_file
 from clawtrio.channels.telegram.wire import File, Posted, User
 from clawtrio.config import Config, required
 from clawtrio.errors import UserError
@@ -132,6 +131,8 @@ class Telegram:
             return await self._send_poll(target | poll_parameters(message, message.poll))
         target = target | keyboard(message.choices)
         if message.file:
+            from clawtrio.channels.telegram.uploads import send_file
+
             max_mb = TELEGRAM.file_limits(self._account).upload_mb
             posted = await send_file(self._api, message.file, target, max_mb)
         else:

@@ -28,7 +28,6 @@ from clawtrio.ports import (
 from clawtrio.runtime.queue.outages import Outages, Postponed
 from clawtrio.runtime.queue.outbox_worker import OutboxWorkers
 from clawtrio.runtime.snapshot import Snapshot, Snapshots
-from clawtrio.runtime.turn.pictures import receive_picture
 from clawtrio.runtime.turn.received import Received
 from clawtrio.tools.tool import Context
 
@@ -156,6 +155,7 @@ async def _receive(context: Context, path: Path, kind: str, name: str, files: in
     received = None
     if kind not in ("audio", "video"):
         from clawtrio.runtime.turn.documents import receive_document
+        from clawtrio.runtime.turn.pictures import receive_picture
 
         received = await receive_picture(context, path, place) or await receive_document(
             context, path, place, name, files

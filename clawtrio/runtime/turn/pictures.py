@@ -13,11 +13,6 @@ from clawtrio.runtime.turn.received import Received
 from clawtrio.tools.pictures import as_file, describe
 from clawtrio.tools.tool import Context
 
-FALLBACK_IS_BLIND = (
-    "Another model answered in place of my usual one, and it cannot see images. "
-    "If it missed what you sent, ask again later."
-)
-
 
 async def receive_picture(context: Context, path: Path, place: str) -> Received | None:
     """None for a file that is no picture. `place` is what the turn's tools call it."""

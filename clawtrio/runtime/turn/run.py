@@ -48,7 +48,6 @@ from clawtrio.runtime.turn.answer import Answer, failure, final_reply, read_resu
 from clawtrio.runtime.turn.attachments import Downloader, is_recording
 from clawtrio.runtime.turn.error_text import error_text_for
 from clawtrio.runtime.turn.outage_gate import OutageGate, no_model_key
-from clawtrio.runtime.turn.pictures import FALLBACK_IS_BLIND, with_pictures_shown
 from clawtrio.runtime.turn.prepare import Prepared, Preparer
 from clawtrio.runtime.turn.progress import Progress
 from clawtrio.runtime.turn.session import Session
@@ -63,6 +62,11 @@ from clawtrio.sessions.transcript import Transcript, Transcripts
 from clawtrio.tools.tool import Context
 
 log = logging.getLogger(__name__)
+
+FALLBACK_IS_BLIND = (
+    "Another model answered in place of my usual one, and it cannot see images. "
+    "If it missed what you sent, ask again later."
+)
 
 
 class TurnParts(msgspec.Struct, frozen=True):
@@ -289,8 +293,11 @@ class TurnRun:
         late: str | None = None,
         thread: Thread = (),
     ) -> UserMessage:
-        works, unseen = await with_pictures_shown(context, works)
-        self._problems += unseen
+        if any(work.images for work in works):
+            from clawtrio.runtime.turn.pictures import with_pictures_shown
+
+            works, unseen = await with_pictures_shown(context, works)
+            self._problems += unseen
         receive = partial(self._parts.downloader.receive, context)
         message, problems = await user_message(
             works, context_works, receive, self._session.time_zone(context.caller.seat), late, thread

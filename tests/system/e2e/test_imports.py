@@ -15,7 +15,8 @@ UNUSED = """
     clawtrio.automation.cron clawtrio.children clawtrio.gateway.methods clawtrio.json_salvage
     clawtrio.media.documents clawtrio.people.explain clawtrio.removal clawtrio.runtime.turn.commands.run
     clawtrio.small clawtrio.tools.exec.allowlist clawtrio.tools.memory.notes clawtrio.tools.web.fetch
-    clawtrio.wizard
+    clawtrio.wizard clawtrio.agent.compaction clawtrio.channels.telegram.uploads clawtrio.media.pictures
+    clawtrio.tools.host_process
 """
 
 
