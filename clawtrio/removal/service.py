@@ -263,6 +263,16 @@ class Removal:
 
     async def delete_conversation(self, ended: Conversation) -> list[str]:
         """One ended conversation, with the sub-agents that it started. Its session goes on."""
+        # A turn could copy the conversation's end into the current one, as an excerpt or in a summary.
+        async with self._lanes.paused(ended.key):
+            if (lane := self._lanes.of(ended.key)) and lane.running:
+                raise UserError(
+                    "A turn is under way in that session, so nothing was deleted. "
+                    "Let it finish, or send /stop there, and try again."
+                )
+            return await self._delete_conversation(ended)
+
+    async def _delete_conversation(self, ended: Conversation) -> list[str]:
         waiting = await self._queue.read(inbox.in_state, ended.key, "queued")
         if any(row.pin and row.pin.session_id == ended.session_id for row in waiting):
             raise UserError("A turn is still under way in that conversation. Stop it, then delete it.")

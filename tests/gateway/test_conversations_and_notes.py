@@ -100,6 +100,22 @@ def test_a_deleted_conversation_leaves_the_summaries_that_were_written_from_its_
     assert "Fix the fence" in str(messages)
 
 
+def test_a_conversation_is_not_deleted_while_a_turn_could_summarise_its_end(api):
+    key, slow = f"agent:main:{fresh()}", fresh()
+    for text in ("Plan the sleepover", "/new"):
+        chat(api, text, key)
+    api.call("chat.send", {"sessionKey": key, "message": f"SLOW {key}", "idempotencyKey": slow})
+    api.event("chat", runId=slow, state="delta")
+    (ended,) = listed(api, "sleepover")
+    names = {"key": key, "sessionId": ended["sessionId"]}
+    assert "under way" in api.refusal("conversations.delete", names).message
+    assert listed(api, "sleepover") == [ended]
+    gates[key].set()
+    api.event("chat", runId=slow, state="final")
+    api.call("conversations.delete", names)
+    assert listed(api, "sleepover") == []
+
+
 def test_a_reset_stops_the_turn_and_the_message_behind_it_is_answered_afresh(api):
     key, slow, waiting = fresh(), fresh(), fresh()
     api.call("chat.send", {"sessionKey": key, "message": f"SLOW {key}", "idempotencyKey": slow})

@@ -8,9 +8,10 @@ import pytest
 import trio
 
 from clawtrio.app import make_removal
-from clawtrio.journal import usage
+from clawtrio.journal import inbox, usage
 from clawtrio.media.session_files import text_path
 from clawtrio.people.holders import record_holder
+from clawtrio.recall.ended import describe
 from clawtrio.removal.files import session_prefix
 from clawtrio.runtime.searcher import searcher_for
 from tests.automation.conftest import home  # noqa: F401
@@ -85,6 +86,29 @@ async def test_a_deleted_session_leaves_no_byte_in_an_index_that_stays(house):
         )
         (content,) = house.indexes.values()
         assert (b"xjkvbw" in content, b"peanuts" in content) == (False, True)
+
+
+async def test_a_message_waits_while_a_conversation_of_its_session_is_deleted(house, monkeypatch):
+    async with house.running():
+        await house.write(1001, "zqxjkvbw")
+        await house.write(1001, "/new")
+        core, asked = house.home.core, len(house.model.requests)
+        (path,) = (each for each in house.home.path.rglob("sessions/*.jsonl") if "zqxj" in each.read_text())
+        removal = make_removal(core, house.home.automation.cron, None)
+        erase = removal._erase
+
+        async def write_and_erase(*arguments):
+            await house.post(1001, "meanwhile")
+            while not await core.queue.read(inbox.pinned, "agent:main:main"):
+                await trio.sleep(0.01)
+            deleted = await erase(*arguments)
+            assert not core.lanes.of("agent:main:main").running and len(house.model.requests) == asked
+            return deleted
+
+        monkeypatch.setattr(removal, "_erase", write_and_erase)
+        await removal.delete_conversation(describe(path))
+        await house.settle()
+        assert "meanwhile" in house.model.requests[-1].user_text and not path.exists()
 
 
 def remote(server, **more):

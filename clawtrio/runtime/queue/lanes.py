@@ -255,6 +255,8 @@ class Lanes:
         self._start: Callable[[Lane], None] | None = None
         self._lane_ended = trio.Event()
         self._taking_all_slots = trio.Lock()
+        # By session key: the event that ends its pause.
+        self._paused: dict[str, trio.Event] = {}
         self.resize(config)
 
     def resize(self, config: Config) -> None:
@@ -299,6 +301,20 @@ class Lanes:
         lane.release_slot()
         async with self._taking_all_slots:
             await lane.take_all_slots(reversed(self._slots.values()))
+
+    @asynccontextmanager
+    async def paused(self, session_key: str) -> AsyncIterator[None]:
+        """No turn or queued command of the session begins meanwhile. One that is running goes on."""
+        await self.wait_while_paused(session_key)
+        self._paused[session_key] = trio.Event()
+        try:
+            yield
+        finally:
+            self._paused.pop(session_key).set()
+
+    async def wait_while_paused(self, session_key: str) -> None:
+        while resumed := self._paused.get(session_key):
+            await resumed.wait()
 
     def of(self, session_key: str) -> Lane | None:
         return self._lanes.get((session_key, False))

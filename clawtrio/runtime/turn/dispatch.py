@@ -48,6 +48,8 @@ class Dispatcher:
         try:
             if works[0].origin == "api" and not works[0].rights.asker:
                 await self._snapshots.current.keep_for_owner(works[0].agent_id)
+            if not lane.urgent:
+                await self._lanes.wait_while_paused(lane.session_key)
             if isinstance(claimed, Work):
                 await self._run_command(lane, claimed)
                 return True
