@@ -133,8 +133,8 @@ def merge_cursors(db: Connection, cursors: Mapping[str, str]) -> None:
     """Of two positions of one bot, the later counts."""
     for name, cursor in cursors.items():
         bot, _, update = cursor.partition(":")
-        our_bot, our_update, *_ = (marks.get(db, name) or f"{bot}:-1").split(":")
-        if our_bot == bot and int(update) > int(our_update):
+        our_bot, _, our_update = (marks.get(db, name) or f"{bot}:-1").partition(":")
+        if our_bot.partition("@")[0] == bot and int(update) > int(our_update):
             marks.put(db, name, cursor)
 
 

@@ -226,3 +226,9 @@ async def test_the_owner_hears_of_an_absence_that_telegram_does_not_bridge(bot, 
         await receive(until=lambda polls=polls: len(bot.calls_to("getUpdates")) >= polls + 2)
 
     assert inbox.gaps == [(None, "Telegram keeps them for 24 hours, and I was away for about 30")]
+
+
+async def test_an_earlier_release_can_read_the_cursor(bot, inbox, receive):
+    bot.dm(1001, "hello")
+    await receive()
+    assert int(inbox.stored_cursor.partition(":")[2]) == bot.next_update_id - 1

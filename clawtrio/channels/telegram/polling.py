@@ -1,10 +1,11 @@
 """Long polling. Telegram forgets an update once a poll's offset passes it, so we commit first.
 
 A crash before the commit leaves the page with Telegram. A crash after it leaves the page with both,
-and the cursor, `<bot id>:<last update id>:<ms>`, tells the next start which updates to pass over.
+and the cursor, `<bot id>@<ms>:<last update id>`, tells the next start which updates to pass over.
 
 The cursor's time says when Telegram was last asked, to within an hour. Telegram deletes an update after
-a day and never says so, so the owner is told of a longer gap.
+a day and never says so, so the owner is told of a longer gap. The time stands before the colon because
+earlier releases need a number after it, and `clawtrio update` may go back to one.
 
 The cursor never becomes an offset. After a quiet week Telegram starts its ids again at random, and
 an old offset would confirm, unseen, every new update below it.
@@ -72,11 +73,11 @@ async def poll(api: BotApi, bot: User, account_id: str, ingress: Ingress, backlo
             messages = [message for update in fresh for message in await translator.read(update)]
             await upgrades.report(fresh, messages)
             last_id, stored_ms = updates[-1].update_id, now
-            await ingress.accept(messages, f"{bot.id}:{last_id}:{now}")
+            await ingress.accept(messages, f"{bot.id}@{now}:{last_id}")
             await _answer_taps(api, fresh)
         elif last_id and abs(now - stored_ms) > _HOUR_MS:
             stored_ms = now
-            await ingress.accept([], f"{bot.id}:{last_id}:{now}")
+            await ingress.accept([], f"{bot.id}@{now}:{last_id}")
         if 1 < len(updates) < _PAGE:
             await trio.sleep_until(asked_at + _LEAST_SECONDS_BETWEEN_BUSY_POLLS)
         asked_at = trio.current_time()
@@ -97,8 +98,9 @@ async def _answer_taps(api: BotApi, updates: Sequence[Update]) -> None:
 
 def _read_cursor(cursor: str | None, bot: User) -> tuple[int, int]:
     """The last update's id and the time, each 0 if it is not known. An imported cursor has no time."""
-    owner, last_id, stored_ms, *_ = f"{cursor or ':'}:0".split(":")
-    return (int(last_id), int(stored_ms)) if owner == str(bot.id) else (0, 0)
+    head, _, last_id = (cursor or "").partition(":")
+    owner, _, stored_ms = head.partition("@")
+    return (int(last_id), int(stored_ms or 0)) if owner == str(bot.id) else (0, 0)
 
 
 async def _first_page(api: BotApi, account_id: str) -> list[Update]:
