@@ -80,8 +80,9 @@ class Conversations:
         household, agent_id = self._household, self._agent_id
         keys = map(SessionKey.parse, self.entries)
         main = next((key.text for key in keys if household.is_main(key) and key.thread is None), None)
-        if main and (added := divide(household, agent_id, folder, self.entries, main)):
-            self.entries |= added
+        if main and (parts := divide(household, agent_id, folder, self.entries[main], main)):
+            # Someone who also has a session of their own goes on there, and their part is its history.
+            self.entries = parts | self.entries
             self._move.report.notes.append(
                 f"Several people shared one conversation with agent {agent_id}. Each goes on with their own "
                 "part of it. 'clawtrio config set session.dmScope main' has them share one again."
@@ -171,7 +172,7 @@ class Conversations:
     def _home_of(self, channel: str, own_id: str) -> str:
         return self._household.home_of(sender_id(channel, own_id))
 
-    def _attach(self, key: str | None, stored: str) -> str | None:
+    def _attach(self, key: str | None, sender: str | None, stored: str) -> str | None:
         """Text can name any path, so only a file that OpenClaw had received is taken."""
         move, config = self._move, self._household.config
         if stored.startswith("media://"):
@@ -183,7 +184,8 @@ class Conversations:
                 return None
         except (OSError, ValueError):
             return None
-        home = self._household.home_of_session(SessionKey.parse(key), None)
+        person = self._household.person(sender or "")
+        home = person.home if person else self._household.home_of_session(SessionKey.parse(key), None)
         folder = holder_attachments(config, self._agent_id)
         if home and home != self._household.workspace_home(self._agent_id):
             folder = store_of(config, self._agent_id, home) / INBOUND

@@ -9,6 +9,7 @@ import re
 import uuid
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
@@ -22,7 +23,8 @@ from clawtrio.sessions.transcript_lines import VERSION
 
 Event = dict[str, Any]
 # Copies a received file to its person's folder, and returns its path there. None if it is gone.
-Attach = Callable[[str], str | None]
+# It first takes the sender's home, where the session is one that several people share.
+Attach = Callable[[str | None, str], str | None]
 # The home of a sender, by their channel and id.
 HomeOf = Callable[[str, str], str]
 
@@ -145,15 +147,16 @@ class Converter:
                 head["origin"] = "system"
             elif message.get("content") == "[OpenClaw heartbeat poll]":
                 head["origin"] = "heartbeat"
-            message = message | {"content": list(self._user_parts(message))}
+            message = message | {"content": list(self._user_parts(message, head.get("home")))}
         return {"type": "message", **head, "message": {k: v for k, v in message.items() if k != "__openclaw"}}
 
-    def _user_parts(self, message: Event) -> Iterator[Any]:
+    def _user_parts(self, message: Event, home: str | None) -> Iterator[Any]:
         """OpenClaw keeps the sender and the files beside the text, and we keep them in it."""
         content, facts = message.get("content"), section(message, "__openclaw")
+        attach = partial(self._attach, home)
         for part in [{"type": "text", "text": content}] if isinstance(content, str) else items(content):
             if isinstance(text := section(part).get("text"), str):
-                part = part | {"text": _MEDIA.sub(lambda found: self._attach(found[0]) or found[0], text)}
+                part = part | {"text": _MEDIA.sub(lambda found: attach(found[0]) or found[0], text)}
             yield part
         files = [
             (each.get("kind"), each.get("path") or each.get("url"))
@@ -163,7 +166,7 @@ class Converter:
         notes = [
             f"[{kind or 'file'} attached: {place}]"
             for kind, path in files
-            if isinstance(path, str) and (place := self._attach(path))
+            if isinstance(path, str) and (place := attach(path))
         ]
         if self._names_senders and facts.get("senderId"):
             name = " ".join(re.sub(r"[\[\]()]", " ", str(facts.get("senderName") or "someone")[:80]).split())

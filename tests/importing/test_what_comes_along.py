@@ -18,7 +18,7 @@ from clawtrio.importing.transcripts import Converter
 from clawtrio.journal.schema import journal_path
 from clawtrio.messages import Address, Inbound, Sender
 from clawtrio.sessions.transcript_file import read_header
-from tests.importing.states import FILES, MAIN, SESSION, SHARED, State, said
+from tests.importing.states import FILES, MAIN, SESSION, SHARED, TWO_BOTS, State, said
 from tests.support.gateway import merged
 
 
@@ -278,8 +278,22 @@ def test_branches_and_resets(state, ours, move_in, context):
 def test_a_message_kept_over_a_reset_stays_its_senders(tmp_path):
     facts = {"message": {"__openclaw": {"senderId": "2", "transport": {"channel": "telegram"}}}}
     events = [merged(said("mine", id="a"), facts), {"type": "reset", "firstKeptEntryId": "a"}]
-    last = Converter(tmp_path, "agent:main:main", str, "{}:{}".format).convert("first", events)
+    last = Converter(tmp_path, "agent:main:main", max, "{}:{}".format).convert("first", events)
     assert '"home":"telegram:2"' in (tmp_path / f"{last}.jsonl").read_text()
+
+
+def test_the_holder_gets_no_file_of_another_and_no_summary_of_the_shared_conversation(
+    home, ours, move_in, context
+):
+    # 1002 holds the agent. 1001 has sent a photo.
+    summary = {"type": "compaction", "summary": "The boiler of 1001", "firstKeptEntryId": "last"}
+    shared = "aa97e6cb-6440-4cc0-9483-d74865731647"
+    State(home, TWO_BOTS).append(said("Done", "assistant", id="last"), summary, session=shared)
+    move_in()
+    assert holding(ours, "The boiler") == ["agent:main:telegram:dm:1001"]
+    assert "M9 My locker code is 4711" in context("agent:main:main")
+    (photo,) = ours.glob("agents/main/homes/telegram_1001/inbound/*.png")
+    assert str(photo) in "".join(context()) and not list(ours.glob("media/main/inbound/*"))
 
 
 def test_archived_transcripts(state, ours, move_in, context):
