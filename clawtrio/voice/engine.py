@@ -13,7 +13,7 @@ from clawtrio.installation import extra_hint
 from clawtrio.voice import catalog, programs
 from clawtrio.voice.allowance import LEAST_SECONDS, Allowance, OverLimit
 from clawtrio.voice.downloads import Downloads
-from clawtrio.voice.wire import SAMPLE_RATE, Guess, Hear, Heard, Recode, Say
+from clawtrio.voice.wire import HEARD_IN_PART, SAMPLE_RATE, Guess, Hear, Heard, Recode, Say
 
 IDLE_SECONDS = 60
 MAX_RECORDING_SECONDS = 30 * 60
@@ -51,7 +51,7 @@ class Engine:
         async with programs.scratch_folder() as folder:
             # The first part is counted beforehand, so that recordings which are refused count too.
             self._use(guest, LEAST_SECONDS)
-            samples = await _recode("decode", recording, folder / "samples")
+            is_whole = await _recode("decode", recording, samples := folder / "samples")
             seconds = (await trio.Path(samples).stat()).st_size / 2 / SAMPLE_RATE
             if seconds > MAX_RECORDING_SECONDS:
                 raise OverLimit(f"The recording is longer than {MAX_RECORDING_SECONDS // 60} minutes.")
@@ -64,7 +64,8 @@ class Engine:
                     "clawtrio.voice.child.hear:hear", task, Heard, seconds=PART_SECONDS
                 )
                 texts.append(heard.text)
-        return " ".join(texts)
+        words = " ".join(texts)
+        return words if is_whole or not words.strip() else f"{words} {HEARD_IN_PART}"
 
     async def say(
         self, config: Config, piper: Piper, text: str, wanted_format: str, guest: str | None = None
@@ -97,19 +98,19 @@ class Engine:
 
 async def as_opus(source: Path) -> bytes:
     """Raises UserError."""
-    return await programs.read_output(await _recode("to_opus", source, source.with_name("opus")))
+    await _recode("to_opus", source, target := source.with_name("opus"))
+    return await programs.read_output(target)
 
 
-async def _recode(function: str, source: Path, target: Path) -> Path:
-    """A recording may be anything, so it is opened in a child of its own, under limits."""
-    await call_once(
+async def _recode(function: str, source: Path, target: Path) -> bool:
+    """Returns whether it was whole. It may be anything, so a child of its own opens it, under limits."""
+    return await call_once(
         f"clawtrio.voice.child.audio:{function}",
         Recode(str(source), str(target), MAX_RECORDING_SECONDS),
-        type(None),
+        bool,
         seconds=DECODE_SECONDS,
         max_megabytes=DECODE_MEGABYTES,
     )
-    return target
 
 
 async def _require_extra() -> None:

@@ -4,6 +4,8 @@ import msgspec
 
 # What Whisper takes. A decoded recording is 16-bit mono samples at this rate, with no header.
 SAMPLE_RATE = 16_000
+# What follows the words of a damaged recording.
+HEARD_IN_PART = "[the recording is damaged, so some of its words may be missing]"
 
 
 class Convert(msgspec.Struct, frozen=True):

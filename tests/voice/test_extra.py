@@ -21,6 +21,7 @@ from clawtrio.voice.wire import Recode
 from tests.support.cli import write_config
 from tests.support.gateway import free_port
 
+TONE = "-f lavfi -i aevalsrc=sin(2000*t)|sin(3000*t):d=4"
 VOICE = catalog.piper("en_GB-cori-high")
 FILES = {
     "en/en_GB/cori/high/en_GB-cori-high.onnx.json": b"{}",
@@ -142,8 +143,7 @@ def tones(tmp_path_factory, record):
     """Four seconds in each format, in stereo, made by the ffmpeg program."""
     folder = tmp_path_factory.mktemp("tones")
     names = [f"tone.{suffix}" for suffix in ("opus", "m4a", "mp3", "wav", "flac", "webm")]
-    source = "ffmpeg -v error -f lavfi -i aevalsrc=sin(2000*t)|sin(3000*t):d=4"
-    subprocess.run([*source.split(), *names], cwd=folder, check=True)
+    subprocess.run([*f"ffmpeg -v error {TONE}".split(), *names], cwd=folder, check=True)
     return {name.partition(".")[2]: (folder / name).read_bytes() for name in names}
 
 
@@ -163,6 +163,24 @@ def test_each_format_is_known_by_its_content_and_damage_is_survived(tones, tmp_p
         recording.write_bytes(content)
         with pytest.raises(UserError, match="is damaged, or is not"):
             seconds_in(recording)
+
+
+def test_a_recording_that_has_lost_sound_is_told_from_a_whole_one(tones, tmp_path):
+    def is_whole(content):
+        (recording := tmp_path / "note.bin").write_bytes(content)
+        return audio.decode(Recode(str(recording), str(tmp_path / "samples"), 60))
+
+    for suffix, content in tones.items():
+        assert is_whole(content), suffix
+        if suffix != "m4a":  # Its index is at its end.
+            assert not is_whole(content[: len(content) * 2 // 3]), suffix
+        if suffix in ("opus", "m4a", "webm"):  # The others lose a moment, or play the damage as noise.
+            middle = len(content) // 2
+            assert not is_whole(content[:middle] + b"\xff" * 900 + content[middle + 900 :]), suffix
+    # What is written to a pipe does not state its length.
+    for form in ("opus", "wav", "flac", "webm", "adts", "mp3 -q:a 5"):
+        assert is_whole(subprocess.check_output(f"ffmpeg -v error {TONE} -f {form} -".split())), form
+    assert is_whole(tones["opus"] * 2) and is_whole(tones["mp3"] * 2)
 
 
 def test_a_playlist_opens_no_other_file(tones, tmp_path, monkeypatch):

@@ -99,6 +99,11 @@ def test_installing_the_extra_is_enough_to_hear_and_to_speak(gateway, bot, model
     assert "i heard no words" in hear(ffmpeg(f"-filter_complex {sources} -f opus"), replies=2)
     assert "the recording is damaged" in hear(b"OggS" + bytes(5000), replies=2)
 
+    # Of a note that is cut short, the sender and the model are told that it is only a part.
+    cut = hear(spoken[: len(spoken) * 4 // 5], replies=2)
+    assert "heard only a part" in cut and "children" in cut
+    assert "words may be missing]" in model.requests[-1].user_text
+
     # A guest's long recording is refused, with the cause.
     long = bot.upload(ffmpeg("-f lavfi -i anullsrc=d=1260:r=8000:cl=mono -c:a flac -f flac"))
     assert "20 minutes of voice notes a day" in ask(None, 2, Chat(bot, 2001), voice=long)

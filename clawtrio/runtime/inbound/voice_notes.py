@@ -37,6 +37,7 @@ from clawtrio.voice.allowance import OverLimit
 from clawtrio.voice.downloads import NotReady
 from clawtrio.voice.host import HostVoice
 from clawtrio.voice.transcribers import transcribe
+from clawtrio.voice.wire import HEARD_IN_PART
 
 log = logging.getLogger(__name__)
 
@@ -46,8 +47,7 @@ MAX_BACKLOG = 50
 _NOT_SET_UP = "I cannot listen to voice notes here. Please write it down."
 _FAILED = "I could not listen to your voice note. Please send it again, or write it down."
 _SILENT = "I heard no words in your voice note. Please send it again, or write it down."
-# By what the transcribers gave, where that is no words.
-_APOLOGIES = {None: _FAILED, "": _SILENT}
+_DAMAGED = "Your voice note is damaged, so I heard only a part of it. Send it again if I missed something."
 _TRANSCRIBED_LABEL = "[transcribed from a voice note]"
 _UNTRANSCRIBED_LABEL = "[a recording that was not transcribed]"
 
@@ -93,7 +93,7 @@ async def transcribe_voice_notes(
             words = await _transcribe(
                 snapshot, http, host, outages, ledger, work, await downloader.fetch(work, number), steps
             )
-            apology = apology or _APOLOGIES.get(words)
+            apology = apology or _apology_for(words)
         except _Refused as refusal:
             words, apology = None, str(refusal)
         except DownloadFailed as failure:
@@ -137,7 +137,7 @@ async def transcribe_uploads(
         try:
             if not skipped:
                 words = await words_of(uploads[number])
-                apology = _APOLOGIES.get(words)
+                apology = _apology_for(words)
         except _Refused as refusal:
             apology = str(refusal)
         except OSError as error:
@@ -150,6 +150,13 @@ async def transcribe_uploads(
     for step in steps:
         await queue.transact(Transaction.step, [work.id], *step, sync=False)
     return replace(work, text="\n".join(filter(None, lines)), uploads=tuple(uploads))
+
+
+def _apology_for(words: str | None) -> str | None:
+    """`words` is None if no transcriber worked."""
+    if not words:
+        return _FAILED if words is None else _SILENT
+    return _DAMAGED if words.endswith(HEARD_IN_PART) else None
 
 
 def _labelled(words: str | None) -> list[str]:
