@@ -43,7 +43,8 @@ def test_a_workbook_keeps_its_dates_numbers_and_merges(name):
     assert "234.50 €" in text and "Bring the form" in text
     second = excerpt(SAMPLES / name, start=Position(2))
     assert second.text.startswith("## Sheet 2: Rota\n|  | Day | Who |")
-    assert second.summary.startswith("spreadsheet, 3 sheets (1 Budget, 2 Rota, 3 Old (hidden))")
+    assert second.summary.startswith("spreadsheet")
+    assert ", 3 sheets (1 Budget, 2 Rota, 3 Old (hidden))" in second.summary
 
 
 def test_a_workbook_may_count_from_1904_or_lack_its_results(tmp_path):
@@ -351,3 +352,24 @@ def test_a_chart_or_picture_that_leaves_no_mark_is_mentioned(tmp_path, name, mem
     with zipfile.ZipFile(path, "a") as archive:
         archive.writestr(member, "<chart/>")
     assert "charts that are not shown" in excerpt(path).summary
+
+
+def test_a_pdf_page_says_that_it_has_a_chart_but_not_that_it_has_a_table(tmp_path):
+    drawings = {
+        "72 300 40 120 re f 130 300 40 80 re f": True,
+        "72 300 m 150 380 l 230 340 l S": True,
+        "200 300 m 260 300 260 400 200 400 c f": True,
+        "q 50 0 0 50 0 0 cm BI /W 1 /H 1 /BPC 8 /CS /G ID x EI Q": True,
+        # A table's rules, its empty cells, and the shading behind its text.
+        "60 690 300 1 re f 60 600 m 360 600 l 60 500 m 60 600 l S 60 650 100 20 re S": False,
+        "0.9 g 60 690 300 30 re f": False,
+    }
+    (path := tmp_path / "report.pdf").write_bytes(pdf_of([f"Sales) Tj ET {each} BT (" for each in drawings]))
+
+    pages = excerpt(path).text.split("## Page")[1:]
+    assert ["picture or chart" in page for page in pages] == list(drawings.values())
+
+
+@pytest.mark.parametrize("name", ["budget.xls", "letter.doc"])
+def test_an_old_format_says_that_it_may_have_charts(name):
+    assert "without any pictures or charts" in excerpt(SAMPLES / name).summary

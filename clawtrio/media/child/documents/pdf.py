@@ -23,6 +23,8 @@ _STAMP_CHARACTERS = 200
 # The width that one character of the text stands for.
 _COLUMN_POINTS = 5
 _MAX_COLUMN = 250
+# A shape that is thinner than this is a rule or an underline.
+_RULE_POINTS = 3
 
 
 def open_pdf(path: Path) -> Document:
@@ -53,10 +55,12 @@ def _page(path: Path, index: int) -> Content:
     with _opened(path, index) as page:
         with closing(page.get_textpage()) as text:
             lines = list(_lines(text))
+            has_drawing = any(_is_drawing(each, text) for each in page.get_objects())
         letters = sum(len(word) for line in lines for word in line.split())
         is_picture = _is_picture(page, has_text=letters > 0)
         is_scan = is_picture and letters < _STAMP_CHARACTERS
-        lines += ["[a large picture, which is not shown]"] if is_picture and not is_scan else []
+        if not is_scan and (is_picture or has_drawing):
+            lines.append(f"[a {'large picture' if is_picture else 'picture or chart'}, which is not shown]")
         lines += _annotations(page)
     return Content(lines, partial(_draw, path, index) if is_scan else None)
 
@@ -118,6 +122,34 @@ def _is_picture(page: pypdfium2.PdfPage, *, has_text: bool) -> bool:
             left, bottom, right, top = outermost.get_bounds()
             area += (right - left) * (top - bottom)
     return bool(area > 0.25 * width * height)
+
+
+def _is_drawing(shape: pypdfium2.PdfObject, text: pypdfium2.PdfTextPage) -> bool:
+    """Whether it may show something that the text does not. A table's rules and shading do not."""
+    if shape.type in (raw.FPDF_PAGEOBJ_TEXT, raw.FPDF_PAGEOBJ_FORM):
+        return False
+    left, bottom, right, top = shape.get_bounds()
+    # Inside a form the coordinates are the form's, and cannot be compared with the page's.
+    is_on_page = shape.level == 0
+    if is_on_page and min(right - left, top - bottom) < _RULE_POINTS:
+        return False
+    if shape.type != raw.FPDF_PAGEOBJ_PATH or _is_slanted(shape):
+        return True
+    raw.FPDFPath_GetDrawMode(shape, fill := ctypes.c_int(), ctypes.c_int())
+    # A filled box with no text on it may be a bar of a chart.
+    return bool(fill.value) and not (is_on_page and text.get_text_bounded(left, bottom, right, top).strip())
+
+
+def _is_slanted(path: pypdfium2.PdfObject) -> bool:
+    """Whether any of it is neither level nor upright."""
+    x, y, last = ctypes.c_float(), ctypes.c_float(), (0.0, 0.0)
+    for index in range(raw.FPDFPath_CountSegments(path)):
+        raw.FPDFPathSegment_GetPoint(segment := raw.FPDFPath_GetPathSegment(path, index), x, y)
+        is_drawn = raw.FPDFPathSegment_GetType(segment) != raw.FPDF_SEGMENT_MOVETO
+        if is_drawn and min(abs(x.value - last[0]), abs(y.value - last[1])) > 0.01:
+            return True
+        last = x.value, y.value
+    return False
 
 
 def _annotations(page: pypdfium2.PdfPage) -> Iterator[str]:

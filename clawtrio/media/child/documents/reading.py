@@ -86,12 +86,15 @@ def _open_ole(path: Path) -> Document | None:
     if stream == "Workbook":
         from clawtrio.media.child.documents.xls import open_xls
 
-        return open_xls(path)
-    if stream:
+        document = open_xls(path)
+    elif stream:
         from clawtrio.media.child.documents.office import open_old_office
 
-        return open_old_office(path, "doc" if stream == "WordDocument" else "ppt")
-    return None
+        document = open_old_office(path, "doc" if stream == "WordDocument" else "ppt")
+    else:
+        return None
+    # The readers of the old formats do not say whether there are any.
+    return document._replace(kind=f"{document.kind} shown without any pictures or charts that it has")
 
 
 def _open_zip(path: Path) -> Document | None:
