@@ -251,7 +251,7 @@ class Household:
             if any(chat.agent_id == agent_id for chat in self.direct_chats(person))
         ]
         everyone = {*bound, *reach}
-        if len(everyone) == 1 and (only := next(iter(bound), None)) and not self.is_public(agent_id):
+        if len(everyone) == 1 and (only := next(iter(bound), None)) and not self._is_public(agent_id):
             return only
         if self.owner and self.owner.home in reach:
             return self.owner.home
@@ -275,7 +275,7 @@ class Household:
                 home = group_home(rule.channel, self.moves.first(rule.channel, parent or rule.peer_id))
                 yield next((person.home for person in self.people if home in person.groups), home)
 
-    def is_public(self, agent_id: str) -> bool:
+    def _is_public(self, agent_id: str) -> bool:
         """Whether a stranger's direct message would reach the agent."""
         return any(
             (account.dm_policy == "open" or "*" in account.allow_from)

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
-from datetime import datetime
+from datetime import date, datetime
 from typing import BinaryIO
 
 import msgspec
@@ -40,6 +40,7 @@ _GREETING = re.compile(r"^A new session (?:has just started\. Greet the user|was
 _QUEUED = re.compile(r"^(?:\[Queued messages while agent was busy\]|---\nQueued #\d+)$\n?", re.MULTILINE)
 _ATTACHED = re.compile(r"^\[file attached: [^\]\n]*/(\w[\w.-]*)\]$", re.MULTILINE)
 _FROM = re.compile(r"^\[from: (.*?)(?: \([^()\n]*\))?\]$\n?", re.MULTILINE)
+_FROM_ID = re.compile(r"^\[from: .* \(([^()\n]+)\)\]$", re.MULTILINE)
 _OVERHEARD = re.compile(r"^([^()\n]{1,80}) \([^\n]*?\): (.*(?:\n  .*)*)", re.MULTILINE)
 
 
@@ -127,6 +128,18 @@ def openings(file: BinaryIO) -> Iterator[Opening]:
         if line and line.message and line.message.role == USER:
             text = _text_of(line.message)
             yield Opening(line.home, origin_of(line.origin, line.home, text), text, _milliseconds(line))
+
+
+def answers_in_group(file: BinaryIO) -> Iterator[tuple[str, str]]:
+    """The host's day and the sender's id, for each of the model's answers to one sender alone."""
+    senders: set[str] = set()
+    for _, _, line in _lines(file, Position()):
+        if not (line and (message := line.message)):
+            continue
+        if message.role == USER:
+            senders = set(_FROM_ID.findall(_text_of(message)))
+        elif message.role == ASSISTANT and len(senders) == 1 and message.stop_reason in ("stop", "toolUse"):
+            yield date.fromtimestamp(_milliseconds(line) / 1000).isoformat(), min(senders)
 
 
 def is_direct_chat(file: BinaryIO) -> bool:

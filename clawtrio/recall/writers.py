@@ -6,6 +6,7 @@ expire, so the upgrade saves them in a file beside the transcripts. People are i
 
 import hashlib
 import re
+from collections import Counter
 from collections.abc import Collection
 from datetime import date
 from functools import cached_property
@@ -35,18 +36,19 @@ class _Stored(msgspec.Struct, frozen=True):
     messages: dict[str, list[tuple[int, str]]] = {}
     # By the host's day.
     days: dict[str, list[str]] = {}
-    # All who may have written there, on whichever day.
-    everyone: list[str] = []
+    # Those who wrote on some day that the journal has forgotten.
+    without_day: list[str] = []
 
 
 def save_writers(
-    db: Connection, agent: Agent, writers: Collection[str], outsiders: Collection[str] = ()
+    db: Connection, agent: Agent, writers: Collection[str], in_groups: Counter[tuple[str, str]]
 ) -> None:
     """`writers` are the ids of all who have written to the agent. Raises OSError.
 
-    `outsiders` are those of them whom only a group lets in. They count only if a direct message is found.
+    `in_groups` counts the model's answers in groups, by day and id. Someone whose calls of a day were all
+    there did not write in the main session on that day.
     """
-    stored, in_groups_only = _Stored({}, {}, []), set(outsiders)
+    stored = _Stored({}, {}, [])
     newest = db.execute("SELECT id, at FROM finished ORDER BY at DESC LIMIT ?", (_MAX_MESSAGES,)).fetchall()
     for work_id, at in reversed(newest):
         channel, account, chat, message, agent_id = (*work_id.split("/"), "", "", "", "")[:5]
@@ -55,12 +57,15 @@ def save_writers(
             who = sender_in(Address(channel, account, chat))
             if who in writers:
                 stored.messages.setdefault(message, []).append((at, _digest(who)))
-                in_groups_only.discard(who)
+    calls: Counter[tuple[str, str]] = Counter()
     for spend in usage.since(db, "", agent.id):
         channel, _, own_id = spend.sender.partition(":")
-        if own_id and (who := sender_id(channel, own_id)) not in in_groups_only:
-            stored.days.setdefault(spend.day, []).append(_digest(who))
-    stored.everyone.extend(_digest(who) for who in writers if who not in in_groups_only)
+        if own_id:
+            calls[spend.day, sender_id(channel, own_id)] += spend.calls
+    for day, who in calls - in_groups:
+        stored.days.setdefault(day, []).append(_digest(who))
+    with_calls = {who for _, who in calls}
+    stored.without_day.extend(_digest(who) for who in writers if who not in with_calls)
     write_atomic(agent.sessions_dir / FILE_NAME, jsonio.encode(stored))
 
 
@@ -84,7 +89,7 @@ class EarlierWriters:
 
     def no_other_wrote(self, ids: Collection[str], at_ms: int) -> bool:
         """On that day, or on any day where nothing is known of that one."""
-        return (self._writers_on(at_ms) or set(self._stored.everyone)).issubset(map(_digest, ids))
+        return (self._writers_on(at_ms) or self._everyone).issubset(map(_digest, ids))
 
     def alone_wrote(self, ids: Collection[str], text: str, at_ms: int) -> bool:
         """Whether it is a chat's message, from a day when these ids wrote and no others."""
@@ -93,6 +98,10 @@ class EarlierWriters:
 
     def _writers_on(self, at_ms: int) -> set[str]:
         return set(self._stored.days.get(date.fromtimestamp(at_ms / 1000).isoformat(), ()))
+
+    @cached_property
+    def _everyone(self) -> set[str]:
+        return set(self._stored.without_day).union(*self._stored.days.values())
 
     @cached_property
     def _stored(self) -> _Stored:

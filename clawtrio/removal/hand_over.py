@@ -6,6 +6,8 @@ from clawtrio.errors import UserError
 from clawtrio.journal import inbox, unread
 from clawtrio.journal.records import CONTEXT
 from clawtrio.people.holders import record_holder
+from clawtrio.people.household import Household
+from clawtrio.person import OWNER, is_group_home
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.sessions.entry import for_next_holder
 
@@ -30,10 +32,20 @@ def change_holder(tx: Transaction, agent_id: str, home: str) -> None:
     end_main_conversation(tx, agent_id)
     record_holder(before.config, [agent_id], home)
     after = roster.refresh()
-    former = after.person(before.workspace_home(agent_id))
-    own = after.own_sessions(agent_id, former)[0] if former else after.owners_session(agent_id)
+    own = _session_of(after, agent_id, before.workspace_home(agent_id))
     main = after.main_session_key(agent_id)
     for row in inbox.in_state(tx.db, main, "queued"):
         tx.move(row.work, own)
     for row in (*inbox.in_state(tx.db, main, CONTEXT), *inbox.in_state(tx.db, main, "parked")):
         inbox.rewrite(tx.db, replace(row.work, session_key=own))
+
+
+def _session_of(household: Household, agent_id: str, home: str) -> str:
+    if person := household.person(home):
+        return household.own_sessions(agent_id, person)[0]
+    # While a group holds an agent, only the API writes in its main session.
+    if home == OWNER or is_group_home(home):
+        return household.owners_session(agent_id)
+    # Someone who has left keeps a direct session until they are forgotten.
+    channel, _, peer = home.partition(":")
+    return household.session_key(agent_id, channel, "default", "dm", peer)

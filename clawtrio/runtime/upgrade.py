@@ -6,7 +6,10 @@ A crash before the transaction's commit only repeats the changes to the records.
 """
 
 import logging
+from collections import Counter
+from collections.abc import Iterator
 from functools import partial
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -20,6 +23,7 @@ from clawtrio.people.roster import with_heard, with_holders
 from clawtrio.registry import CHANNELS
 from clawtrio.runtime.queue.transaction import Transaction
 from clawtrio.session_key import SessionKey
+from clawtrio.sessions.transcript_file import read_header
 
 log = logging.getLogger(__name__)
 
@@ -67,15 +71,22 @@ def _writers(tx: Transaction, agent_id: str) -> set[str]:
 def _save_writers(tx: Transaction, writers: dict[str, set[str]]) -> None:
     from clawtrio.recall.writers import save_writers
 
-    household = tx.snapshot.household
     for agent_id, ids in writers.items():
-        if not ids:
-            continue
-        sessions = session_index.newest(tx.db, agent_id, MAX_SESSIONS)
-        has_groups = any(SessionKey.parse(key).is_group for key, _ in sessions)
-        unlisted = {each for each in ids if not household.person(each)}
-        outsiders = unlisted if has_groups and not household.is_public(agent_id) else ()
-        save_writers(tx.db, tx.snapshot.agents[agent_id], ids, outsiders)
+        if ids:
+            agent = tx.snapshot.agents[agent_id]
+            save_writers(tx.db, agent, ids, Counter(_answers_in_groups(agent.sessions_dir)))
+
+
+def _answers_in_groups(sessions_dir: Path) -> Iterator[tuple[str, str]]:
+    """The day and the sender's canonical id of each."""
+    from clawtrio.recall.conversations import answers_in_group
+
+    for path in sessions_dir.glob("*.jsonl"):
+        header = read_header(path)
+        key = SessionKey.parse(header.session_key) if header and header.session_key else None
+        if key and key.is_group and key.channel and key.channel in CHANNELS:
+            with path.open("rb") as file:
+                yield from ((day, sender_id(key.channel, who)) for day, who in answers_in_group(file))
 
 
 def _with_pins(tx: Transaction, records: Records) -> Records:

@@ -3,6 +3,7 @@ import os
 import re
 import shutil
 import tracemalloc
+from collections import Counter
 from contextlib import closing
 from datetime import date
 from pathlib import Path
@@ -141,9 +142,9 @@ async def test_the_journal_of_the_first_release_tells_who_wrote_in_the_main_sess
         for word, who in (("coconut", 2), ("damson", 1), ("damson", 2), ("fig", 1), ("fig", 9)):
             day = date.fromtimestamp(ms(f"2026-{days[word]}Z") / 1000).isoformat()
             usage.record(db, day, "main", f"telegram:{who}", "chat", "a/b", Usage())
-        # 9 is let in only by a group.
+        in_groups = Counter([(day, "telegram:9")])
         writers, agent = {f"telegram:{who}" for who in (1, 2, 9)}, resolve_agent(owner.context.config, "main")
-        save_writers(db, agent, writers, {"telegram:9"})
+        save_writers(db, agent, writers, in_groups)
     for asker, wanted in ((owner, {"apricot", "fig", "typed"}), (member, {"bramble", "coconut"})):
         assert set(re.findall(r"fruit (\w+)", " ".join(await asker.snippets("fruit")))) == wanted
     assert await owner.ok("memory_get", path="conversations/bramble.jsonl") == "[Empty.]"

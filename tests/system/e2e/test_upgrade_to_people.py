@@ -4,6 +4,8 @@ import json
 import re
 import threading
 
+import pytest
+
 from tests.fakes.model import Reply
 from tests.fakes.telegram import user
 from tests.support.gateway import wait_until
@@ -85,6 +87,29 @@ def test_a_person_alone_notices_nothing_and_keeps_their_turns(gateway, bot, mode
     assert "conversations/" in chat.ask(do("memory_search", query="write content code"))
 
 
+@pytest.mark.parametrize("also_directly", [False, True])
+def test_an_old_turn_is_not_given_away_because_its_writer_was_also_in_a_group(
+    gateway, bot, model, also_directly
+):
+    owner = Chat(bot, 1001)
+    model.respond = obey
+    gateway.start(people=TWO_OWNERS, session={"dmScope": "main"})
+    owner.ask("the quince is ripe")
+    Chat(bot, -5).ask("@home_bot hello", sender=1002)
+    if also_directly:
+        Chat(bot, 1002).ask("the quince is my secret")
+    wait_until_nothing_is_owed(gateway, bot)
+    forget_the_household(gateway)
+    # The journal keeps a message's chat for 30 days.
+    query(gateway, "DELETE FROM finished")
+
+    gateway.start(channels={"telegram": {"allowFrom": [1001]}})
+    wait_until_nothing_is_owed(gateway, bot)
+    with gateway.api() as api:
+        found = json.dumps(api.call("memory.search", {"query": "quince"})["results"])
+    assert ("is ripe" in found, "secret" in found) == (not also_directly, False)
+
+
 def test_notes_from_before_two_ids_were_linked_are_still_found(gateway, bot, model):
     model.respond = obey
     gateway.start()
@@ -132,6 +157,21 @@ def test_a_report_follows_its_person_out_of_a_main_session_that_was_handed_over(
     second.ask("the code is 4711")
     go_on.set()
     assert "found" in bot.wait_for_texts(first.id, 2)[1]
+    assert "4711" not in model.requests[-1].all_text
+
+
+def test_what_waited_for_a_holder_who_has_left_does_not_go_to_the_next_one(gateway, bot, model):
+    model.respond = obey
+    gateway.start()
+    with gateway.api() as api:
+        api.call("people.hold", {"person": "telegram:1002", "agentId": "main"})
+        Chat(bot, 1002).ask("hello")
+        Chat(bot, 1001).ask("hello")
+        wait_until_nothing_is_owed(gateway, bot)
+        api.call("system-event", {"text": "the code is 4711"})
+        api.call("people.remove", {"person": "telegram:1002"})
+        api.call("people.hold", {"person": "telegram:1001", "agentId": "main"})
+    Chat(bot, 1001).ask("anything new?")
     assert "4711" not in model.requests[-1].all_text
 
 
