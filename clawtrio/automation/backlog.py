@@ -23,7 +23,8 @@ PAUSE_SECONDS = 0.2
 CHAT_PAUSE_SECONDS = 4
 # How long a turn keeps other chats' jobs waiting. It may itself be waiting for a model that is away.
 MAX_TURN_SECONDS = 300
-# How long a message that cannot be sent keeps its own chat's jobs waiting.
+# How long a message that is not yet sent keeps other chats' jobs waiting, and its own chat's.
+MAX_SENDING_SECONDS = 30
 MAX_UNSENT_SECONDS = 3600
 
 
@@ -62,10 +63,11 @@ class Backlog:
                 if run:
                     with trio.move_on_after(MAX_TURN_SECONDS):
                         await self._turns_ended(run)
+                    await self._replies_sent(run, MAX_SENDING_SECONDS)
                     await trio.sleep(PAUSE_SECONDS)
             if run:
                 await self._turns_ended(run)
-                await self._replies_sent(run)
+                await self._replies_sent(run, MAX_UNSENT_SECONDS)
                 await trio.sleep(CHAT_PAUSE_SECONDS)
         if not line.locked():
             del self._lines[key]
@@ -76,8 +78,8 @@ class Backlog:
             if report_id := await self._queue.read(turns.reporting_turn, run.id):
                 await self._queue.outcome(report_id)
 
-    async def _replies_sent(self, run: Run) -> None:
-        with trio.move_on_after(MAX_UNSENT_SECONDS), suppress(StorageError):
+    async def _replies_sent(self, run: Run, seconds: float) -> None:
+        with trio.move_on_after(seconds), suppress(StorageError):
             while True:
                 reply_left = self._reply_left
                 if not await self._queue.read(outbox.has_waiting_for, run.id):

@@ -101,8 +101,8 @@ async def test_each_overdue_job_runs_once_and_in_order_across_a_restart(home, ki
     for rounds in 2, 4:
         async with home.running() as automation:
             for number in range(rounds):
-                await home.pass_time(backlog.CHAT_PAUSE_SECONDS if number else 0)
-                await home.pass_time(1)
+                for seconds in (1, backlog.CHAT_PAUSE_SECONDS) if number else ():
+                    await home.pass_time(seconds)
                 assert len(await deliver(home)) == 1
             left = await automation.cron.jobs()
     assert (finished(home), left) == ([job["id"] for job in jobs], [])
@@ -111,7 +111,7 @@ async def test_each_overdue_job_runs_once_and_in_order_across_a_restart(home, ki
 async def test_reminders_for_many_chats_leave_the_account_room_and_a_stuck_chat_holds_only_its_own(
     home, monkeypatch
 ):
-    monkeypatch.setattr(backlog, "PAUSE_SECONDS", 1000)
+    monkeypatch.setattr(backlog, "MAX_SENDING_SECONDS", 1000)
     chats, due = [OWNERS_CHAT, MEMBERS_CHAT, 1003], home.wall_ms - HOUR_MS
     save(home, [job for chat in chats for job in jobs_of("reminders", 5, due, str(chat), **reminder(chat))])
     async with home.running(channels={"telegram": {"allowFrom": chats}}):
@@ -119,6 +119,7 @@ async def test_reminders_for_many_chats_leave_the_account_room_and_a_stuck_chat_
             await home.settle()
             assert [len(await home.sent(chat)) for chat in chats] == expected
             await home.pass_time(1000)
+            await home.pass_time(1)
 
 
 async def test_a_reminder_that_is_on_time_passes_the_backlog(home):
@@ -149,6 +150,7 @@ async def test_a_job_that_waits_can_be_changed_removed_and_run(home):
         sent = []
         for _ in range(4):
             sent += await deliver(home)
+            await home.pass_time(1)
             await home.pass_time(60)
         assert [text.splitlines()[0] for text in sent] == [
             f"Reminder: {text}" for text in ("job 0", "job 3", "changed")
