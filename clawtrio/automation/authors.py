@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from clawtrio.automation.jobs import AgentTurn, Creator, Job
 from clawtrio.automation.times import zone_of
-from clawtrio.config import Config, default_agent_id, normalise_agent_id
+from clawtrio.config import Config, agent_id_or_default
 from clawtrio.errors import UserError
 from clawtrio.journal.records import Work
 from clawtrio.messages import Rights
@@ -124,7 +124,7 @@ class Asker(Struct, frozen=True):
 
 
 def agent_of(config: Config, job: Job) -> str:
-    return normalise_agent_id(job.agent_id) if job.agent_id else default_agent_id(config)
+    return agent_id_or_default(config, job.agent_id)
 
 
 def own_session(config: Config, job: Job) -> str:

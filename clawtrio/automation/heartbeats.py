@@ -16,7 +16,7 @@ from msgspec.structs import replace
 
 from clawtrio import jsonio
 from clawtrio.automation import heartbeat_plan as plan
-from clawtrio.automation.system_events import HEARTBEAT_PREFIX, MAX_WAITING, context_work, start_wake_turns
+from clawtrio.automation.system_events import HEARTBEAT_PREFIX, MAX_WAITING, start_wake_turns
 from clawtrio.automation.targets import Target, addressed, heartbeat_target, tell_once
 from clawtrio.clock import now_ms
 from clawtrio.config.schema.automation import Heartbeat
@@ -28,6 +28,7 @@ from clawtrio.people.seats import rights_of_home, role_of, seat_of
 from clawtrio.person import OWNER, is_group_home
 from clawtrio.ports import ModelError
 from clawtrio.routing import agent_of_key, canonical_key
+from clawtrio.runtime.queue import notes
 from clawtrio.runtime.queue.events import Event, Events, Finished
 from clawtrio.runtime.queue.home_chats import chats_of
 from clawtrio.runtime.queue.transaction import Transaction
@@ -299,7 +300,7 @@ def _tell_paused(tx: Transaction, check: Check, beat: Beat) -> None:
         f"The regular checks failed {MAX_FAILURES} times in a row, so I have paused them. They start again "
         f"once I can answer a message, or the config changes.{cause}"
     )
-    tell_once(tx, context_work(f"{HEARTBEAT_PREFIX}{uuid.uuid4()}/paused", key, text), to, text)
+    tell_once(tx, notes.note(f"{HEARTBEAT_PREFIX}{uuid.uuid4()}/paused", key, text), to, text)
 
 
 def _tell_model_is_small(tx: Transaction, check: Check) -> None:
@@ -309,7 +310,7 @@ def _tell_model_is_small(tx: Transaction, check: Check) -> None:
         "They need a larger model, which the owner can name in `agents.defaults.heartbeat.model`."
     )
     if tx.is_first(f"{check.mark}/small-model"):
-        tell_once(tx, context_work(f"{HEARTBEAT_PREFIX}{uuid.uuid4()}/small", key, text), to, text)
+        tell_once(tx, notes.note(f"{HEARTBEAT_PREFIX}{uuid.uuid4()}/small", key, text), to, text)
 
 
 def _mark_start(tx: Transaction, check: Check, started: int) -> None:

@@ -22,7 +22,7 @@ from clawtrio.automation.system_events import (
 from clawtrio.automation.targets import Target, addressed, target
 from clawtrio.automation.templates import Delivered, render
 from clawtrio.automation.turns import turn_options
-from clawtrio.config import Config, agent_ids, default_agent_id, normalise_agent_id, required
+from clawtrio.config import Config, agent_id_or_default, agent_ids, normalise_agent_id, required
 from clawtrio.config.schema.automation import HookMapping
 from clawtrio.errors import UserError
 from clawtrio.journal import inbox
@@ -68,7 +68,7 @@ class Task(Part, frozen=True):
 def action_for(config: Config, request: Delivered) -> Wake | Task:
     """Its `agent_id` names an agent that hooks may reach."""
     action, allowed = _action(config, request), config.hooks.allowed_agent_ids
-    agent_id = normalise_agent_id(action.agent_id) if action.agent_id else default_agent_id(config)
+    agent_id = agent_id_or_default(config, action.agent_id)
     if allowed is not None and "*" not in allowed and agent_id not in map(normalise_agent_id, allowed):
         raise UserError(f"The agent {agent_id} is not in hooks.allowedAgentIds.")
     if agent_id not in agent_ids(config):
@@ -149,7 +149,7 @@ def _read(payload: Any, kind: type[T]) -> T:
 
 def _enqueue(tx: Transaction, task: Task, run_id: str) -> None:
     config = tx.snapshot.config
-    agent_id = task.agent_id or default_agent_id(config)
+    agent_id = agent_id_or_default(config, task.agent_id)
     main = canonical_key(config, "main", agent_id)
     asked = SessionKey.parse("-".join((task.session_key or "").lower().split()))
     name = asked.name if asked.agent_id == agent_id else asked.text

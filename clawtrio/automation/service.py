@@ -15,6 +15,7 @@ from clawtrio.errors import UserError
 from clawtrio.messages import Origin
 from clawtrio.ports import Caller
 from clawtrio.routing import canonical_key
+from clawtrio.runtime.queue import notes
 from clawtrio.runtime.queue.events import Events
 from clawtrio.runtime.queue.work_queue import WorkQueue
 from clawtrio.runtime.snapshot import Snapshots
@@ -76,7 +77,7 @@ class Automation:
         """Show `text` with the main session's next turn."""
         main = canonical_key(self._snapshots.current.config, "main")
         await self._queue.transact(
-            system_events.add_context, system_events.context_work(system_events.new_id(), main, _said(text))
+            system_events.add_context, notes.note(system_events.new_id(), main, _said(text))
         )
 
     def _store_path(self) -> Path:

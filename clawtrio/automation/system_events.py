@@ -12,6 +12,7 @@ from clawtrio.journal.records import CONTEXT, Options, Outcome, Work
 from clawtrio.messages import Origin, Rights
 from clawtrio.person import WEBHOOKS
 from clawtrio.routing import agent_of_key, canonical_key
+from clawtrio.runtime.queue import notes
 from clawtrio.runtime.queue.transaction import MAX_CONTEXT, Transaction
 from clawtrio.runtime.turn.user_message import MAX_CONTEXT_CHARS
 from clawtrio.session_key import HOOK_WAKES, SessionKey
@@ -39,10 +40,6 @@ def new_id() -> str:
 def hook_wake_session(agent_id: str) -> str:
     """Where a webhook's wake runs. In the main session it would read the holder's history."""
     return SessionKey.of(agent_id, HOOK_WAKES).text
-
-
-def context_work(work_id: str, session_key: str, text: str) -> Work:
-    return Work(work_id, agent_of_key(session_key), session_key, "system", text, handling=CONTEXT)
 
 
 def system_turn(
@@ -82,7 +79,7 @@ def wake(tx: Transaction, agent_id: str, text: str, now: bool, origin: Origin) -
     # Context is cut to length and pushed out by newer context, so text that would suffer either gets a turn.
     fits = len(text) <= MAX_CONTEXT_CHARS and inbox.count(tx.db, session_key, CONTEXT) < MAX_CONTEXT // 2
     if fits and not now:
-        tx.enqueue(replace(context_work(work_id, session_key, text), origin=origin, rights=rights))
+        tx.enqueue(replace(notes.note(work_id, session_key, text), origin=origin, rights=rights))
         return
     if inbox.count(tx.db, session_key, "queued") >= MAX_WAITING:
         raise Busy(f"{MAX_WAITING} turns are waiting in {session_key}. Try again later.")

@@ -11,7 +11,6 @@ from clawtrio.automation.jobs import AgentTurn, Isolation, Job
 from clawtrio.automation.schedule import MAX_FAILURES
 from clawtrio.automation.system_events import (
     SYSTEM_TURN_PROMPT,
-    context_work,
     enqueue_before_heartbeats,
     hook_wake_session,
     system_turn,
@@ -260,7 +259,7 @@ def announce_stop(tx: Transaction, job: Job, run_id: str, is_refusal: bool) -> N
         cause = cause_for(role_of_job(tx.snapshot.household, job), cause)
     text = f'The job "{job.name}" {fault}, so I have switched it off. {cause}'
     to = _chat_for_notices(tx, job, base)
-    tell_once(tx, context_work(f"{run_id}/stopped", base.session_key, text), to, as_text(text))
+    tell_once(tx, notes.note(f"{run_id}/stopped", base.session_key, text), to, as_text(text))
     may_send = to.address and tx.may_send(agent_of(tx.snapshot.config, job), base.session_key, to.address)
     if may_send and _is_owners_chat(tx, to):
         tx.record_outcome(_stop_id(job), Outcome("ok"))
@@ -281,7 +280,7 @@ def announce_retry(tx: Transaction, job: Job, run_id: str) -> None:
     if base.chat and not _is_owners_chat(tx, base.chat):
         cause = cause_for("member", job.state.last_error)
         text = f'The job "{job.name}" failed, and I will try it again. {cause}'
-        tell_once(tx, context_work(f"{run_id}/retried", base.session_key, text), base.chat, as_text(text))
+        tell_once(tx, notes.note(f"{run_id}/retried", base.session_key, text), base.chat, as_text(text))
 
 
 def _is_owners_chat(tx: Transaction, to: Target) -> bool:
@@ -347,7 +346,7 @@ def _report(tx: Transaction, job: Job, base: Base, work_id: str, outcome: Outcom
         text = f"System: {text}\n{SYSTEM_TURN_PROMPT}"
         enqueue_before_heartbeats(tx, replace(work, text=text, due_at=tx.now - waited_ms))
     else:
-        system_events.add_context(tx, context_work(work_id, base.session_key, text))
+        system_events.add_context(tx, notes.note(work_id, base.session_key, text))
 
 
 def _answers_in_session(job: Job, base: Base) -> bool:

@@ -2,6 +2,7 @@
 
 from clawtrio.config.agents import (
     Agent,
+    agent_id_or_default,
     agent_ids,
     default_agent_id,
     existing_agent_id,
@@ -26,6 +27,7 @@ __all__ = [
     "ConfigError",
     "Paths",
     "accounts",
+    "agent_id_or_default",
     "agent_ids",
     "config_from_dict",
     "default_agent_id",

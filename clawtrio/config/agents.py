@@ -82,6 +82,10 @@ def default_agent_id(config: Config) -> str:
     return normalise_agent_id(next((entry for entry in listed if entry.default), listed[0]).id)
 
 
+def agent_id_or_default(config: Config, name: str | None) -> str:
+    return normalise_agent_id(name) if name else default_agent_id(config)
+
+
 def agent_ids(config: Config) -> tuple[str, ...]:
     """Every agent that a message can reach, the default one first."""
     named = [entry.id for entry in config.agents.list] or [

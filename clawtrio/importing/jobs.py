@@ -9,7 +9,7 @@ from clawtrio.automation.editing import read_job
 from clawtrio.automation.jobs import At, Creator, Job
 from clawtrio.automation.schedule import adopted
 from clawtrio.clock import now_ms
-from clawtrio.config import Config, default_agent_id, normalise_agent_id
+from clawtrio.config import Config, agent_id_or_default
 from clawtrio.config.channel_type import channel_type
 from clawtrio.errors import UserError
 from clawtrio.importing.move import Move
@@ -84,7 +84,7 @@ def _converted(
         fields["payload"] = turn | {"deliver": True}
     job = read_job({"updatedAtMs": record.get("createdAtMs")} | fields, now_ms())
     adopted(job, now_ms())
-    agent_id = normalise_agent_id(job.agent_id) if job.agent_id else default_agent_id(household.config)
+    agent_id = agent_id_or_default(household.config, job.agent_id)
     if asked_in:
         key = SessionKey.parse(our_key(agent_id, str(asked_in)))
         creator = _creator(household, job, key, entries.get(key.text))

@@ -14,9 +14,12 @@ from clawtrio.people.household import Household, sender_id
 from clawtrio.runtime.inbound.notices import tell_unrouted
 from clawtrio.runtime.queue.claim import LOOKAHEAD
 from clawtrio.runtime.queue.rules import MAX_ALBUM_ITEMS, expects_more, has_same_source, is_one_thought
-from clawtrio.runtime.queue.transaction import MAX_EVENTS, TOO_MANY, Transaction, source_of
+from clawtrio.runtime.queue.transaction import TOO_MANY, Transaction, source_of
 from clawtrio.runtime.snapshot import Snapshot
 from clawtrio.runtime.turn.commands.parse import interpret
+
+# Edits, reactions and votes are counted apart, so that they and a group's talk do not push each other out.
+MAX_EVENTS = 50
 
 
 class Admitted(msgspec.Struct, frozen=True):
@@ -59,7 +62,9 @@ def enqueue(tx: Transaction, admitted: Admitted) -> bool:
     steps = [*admitted.steps, TraceStep("dropped", unanswered.reason, unanswered.setting)]
     message, limit = first.message, unanswered.history_limit
     assert message
-    may_be_a_part = expects_more(message) or (not limit and _adds_to_open_work(tx, first))
+    may_be_a_part = not message.event and (
+        expects_more(message) or (not limit and _adds_to_open_work(tx, first))
+    )
     if not (limit or may_be_a_part):
         tx.start_trace(first.id, source_of(message), steps)
         return False

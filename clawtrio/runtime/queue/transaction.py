@@ -105,8 +105,6 @@ from clawtrio.sessions.reset import is_fresh
 log = logging.getLogger(__name__)
 
 MAX_CONTEXT = 20
-# Edits, reactions and votes are counted apart, so that they and a group's talk do not push each other out.
-MAX_EVENTS = 50
 TOO_MANY = "Too many messages are waiting, so I am setting some aside. The owner can have them answered."
 NO_CHAT = "the agent's holder has no chat yet; pair or list one, then use `clawtrio queue retry`"
 
@@ -204,7 +202,7 @@ class Transaction:
     def _limit_context(self, added: Work, max_context: int) -> None:
         kind, key = notes.kind_of(added), added.session_key
         is_event = bool(added.message and added.message.event)
-        limit = notes.MAX_KEPT[kind] if kind else MAX_EVENTS if is_event else max_context
+        limit = notes.MAX_KEPT[kind] if kind else max_context
         pushed_out = inbox.push_out_context(self.db, key, limit, kind, events=is_event)
         if reports := [work for work in pushed_out if not work.message and kind != notes.OMITTED]:
             self.step(_ids(reports), "dropped", "newer context pushed it out; the next turn is told how many")
