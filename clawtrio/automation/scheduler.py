@@ -118,7 +118,7 @@ class Scheduler:
             else:
                 self.start(self._jobs.by_id[job_id], due)
         if count == len(by_due):
-            return float("inf")
+            return RECHECK_SECONDS if by_due else float("inf")
         return min(max(0, by_due[count][0] - now_ms()) / 1000, RECHECK_SECONDS)
 
     async def _start_if_owed(self, job_id: str, due_ms: int) -> Run | None:

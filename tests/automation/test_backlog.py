@@ -157,6 +157,16 @@ async def test_a_job_that_waits_can_be_changed_removed_and_run(home):
         ]
 
 
+async def test_a_job_that_is_added_by_hand_is_seen_while_all_others_wait(home):
+    save(home, jobs_of("reminders", 3, home.wall_ms - HOUR_MS))
+    async with home.running():
+        await home.settle()
+        stored = json.loads(home.jobs_file.read_text())["jobs"]
+        save(home, stored + jobs_of("reminders", 1, home.wall_ms + 60_000, "added"))
+        await home.pass_time(60)
+        assert finished(home) == ["job-000", "added-000"]
+
+
 async def test_tasks_that_wait_for_their_model_hold_no_reminder_and_no_system_event_for_long(home):
     home.model.respond = lambda asked: Error(402, "No credit.")
     due = home.wall_ms - HOUR_MS

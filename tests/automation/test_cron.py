@@ -185,8 +185,9 @@ async def test_a_clock_that_is_wrong_at_boot_neither_repeats_nor_skips(home):
         await home.pass_time(45 * 60)
         assert len(home.model.requests) == 2
         home.wall_ms = ms("2027-01-09T15:20Z")
-        await home.pass_time(60)
-        await home.pass_time(60)
+        # The second job waits for the first one's message, which nothing sends here, and then for a pause.
+        for _ in range(3):
+            await home.pass_time(60)
         late = "Answer.\n\n_This comes 5 days late._"
         assert await home.sent(1001) == await home.sent(1002) == ["Answer.", late]
         assert {job.state.next_run_at_ms for job in await automation.cron.jobs()} == {ms("2027-01-09T16:00Z")}
