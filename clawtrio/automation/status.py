@@ -23,5 +23,11 @@ def standing(job: Job) -> Standing:
     return "finished" if has_run else "paused"
 
 
+def is_waiting(job: Job, now_ms: int) -> bool:
+    """Whether it is due and has not started, as behind other overdue jobs."""
+    due = job.state.next_run_at_ms
+    return standing(job) == "scheduled" and due is not None and due <= now_ms
+
+
 def result_words(status: Status | None, undelivered: bool) -> str | None:
     return "not delivered" if undelivered else status

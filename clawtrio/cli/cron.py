@@ -208,7 +208,7 @@ def _row(fields: Any, zone: str | None, cron_is_on: bool) -> tuple[str, ...]:
     import msgspec
 
     from clawtrio.automation.jobs import At, Job
-    from clawtrio.automation.status import result_words, standing
+    from clawtrio.automation.status import is_waiting, result_words, standing
     from clawtrio.automation.time_words import schedule_words
     from clawtrio.automation.times import zone_of
     from clawtrio.clock import now_ms
@@ -218,6 +218,8 @@ def _row(fields: Any, zone: str | None, cron_is_on: bool) -> tuple[str, ...]:
     result = result_words(state.last_status, state.last_undelivered) or "idle"
     if stands == "finished":
         status = result if state.last_undelivered else stands
+    elif cron_is_on and is_waiting(job, now_ms()):
+        status = "waiting"
     else:
         status = {"scheduled": result, "running": stands}.get(stands, "disabled")
     return (

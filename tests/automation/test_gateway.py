@@ -5,10 +5,11 @@ import threading
 
 import pytest
 
+from tests.automation.test_backlog import jobs_of
 from tests.fakes.model import Call, FakeModel, Reply
 from tests.fakes.telegram import FakeTelegram
 from tests.support.clawdbot import Clawdbot
-from tests.support.gateway import Gateway, wait_until
+from tests.support.gateway import Gateway, merged, wait_until
 from tests.system.e2e.chats import Chat, query
 
 TOKEN = {"Authorization": "Bearer hook-secret"}
@@ -168,6 +169,27 @@ def test_the_command(gateway):
         "cron", "add", "--at", "2027-03-28 02:30", "--tz", "Europe/Berlin", "--message", "x"
     )
     assert refused.returncode == 1 and "never comes" in refused.stderr
+
+
+def test_the_command_and_the_dashboard_say_which_overdue_jobs_wait(gateway, tmp_path):
+    held = gateway.bot.server.add_bot("other_bot")
+    held.join(1001)
+    sending = held.hold("sendMessage")
+    config = merged(gateway.config, {"channels": {"telegram": {"botToken": held.token}}})
+    del config["gateway"]
+    with Gateway(tmp_path, config) as other:
+        jobs = jobs_of("reminders", 2, 1_000_000) + jobs_of("reminders", 1, 4 * 10**12, "later")
+        (other.state / "cron").mkdir(parents=True)
+        (other.state / "cron/jobs.json").write_text(json.dumps({"version": 1, "jobs": jobs}))
+        other.start()
+        sending.wait()
+        with other.api() as api:
+            rows = api.call("reminders.list")["reminders"]
+        lines = other.cli("cron", "list").stdout.splitlines()[1:]
+        sending.release()
+    labels = {row["id"]: [each["text"] for each in row["labels"]] for row in rows}
+    assert labels == {"job-001": ["waiting its turn"], "later-000": []}
+    assert [line.split()[-3] for line in lines] == ["waiting", "idle"]
 
 
 @pytest.mark.heavy

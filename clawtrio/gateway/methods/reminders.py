@@ -10,7 +10,7 @@ from clawtrio.automation.cron import Cron
 from clawtrio.automation.editing import asked_job, has_own_name, new_job
 from clawtrio.automation.jobs import AgentTurn, At, Creator, Job, Status
 from clawtrio.automation.reminders import Reminders
-from clawtrio.automation.status import result_words, standing
+from clawtrio.automation.status import is_waiting, result_words, standing
 from clawtrio.automation.time_words import UnclearTime, moment_words, read_time, schedule_words
 from clawtrio.clock import now_ms
 from clawtrio.config.channel_type import channel_type
@@ -253,6 +253,8 @@ def _row(asker: Asker, job: Job, cron_is_on: bool) -> ReminderRow:
     if stands != "scheduled":
         tones: dict[str, Tone] = {"paused": "warn", "switched off": "bad"}
         labels.append(ReminderLabel(text=stands, tone=tones.get(stands, "plain")))
+    elif cron_is_on and is_waiting(job, now):
+        labels.append(ReminderLabel(text="waiting its turn", tone="plain"))
     if result := result_words(state.last_status, state.last_undelivered):
         labels.append(ReminderLabel(text=result, tone=_tone(state.last_status, state.last_undelivered)))
     due, is_own = state.next_run_at_ms, asker.owns(job)
