@@ -153,6 +153,11 @@ def unanswered(db: Connection) -> list[Work]:
     return [row.work for row in _rows(db, "WHERE state != 'aside' ORDER BY seq")]
 
 
+def session_keys(db: Connection) -> list[str]:
+    """Those for which anything waits. A note can wait for a session that has yet to have a turn."""
+    return [key for (key,) in db.execute("SELECT DISTINCT session_key FROM inbox")]
+
+
 def count(db: Connection, session_key: str, state: str) -> int:
     query = "SELECT count(*) FROM inbox WHERE session_key = ? AND state = ?"
     return int(db.execute(query, (session_key, state)).fetchone()[0])

@@ -156,7 +156,8 @@ class Removal:
         all_jobs, known = await self._cron.jobs(), await self._sessions()
         all_jobs += [each.job for each in await self._cron.faulty()]
         jobs = list(filter(theirs.has_job, all_jobs))
-        keys = {key for key, entry in known.entries.items() if theirs.has_session(key, entry)}
+        sessions = {**dict.fromkeys(await self._queue.read(inbox.session_keys)), **known.entries}
+        keys = {key for key, entry in sessions.items() if theirs.has_session(key, entry)}
         keys = with_descendants(keys | {own_session(config, job) for job in jobs}, known.entries)
         await self._settle(keys, theirs.has_work, {job.id for job in jobs})
 
