@@ -108,7 +108,7 @@ class JobList:
             recorded = await self._queue.read(progress.of_all_jobs)
         except StorageError as error:
             raise UserError(str(error)) from None
-        self._has_progress = bool(recorded)
+        self._has_progress = bool(recorded.by_job)
         self._replace_all(await trio.to_thread.run_sync(self.store.load, now_ms(), recorded))
 
     async def _write_if_behind(self) -> None:

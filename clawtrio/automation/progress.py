@@ -6,12 +6,15 @@ this program, Clawdbot or a person, and the file counts. Only the state is kept 
 hand holds.
 
 The run log is the second witness, for when the journal was lost or an old copy of the file was put back.
+It does not count for the time before a restore. A backup copies it after the journal, so it may name a run
+whose message is in no outbox.
 """
 
 import zlib
 from contextlib import suppress
 from pathlib import Path
 from sqlite3 import Connection
+from typing import NamedTuple
 
 import msgspec
 from msgspec.structs import replace
@@ -36,6 +39,14 @@ class Progress(Part, frozen=True):
     is_removed: bool = False
 
 
+class Recorded(NamedTuple):
+    """What the journal knows of the jobs."""
+
+    by_job: dict[str, Progress]
+    # When the journal was restored from a backup, or else 0.
+    restored_at_ms: int
+
+
 def checksum(state: State) -> int:
     return zlib.crc32(jsonio.encode(state))
 
@@ -44,27 +55,28 @@ def put(db: Connection, progress: Progress) -> None:
     marks.put(db, _PREFIX + progress.run.job_id, jsonio.encode(progress).decode())
 
 
-def of_all_jobs(db: Connection) -> dict[str, Progress]:
+def of_all_jobs(db: Connection) -> Recorded:
     found = []
     for stored in marks.values_under(db, _PREFIX):
         with suppress(msgspec.DecodeError):
             found.append(jsonio.decode(stored, Progress))
-    return {progress.run.job_id: progress for progress in found}
+    return Recorded({each.run.job_id: each for each in found}, int(marks.get(db, marks.RESTORED_AT) or 0))
 
 
 def clear(db: Connection) -> None:
     marks.delete_under(db, _PREFIX)
 
 
-def caught_up(stored: Job, progress: Progress | None, log: Path, now_ms: int) -> Job | None:
+def caught_up(stored: Job, recorded: Recorded, log: Path, now_ms: int) -> Job | None:
     """A job of the file as its later runs have left it. None if they have removed it. It blocks."""
+    progress = recorded.by_job.get(stored.id)
     if progress and progress.follows == checksum(stored.state):
         with suppress(OSError):
             run_log.append(log, progress.run, Parties(stored.creator, stored.recipient))
         return _in_state(stored, progress.state, progress.is_removed)
     if (due := stored.state.next_run_at_ms) is None or due > now_ms or not (run := run_log.latest(log)):
         return stored
-    if (run.run_at_ms or 0) < max(due, (stored.state.last_run_at_ms or 0) + 1):
+    if (run.run_at_ms or 0) < max(due, (stored.state.last_run_at_ms or 0) + 1, recorded.restored_at_ms):
         return stored
     state = with_result(stored, run).state
     state = replace(state, next_run_at_ms=run.next_run_at_ms, first_due_at_ms=None, tries=0)

@@ -6,7 +6,7 @@ anything overwrites it. Records and fields that we cannot use are written back a
 
 import glob
 import zlib
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,7 +18,7 @@ from clawtrio import jsonio
 from clawtrio.automation import run_log
 from clawtrio.automation.editing import JOB_FIELDS, SCHEDULE_SPELLINGS, read_job
 from clawtrio.automation.jobs import Job
-from clawtrio.automation.progress import Progress, caught_up, checksum
+from clawtrio.automation.progress import Recorded, caught_up, checksum
 from clawtrio.automation.schedule import adopted
 from clawtrio.errors import UserError
 from clawtrio.files import decode_text, file_stamp, write_atomic
@@ -84,12 +84,12 @@ class Store:
             self._copies = [copy for copy in self._copies if copy.exists()]
             return file_stamp(self.path, strict=True) != self._stamp
 
-    def load(self, now_ms: int, progress: Mapping[str, Progress]) -> dict[str, Job]:
+    def load(self, now_ms: int, recorded: Recorded) -> dict[str, Job]:
         """Raises UserError where the file must be neither believed nor overwritten."""
         with self._reading():
             stamp = file_stamp(self.path, strict=True)
             records, whole = self._records() if stamp else ([], True)
-        jobs, changed = self._adopt(records, now_ms, progress)
+        jobs, changed = self._adopt(records, now_ms, recorded)
         self._copies = sorted(self.path.parent.glob(f"{glob.escape(self.path.name)}.damaged-*"))
         if changed or not whole:
             self.save(jobs.values())
@@ -144,9 +144,7 @@ class Store:
         write_atomic(self.path.with_name(f"{self.path.name}.damaged-{zlib.crc32(raw):08x}"), raw)
         return records, False
 
-    def _adopt(
-        self, records: list[Any], now_ms: int, progress: Mapping[str, Progress]
-    ) -> tuple[dict[str, Job], bool]:
+    def _adopt(self, records: list[Any], now_ms: int, recorded: Recorded) -> tuple[dict[str, Job], bool]:
         """The usable jobs, and whether one has gained a time that must be on disk before it runs."""
         jobs: dict[str, Job] = {}
         changed = False
@@ -159,7 +157,7 @@ class Store:
                 if stored.id in self.checksums:
                     raise UserError(f"Its id, {stored.id}, is that of an earlier job.")
                 log = run_log.path_of(self.path, stored.id)
-                if latest := caught_up(stored, progress.get(stored.id), log, now_ms):
+                if latest := caught_up(stored, recorded, log, now_ms):
                     job = jobs[stored.id] = adopted(latest, now_ms)
                     changed |= job.state.next_run_at_ms != latest.state.next_run_at_ms
             except UserError as error:

@@ -233,7 +233,7 @@ def _settle_household(config: Config, session_keys: list[str], report: Report) -
 def _write_jobs(db: Connection, move: Move, jobs: list[Record], last: merge.Receipt) -> None:
     file = move.stage.folder / "cron/jobs.json"
     # After a crash, only the journal knows of our latest runs.
-    if recorded := progress.of_all_jobs(db):
+    if (recorded := progress.of_all_jobs(db)).by_job:
         ours = JobStore(file)
         ours.save(ours.load(now_ms(), recorded).values())
         progress.clear(db)

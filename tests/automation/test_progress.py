@@ -9,8 +9,10 @@ import pytest
 from clawtrio.app import make_removal
 from clawtrio.automation import progress
 from clawtrio.automation.job_list import JobList
-from clawtrio.journal.schema import journal_path
+from clawtrio.journal import marks
+from clawtrio.journal.schema import changing, journal_path
 from tests.automation.conftest import ms
+from tests.automation.test_backlog import reminder
 
 DAY = 86_400
 DAILY = {"id": "daily", "schedule": {"expr": "0 9 * * *"}, "payload": {"message": "News", "to": "1002"}}
@@ -74,7 +76,7 @@ async def test_runs_leave_the_file_alone_until_an_edit_or_a_clean_stop(home):
         assert stored(home)["daily"]["state"]["nextRunAtMs"] == ms("2027-01-05T09:00Z")
     assert stored(home)["daily"]["state"]["nextRunAtMs"] == ms("2027-01-06T09:00Z")
     async with home.running():
-        assert await home.core.queue.read(progress.of_all_jobs) == {}
+        assert (await home.core.queue.read(progress.of_all_jobs)).by_job == {}
 
 
 @pytest.mark.parametrize("lost", ["nothing", "the run logs", "the journal"])
@@ -159,9 +161,31 @@ async def test_the_file_is_brought_up_to_date_before_another_takes_its_place(hom
         assert stored(home)["daily"]["state"]["lastStatus"] == "ok"
 
 
-async def test_forgetting_a_person_takes_their_finished_reminder_out_of_the_file(home, monkeypatch):
+async def test_a_restored_backup_still_owes_the_run_that_its_journal_lacks(home):
+    """A backup copies the run logs after the journal, whose outbox would have had the answer."""
+    state, copy = home.jobs_file.parents[1], home.path / "copy"
+    save(home, [ONCE])
+    async with home.running():
+        await home.settle()
+    shutil.copytree(state, copy)
+    async with home.running():
+        await run_each(home)
+    shutil.copytree(state / "cron/runs", copy / "cron/runs")
+    shutil.rmtree(state)
+    with changing(copy.rename(state)) as db:
+        marks.put(db, marks.RESTORED_AT, str(home.wall_ms + 1))
+    async with home.running():
+        await home.pass_time(1)
+        assert await home.sent(1002) == ["Answer."]
+
+
+@pytest.mark.parametrize("has_written", [True, False])
+async def test_forgetting_a_person_leaves_nothing_of_their_finished_reminder(home, monkeypatch, has_written):
+    if not has_written:
+        save(home, [ONCE | reminder(1002) | {"payload": {"text": "Pills"}}])
     async with home.running() as automation:
-        await home.tool(1002, action="add", at="1h", text="Pills")
+        if has_written:
+            await home.tool(1002, action="add", at="1h", text="Pills")
         await run_each(home)
         assert await automation.cron.jobs() == [] and "Pills" in home.jobs_file.read_text()
         (home.path / ".clawdbot/clawdbot.json").write_text(json.dumps(home.config))

@@ -5,6 +5,7 @@ import pytest
 
 from clawtrio.automation import run_log
 from clawtrio.automation.jobs import Change, Parties
+from clawtrio.automation.progress import Recorded
 from clawtrio.automation.store import Store
 from clawtrio.errors import UserError
 
@@ -18,7 +19,7 @@ def load(tmp_path):
     def loading(content):
         store = Store(tmp_path / "jobs.json")
         store.path.write_bytes(content if isinstance(content, bytes) else content.encode())
-        return store, store.load(NOW, {})
+        return store, store.load(NOW, Recorded({}, 0))
 
     return loading
 
@@ -63,14 +64,14 @@ def test_a_file_cut_anywhere_loses_only_the_torn_job_and_is_kept(tmp_path, monke
         store.path.write_text(TEXT[:cut])
         if cut < first_end:
             with pytest.raises(UserError, match="is damaged"):
-                store.load(NOW, {})
+                store.load(NOW, Recorded({}, 0))
             assert store.path.read_text() == TEXT[:cut]
             continue
-        assert len(store.load(NOW, {})) == (2 if cut >= second_end else 1)
+        assert len(store.load(NOW, Recorded({}, 0))) == (2 if cut >= second_end else 1)
         (copy,) = store.path.parent.glob("jobs.json.damaged-*")
         assert copy.read_text() == TEXT[:cut]
         restarted = Store(store.path)
-        assert restarted.load(NOW, {}) and str(copy) in restarted.problems[0]
+        assert restarted.load(NOW, Recorded({}, 0)) and str(copy) in restarted.problems[0]
     copy.unlink()
     assert (restarted.has_changed(), restarted.problems) == (False, [])
 

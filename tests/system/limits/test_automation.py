@@ -12,6 +12,7 @@ import trio
 from clawtrio.automation import hooks, run_log
 from clawtrio.automation.editing import new_job, patched
 from clawtrio.automation.jobs import Change, Creator, Parties
+from clawtrio.automation.progress import Recorded
 from clawtrio.automation.store import Store
 from clawtrio.automation.system_events import Busy
 from clawtrio.errors import UserError
@@ -70,7 +71,7 @@ def test_a_job_that_is_added_or_changed(fields, limit, past, said):
 def test_an_interval_that_is_written_into_the_file(tmp_path):
     jobs = [JOB | {"id": str(length), "schedule": {"everyMs": length}} for length in (1000, 999)]
     store = Store(save(tmp_path / "jobs.json", json.dumps({"jobs": jobs})))
-    assert list(store.load(NOW, {})) == ["1000"]
+    assert list(store.load(NOW, Recorded({}, 0))) == ["1000"]
     assert "under a second" in store.problems[0] and '"999"' in store.path.read_text()
 
 
