@@ -12,6 +12,7 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from statistics import median
 
 from bench.rig.options import Options
 from bench.rig.report import summary
@@ -93,7 +94,10 @@ def _used(gateway):
 
 
 def _cost_of_a_run(command, scratch, idle, runs):
-    """Milliseconds of CPU and KiB written, for a reminder that comes every second."""
+    """Milliseconds of CPU and KiB written, for a reminder that comes every second.
+
+    Each is the median of the runs, since one write of something else would outweigh so few of them.
+    """
     ticking = _job("ticking", _reminder(OWNER), 1000, round(time.time() * 1000))
     with _household(command, scratch, [ticking, *_daily_jobs(idle, "reminders", 1)]) as (gateway, bot, _):
         gateway.start()
@@ -103,9 +107,14 @@ def _cost_of_a_run(command, scratch, idle, runs):
             time.sleep(0.5)  # Halfway to the next run.
             return sent, *_used(gateway)
 
-        before = after(WARM_UP_RUNS)
-        sent, cpu, written = (new - old for new, old in zip(after(before[0] + runs), before, strict=True))
-        return cpu * 1000 / sent, written / 1024 / sent
+        before, cpu_ms, kib = after(WARM_UP_RUNS), [], []
+        for _ in range(runs):
+            now = after(before[0] + 1)
+            sent, cpu, written = (new - old for new, old in zip(now, before, strict=True))
+            cpu_ms.append(cpu * 1000 / sent)
+            kib.append(written / 1024 / sent)
+            before = now
+        return median(cpu_ms), median(kib)
 
 
 def _settle(gateway):
