@@ -29,7 +29,7 @@ def test_this_version_has_left_its_state():
 def test_the_state_of_a_release_opens_whole(written, tmp_path, model, telegram):
     state = shutil.copytree(written, tmp_path / ".clawdbot")
     with schema.changing(state) as db:
-        assert marks.get(db, "cursor/telegram/default").startswith("100:")
+        assert marks.get(db, "cursor/telegram/default").startswith(("100:", "100@"))
         assert {spend.agent_id for spend in usage.since(db, "")} == {"main", "work"}
         assert [step.step for step in trace.latest(db, 1, senders=["1003"])[0].steps][-1] == "parked"
     PathRewriter({HOME: str(tmp_path)}).in_journal(schema.journal_path(state))
@@ -54,6 +54,7 @@ def test_the_state_of_a_release_opens_whole(written, tmp_path, model, telegram):
             assert any(earlier in asked.all_text for asked in model.requests)
         with gateway.api() as api:
             (job,) = api.call("cron.list", {"includeDisabled": True})["jobs"]
+            assert job["state"]["lastStatus"] == "ok"
             assert [run["status"] for run in api.call("cron.runs", {"id": job["id"]})["entries"]] == ["ok"]
             assert len(api.call("device.pair.list")["paired"]) >= 1
             sessions = {each["key"]: each for each in api.call("sessions.list")["sessions"]}

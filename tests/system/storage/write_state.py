@@ -12,7 +12,8 @@ from pathlib import Path
 
 from clawtrio import __version__
 from clawtrio.backup.moving import PathRewriter
-from clawtrio.journal import unsynced
+from clawtrio.journal import marks, unsynced
+from clawtrio.journal.schema import changing
 from tests.fakes.model import FakeModel
 from tests.fakes.telegram import FakeTelegram
 from tests.support.gateway import Gateway, wait_until
@@ -103,7 +104,19 @@ def live(gateway, bot, model):
     work.begin_slow_turn(model, "interrupted")
     work.write("waiting")
     wait_until(lambda: query(gateway, "SELECT count(*) FROM inbox WHERE state = 'queued'") == [(2,)])
+    stop_before_jobs_are_saved(gateway)
+
+
+def stop_before_jobs_are_saved(gateway):
+    """Leave the job's run in the journal alone, as a crash does."""
+    file = gateway.state / "cron/jobs.json"
+    jobs, recorded = file.read_bytes(), query(gateway, "SELECT * FROM marks WHERE name GLOB 'job/*'")
+    assert recorded and b"lastStatus" not in jobs
     gateway.stop()
+    file.write_bytes(jobs)
+    with changing(gateway.state) as db:
+        for name, value in recorded:
+            marks.put(db, name, value)
 
 
 def publish(gateway, target):
