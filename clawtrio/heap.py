@@ -4,6 +4,8 @@ import ctypes
 import gc
 import linecache
 import re
+import sys
+import typing
 from contextlib import suppress
 
 _M_ARENA_MAX = -8
@@ -11,9 +13,15 @@ _LIBC = ctypes.CDLL(None)
 
 
 def drop_leftovers() -> None:
-    """Imports leave garbage, the source of generated methods, and patterns that were used once."""
+    """Free what imports leave behind.
+
+    That is the source of generated methods, patterns that were used once, a listing of each folder that was
+    searched, the stubs of overloaded functions, and garbage.
+    """
     linecache.clearcache()
     re.purge()
+    sys.path_importer_cache.clear()
+    typing.clear_overloads()
     gc.collect()
 
 
