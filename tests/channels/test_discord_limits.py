@@ -68,6 +68,7 @@ async def test_a_failing_chat_holds_up_the_others_for_ten_minutes(
         last_run.start_soon(channel.run, inbox)
         await when(scene.server, lambda: inbox.messages)
         last_run.cancel_scope.cancel()
+    assert scene.bot.logins.count(IDENTIFY) == 1
     assert set(inbox.texts) == {"later"} and "HTTP 502" in inbox.gaps[0][1]
 
 

@@ -61,7 +61,8 @@ class _Session(msgspec.Struct):
     id: str
     url: str
     sequence: int | None = None
-    resume_tries: int = 0
+    # Since the last event: the break, and each failed try to resume. A try that we cancel is no failure.
+    failures: int = 0
 
 
 class GatewayConnection:
@@ -85,14 +86,15 @@ class GatewayConnection:
             opened_at = trio.current_time()
             try:
                 await self._connect(url, dispatch)
-            except _Disconnected as error:
-                if trio.current_time() - opened_at < STEADY_SECONDS:
+            except DiscordError as error:
+                if self._session:
+                    self._session.failures += 1
+                if not isinstance(error, _Disconnected) or trio.current_time() - opened_at < STEADY_SECONDS:
                     raise
                 log.debug("Reconnecting: %s", error)
 
     async def _choose_url(self) -> str:
-        if self._session and self._session.resume_tries < _MAX_RESUME_TRIES:
-            self._session.resume_tries += 1
+        if self._session and self._session.failures <= _MAX_RESUME_TRIES:
             return self._session.url
         self._session = None
         await trio.sleep_until(self._identified_at + SECONDS_BETWEEN_IDENTIFIES)
@@ -170,7 +172,7 @@ class GatewayConnection:
             self._session = _Session(ready.session_id, ready.resume_gateway_url)
         if self._session:
             self._session.sequence = frame.s or self._session.sequence
-            self._session.resume_tries = 0
+            self._session.failures = 0
 
     def _error_for(self, code: int) -> Exception:
         if code == _BAD_TOKEN:
