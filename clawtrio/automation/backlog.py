@@ -17,9 +17,9 @@ from clawtrio.journal import outbox
 from clawtrio.journal.database import StorageError
 from clawtrio.runtime.queue.work_queue import WorkQueue
 
-# Between two runs: five messages a second, where Telegram takes 30.
+# Between two runs: five messages a second, where a chat service may take only 30.
 PAUSE_SECONDS = 0.2
-# Between two runs for one chat: 15 messages a minute, where a Telegram group takes 20.
+# Between two runs for one chat: 15 messages a minute, where a group may take only 20.
 CHAT_PAUSE_SECONDS = 4
 # How long a turn keeps other chats' jobs waiting. It may itself be waiting for a model that is away.
 MAX_TURN_SECONDS = 300

@@ -1,7 +1,5 @@
 """Gives an agent to another holder, without the former one's conversation. These run inside a transaction."""
 
-from msgspec.structs import replace
-
 from clawtrio.errors import UserError
 from clawtrio.journal import inbox, unread
 from clawtrio.journal.records import CONTEXT
@@ -37,7 +35,7 @@ def change_holder(tx: Transaction, agent_id: str, home: str) -> None:
     for row in inbox.in_state(tx.db, main, "queued"):
         tx.move(row.work, own)
     for row in (*inbox.in_state(tx.db, main, CONTEXT), *inbox.in_state(tx.db, main, "parked")):
-        inbox.rewrite(tx.db, replace(row.work, session_key=own))
+        tx.reassign(row.work, own)
 
 
 def _session_of(household: Household, agent_id: str, home: str) -> str:

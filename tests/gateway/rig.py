@@ -18,6 +18,8 @@ from clawtrio.gateway.auth.sign_in_codes import SignInCodes
 from clawtrio.gateway.auth.signature import prove
 from clawtrio.gateway.client import connect_params
 from clawtrio.gateway.server.http import HttpServer
+from clawtrio.journal.database import Journal
+from clawtrio.journal.schema import journal_path
 from clawtrio.runtime.snapshot import Snapshot
 from tests.gateway.kit import TOKEN, fresh
 
@@ -28,7 +30,7 @@ class Rig:
     def __init__(self, tmp_path, nursery):
         settings = {"gateway": {"http": {"endpoints": {"chatCompletions": {"enabled": True}}}}}
         config = config_from_dict(settings, Paths(tmp_path, tmp_path / "config", tmp_path), environ={})
-        core = Core(Snapshot(config, None), None, None, None)
+        core = Core(Snapshot(config, None), Journal(journal_path(tmp_path)), None, None)
         self.gateway = make_gateway(core, SimpleNamespace(listeners=[]), None)
         self.api = Api(
             self.gateway,

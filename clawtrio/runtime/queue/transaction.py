@@ -24,6 +24,7 @@ A message, or any other `Work`, is in one of these states:
     (new)                       queued                    `say_in_session`, for words that have no chat
     (new)                       finished                  `record_outcome`, for a send that needs no turn
     queued, urgent              queued, urgent            `move`, to the session that its sender has now
+    context, parked             context, parked           `reassign`, to the session of a former holder
     context                     queued                    `promote`, for a part of a thought that is answered
     queued, context             running                   `claim`, which counts an attempt
     urgent                      running                   `claim`
@@ -213,6 +214,9 @@ class Transaction:
         inbox.rewrite(self.db, moved := replace(work, session_key=session_key))
         self.step([work.id], "queued", f"in {session_key}, which is now its sender's session")
         self.enqueued.append((moved, rules_for_work(self.snapshot, moved, None)))
+
+    def reassign(self, work: Work, session_key: str) -> None:
+        inbox.rewrite(self.db, replace(work, session_key=session_key))
 
     def promote(self, work: Work, addressed: Work) -> None:
         inbox.promote(self.db, replace(work, handling="queued", options=addressed.options))

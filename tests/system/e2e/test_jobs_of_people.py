@@ -83,9 +83,10 @@ def test_a_revoked_persons_reminder_is_switched_off_and_sends_nothing(gateway, b
     wait_until_nothing_is_owed(gateway, bot)
     calls, texts = len(model.requests), chat.texts
     assert "no longer in the household" in run(gateway, job)["error"]
+    wait_until_nothing_is_owed(gateway, bot)
+    gateway.stop()
     (stored,) = json.loads((gateway.state / "cron/jobs.json").read_text())["jobs"]
     assert not stored["enabled"] and "no longer in the household" in stored["state"]["lastError"]
-    wait_until_nothing_is_owed(gateway, bot)
     assert (len(model.requests), chat.texts) == (calls, texts)
 
 
