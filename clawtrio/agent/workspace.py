@@ -119,19 +119,12 @@ class WorkspaceFiles:
         self._follows_links = {name for name in PROMPT_FILES if folders[name] == path and not confined}
         self._max_chars = max_chars
         self._cache: dict[str, tuple[Stamp, WorkspaceFile | None]] = {}
-        self._last_read: tuple[WorkspaceFile, ...] | None = None
 
-    def is_unedited(self) -> bool:
-        """Whether `read` would give what it gave last. It blocks."""
-        return self._last_read is not None and self._last_read == self._read_all()
+    async def read(self) -> tuple[WorkspaceFile, ...]:
+        return await shared_read(self.read_blocking)
 
-    async def read(self, *, unedited: bool = False) -> tuple[WorkspaceFile, ...]:
+    def read_blocking(self) -> tuple[WorkspaceFile, ...]:
         """Those that exist and are not empty, in a fixed order. Only changed files are read again."""
-        if self._last_read is None or not unedited:
-            self._last_read = await shared_read(self._read_all)
-        return self._last_read
-
-    def _read_all(self) -> tuple[WorkspaceFile, ...]:
         return tuple(file for name in self._paths if (file := self._current(name)))
 
     def _current(self, name: str) -> WorkspaceFile | None:

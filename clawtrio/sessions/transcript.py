@@ -52,6 +52,8 @@ MAX_RETRY_SECONDS = 16
 MAX_TEXT_BYTES = 6 * 2**20
 # A longer write is synced at once, as that costs the disk less than a copy of it.
 MAX_LOGGED_BYTES = 32 * 2**10
+# A file up to this size is read in milliseconds, so it shares a thread with others.
+MAX_SHORT_BYTES = 256 * 2**10
 
 # Takes a file, and the offset and bytes of lines that it has been given, to make them durable.
 LogLines = Callable[[Path, int, bytes], None]
@@ -145,7 +147,9 @@ class Transcript:
     async def load(self) -> None:
         """Read the file, unless that has been done."""
         if not self._loaded:
-            # The read gets a queue of its own, or a long file would hold up the agent's other sessions.
+            await self._update(self.folder, self._load_if_short)
+        if not self._loaded:
+            # A long file gets a queue of its own, or it would hold up the agent's other sessions.
             await self._update(self.path, self._load_blocking)
 
     async def sync(self) -> None:
@@ -207,6 +211,10 @@ class Transcript:
     def _keep(self, state: _State) -> None:
         self._state, self._loaded = state, True
         self.size = state.text_bytes + len(state.summary or "")
+
+    def _load_if_short(self) -> None:
+        if not (stamp := file_stamp(self.path, strict=True)) or stamp.size <= MAX_SHORT_BYTES:
+            self._load_blocking()
 
     def _load_blocking(self) -> None:
         if not self._loaded:

@@ -75,8 +75,8 @@ class Preparer:
         snapshot, agent_id = session.snapshot, session.agent.id
         seat = seat_of(snapshot.household, works)
         workspace = snapshot.workspace_files(agent_id, seat)
-        # One trip to a thread looks for edits. If it finds none, the reads below need no trip of their own.
-        unedited = await shared_read(_is_unedited, agent_id, snapshot.models, workspace, self._skills)
+        await snapshot.seed_workspace(agent_id)
+        files, unedited = await shared_read(_look_at_disk, agent_id, snapshot.models, workspace, self._skills)
         model = await session.model(unedited=unedited)
         meter = Meter(session, works, self._queue, self._journal)
         if check_budget:
@@ -93,8 +93,6 @@ class Preparer:
         tools = Toolbox(
             context, () if model.info.chat_only else await self._catalog(context), self._approvals
         )
-        await snapshot.seed_workspace(agent_id)
-        files = await workspace.read(unedited=unedited)
         system = await self._system_prompt(session, works[0], context, tools, files, history, unedited)
         metered = MeteredModel(meter, model, seat, tools)
 
@@ -159,5 +157,8 @@ def _server_notes(tools: Toolbox, context: Context) -> str:
     return server_notes(tools.servers, context.caller.model.context_window)
 
 
-def _is_unedited(agent_id: str, models: Models, workspace: WorkspaceFiles, skills: Skills) -> bool:
-    return models.is_unedited(agent_id) and workspace.is_unedited() and skills.is_unedited(agent_id)
+def _look_at_disk(
+    agent_id: str, models: Models, workspace: WorkspaceFiles, skills: Skills
+) -> tuple[tuple[WorkspaceFile, ...], bool]:
+    """The prompt's files, and whether the models and skills are unedited and so need no trip to a thread."""
+    return workspace.read_blocking(), models.is_unedited(agent_id) and skills.is_unedited(agent_id)
