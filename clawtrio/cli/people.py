@@ -137,7 +137,8 @@ def _hold(config: Config, args: argparse.Namespace) -> None:
         find_person(Roster(config).household, args.person),
         existing_agent_id(config, args.agent),
     )
-    _confirm(args, f"{person.name} gets the agent {agent_id}, with all the notes and files of its workspace.")
+    what = "its holder's notes, files, attachments and browser logins"
+    _confirm(args, f"{person.name} gets the agent {agent_id}, with {what}.")
     params = {"person": person.home, "agentId": agent_id}
 
     def here() -> "Changed":

@@ -74,7 +74,8 @@ export async function changePerson(one, everyone) {
   const unlink = (id, group) =>
     h("div.spread", h("code", id), action("Unlink", id, () => change("people.unlink", { id, group })));
   async function handOver({ agentId }) {
-    if (!confirm(`The notes and files of ${agentId} go to ${one.name}. Go on?`)) return;
+    const what = "The notes, files, attachments and browser logins";
+    if (!confirm(`${what} of ${agentId} go to ${one.name}. Go on?`)) return;
     finish(shown, await api.call("people.hold", { ...who, agentId }));
   }
 
