@@ -214,7 +214,7 @@ def test_a_sum_is_rounded_one_way_whatever_the_order_of_its_terms():
 
 def test_usage_from_before_prices_were_recorded_is_read_and_salvaged():
     with closing(sqlite3.connect(":memory:")) as old, closing(sqlite3.connect(":memory:")) as new:
-        old.executescript(MIGRATIONS[0])
+        old.executescript(f"{MIGRATIONS[0]} PRAGMA user_version = 1;")
         new.executescript("".join(MIGRATIONS))
         for model, usd in (("a/paid", 2), ("b/unlisted", 0), ("lmstudio/free", 0)):
             old.execute(

@@ -102,7 +102,7 @@ async def test_a_slow_load_holds_up_no_other_session(tmp_path, path, monkeypatch
 
     reading, appended, was_let_go = threading.Event(), threading.Event(), []
     transcript, read_chain = await reopen(path), limits.read_chain
-    write(long := tmp_path / "long.jsonl", *chain(1))
+    write(long := tmp_path / "long.jsonl", said("a", None, "x" * limits.MAX_SHORT_BYTES))
     monkeypatch.setattr(limits, "read_chain", slowly)
     async with trio.open_nursery() as nursery:
         nursery.start_soon(reopen, long)
