@@ -48,7 +48,7 @@ def run(args: argparse.Namespace) -> int:
     if args.json:
         print_json(written)
     else:
-        print_text(f"Wrote {archive}: {written.files:,} files, {written.bytes / 2**20:,.1f} MiB, from")
+        print_text(f"Wrote {archive}: {written.files:,} files, {written.bytes / 1024:,.0f} KiB, from")
         print_text("\n".join(f"  {root}" for root in written.roots))
         if written.links:
             print_text(f"{len(written.links)} link(s) lead out of it, such as {written.links[0]}.")

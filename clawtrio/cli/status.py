@@ -32,7 +32,7 @@ def run(args: argparse.Namespace) -> None:
             for each in health["agents"]
         ],
     )
-    print_text(f"\nAnswering: {', '.join(queue['running']) or 'nothing'}")
+    print_text(f"\nTurns under way: {', '.join(queue['running']) or 'none'}")
     print(f"Waiting: {queue['messagesWaiting']} messages, {queue['repliesWaiting']} replies")
     if parked := queue["messagesParked"] + queue["repliesParked"]:
         print(f"Parked: {parked}. See 'clawtrio queue list'.")
