@@ -19,6 +19,7 @@ from clawtrio.people.household import Household
 from clawtrio.people.roster import Roster
 from clawtrio.person import Seat
 from clawtrio.providers import LocalModels, Models
+from clawtrio.recent import Recent
 from clawtrio.registry import CHANNELS
 from clawtrio.routing import build_router
 from clawtrio.sandbox.settings import writes_workspace
@@ -55,7 +56,9 @@ class Snapshot:
         self._mentions: dict[str, Mentions] = {}
         self._seeded: set[str] = set()
         self._seeding = trio.Lock()
-        self._workspace_files: dict[tuple[str, Path, Path | None], WorkspaceFiles] = {}
+        self._workspace_files: Recent[tuple[str, Path, Path | None], WorkspaceFiles] = Recent(
+            MAX_CACHED_FOLDERS
+        )
 
     async def successor(self, config: Config) -> "Snapshot":
         """The snapshot of a changed config. Raises UserError where that cannot be used."""
@@ -132,7 +135,7 @@ class Snapshot:
         shared = None if seat.is_group else seat.shared
         key = (agent_id, seat.folder, shared)
         confined = writes_workspace(self.config, agent_id) or seat.holder_role != "owner"
-        files = self._workspace_files.pop(key, None)
+        files = self._workspace_files.get(key)
         if not files or files.confined != confined:
             max_chars = self.config.agents.defaults.bootstrap_max_chars
             files = WorkspaceFiles(
@@ -143,8 +146,6 @@ class Snapshot:
                 confined=confined,
             )
         self._workspace_files[key] = files
-        if len(self._workspace_files) > MAX_CACHED_FOLDERS:
-            del self._workspace_files[next(iter(self._workspace_files))]
         return files
 
 

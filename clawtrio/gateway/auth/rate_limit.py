@@ -6,6 +6,7 @@ import math
 import trio
 
 from clawtrio.gateway.auth.client_address import ClientAddress
+from clawtrio.recent import Recent
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +24,7 @@ class AuthRateLimiter:
 
     def __init__(self) -> None:
         self.failures_total = 0
-        self._failures: dict[tuple[str, ClientAddress], list[float]] = {}
+        self._failures: Recent[tuple[str, ClientAddress], list[float]] = Recent(MAX_ADDRESSES)
 
     def wait_seconds(self, address: ClientAddress, realm: str = "gateway") -> int:
         times = self._failures.get((realm, address), [])
@@ -33,8 +34,6 @@ class AuthRateLimiter:
 
     def failed(self, address: ClientAddress, realm: str = "gateway") -> None:
         self.failures_total += 1
-        earlier = self._failures.pop((realm, address), [])
+        earlier = self._failures.get((realm, address), [])
         self._failures[realm, address] = [*earlier, trio.current_time()][-MAX_FAILURES:]
-        if len(self._failures) > MAX_ADDRESSES:
-            del self._failures[next(iter(self._failures))]
         log.warning("%s gave a wrong %s secret", address.ip, realm)

@@ -12,6 +12,7 @@ from clawtrio.conversation import Text
 from clawtrio.gateway.auth.scopes import READ
 from clawtrio.gateway.connections.connection import Connections
 from clawtrio.journal.records import SAY, Outcome, Work
+from clawtrio.recent import Recent
 from clawtrio.runtime.queue.endings import is_news
 from clawtrio.runtime.queue.events import (
     Event,
@@ -57,13 +58,11 @@ class RunRelay:
         self._connections = connections
         self._nursery = nursery
         self._runs: dict[str, _RunState] = {}
-        self._given_keys: dict[str, str] = {}
+        self._given_keys: Recent[str, str] = Recent(MAX_GIVEN_KEYS)
 
     def remember_key(self, work_id: str, session_key: str) -> None:
         """Label the run's events with the session key as the client wrote it, which it filters by."""
         self._given_keys.setdefault(work_id, session_key)
-        if len(self._given_keys) > MAX_GIVEN_KEYS:
-            del self._given_keys[next(iter(self._given_keys))]
 
     @contextlib.contextmanager
     def relaying(self) -> Iterator[None]:

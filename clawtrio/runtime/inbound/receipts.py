@@ -12,6 +12,7 @@ import trio
 from clawtrio.journal.records import Work
 from clawtrio.messages import Inbound, Pick
 from clawtrio.ports import Channel, HasButtons, MarksRead, Reacts
+from clawtrio.recent import Recent
 from clawtrio.runtime.inbound.answers import question_of
 from clawtrio.runtime.queue.events import Event, Events, Finished
 from clawtrio.runtime.queue.outbox_worker import OutboxWorker
@@ -41,7 +42,7 @@ class Receipts:
         self._snapshots = snapshots
         self._events = events
         # By work id, the reactions to remove once the message is answered.
-        self._reacted: dict[str, tuple[Inbound, str]] = {}
+        self._reacted: Recent[str, tuple[Inbound, str]] = Recent(MAX_REMEMBERED)
         self._add, self._waiting = trio.open_memory_channel[_Action](MAX_WAITING)
 
     async def run(self, worker: OutboxWorker) -> None:
@@ -63,8 +64,6 @@ class Receipts:
             self._queue(partial(_react, work.message, emoji))
             if snapshot.config.messages.remove_ack_after_reply:
                 self._reacted[work.id] = (work.message, emoji)
-                if len(self._reacted) > MAX_REMEMBERED:
-                    del self._reacted[next(iter(self._reacted))]
 
     async def _remove_buttons(self, answer: Inbound, channel: Channel) -> None:
         if isinstance(channel, HasButtons):
