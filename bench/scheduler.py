@@ -7,13 +7,12 @@ import contextlib
 import io
 import json
 import os
-import re
 import tempfile
 import threading
 import time
-from pathlib import Path
 from statistics import median
 
+from bench.rig import meter
 from bench.rig.options import Options
 from bench.rig.report import summary
 from bench.rig.run import check_scratch
@@ -87,10 +86,8 @@ def _household(command, scratch, jobs):
 
 def _used(gateway):
     """The CPU seconds and the bytes written so far."""
-    pid = gateway.process.pid
-    written = int(re.search(r"(?m)^write_bytes: (\d+)", Path(f"/proc/{pid}/io").read_text())[1])
-    # The clock that clock_getcpuclockid(3) names.
-    return time.clock_gettime(~pid << 3 | 2), written
+    used = meter.process_usage(gateway.process.pid)
+    return used.cpu, used.written
 
 
 def _cost_of_a_run(command, scratch, idle, runs):

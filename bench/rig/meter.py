@@ -36,12 +36,17 @@ def _cpu_seconds(folder):
     return own + sum(map(int, ended_children)) / os.sysconf("SC_CLK_TCK")
 
 
+def process_usage(pid):
+    folder = PROC / str(pid)
+    memory = [_field(folder / "status", name) / 1024 for name in ("VmRSS", "VmHWM")]
+    return Usage(_cpu_seconds(folder), _field(folder / "io", "write_bytes"), *memory)
+
+
 def usage(session):
     each = [(0, 0, 0, 0)]
     for folder in _members(session):
         with contextlib.suppress(OSError):
-            memory = [_field(folder / "status", name) / 1024 for name in ("VmRSS", "VmHWM")]
-            each.append((_cpu_seconds(folder), _field(folder / "io", "write_bytes"), *memory))
+            each.append(process_usage(folder.name))
     return Usage(*map(sum, zip(*each, strict=True)))
 
 

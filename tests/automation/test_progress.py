@@ -12,7 +12,7 @@ from clawtrio.automation.job_list import JobList
 from clawtrio.journal import marks
 from clawtrio.journal.schema import changing, journal_path
 from tests.automation.conftest import ms
-from tests.automation.test_backlog import reminder
+from tests.automation.test_backlog import reminder, save
 
 DAY = 86_400
 DAILY = {"id": "daily", "schedule": {"expr": "0 9 * * *"}, "payload": {"message": "News", "to": "1002"}}
@@ -22,11 +22,6 @@ KEPT = ONCE | {"id": "kept", "deleteAfterRun": False}
 
 def stored(home):
     return {job["id"]: job for job in json.loads(home.jobs_file.read_text())["jobs"]}
-
-
-def save(home, jobs):
-    home.jobs_file.parent.mkdir(parents=True, exist_ok=True)
-    home.jobs_file.write_text(json.dumps({"version": 1, "jobs": list(jobs)}))
 
 
 async def due_times(home):
